@@ -1,0 +1,1 @@
+//! HTML and XML trees, CSS and XPath. No I/O.

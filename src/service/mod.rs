@@ -1,0 +1,1 @@
+//! Projects, jobs and realtime calls.
