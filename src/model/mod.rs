@@ -1,1 +1,37 @@
 //! Plain data that every layer shares.
+
+mod catalog;
+mod failure;
+mod hosts;
+mod identity;
+mod log;
+mod request;
+mod response;
+mod secrets;
+pub mod settings;
+mod stats;
+
+pub use catalog::{Catalog, FileError, SpiderInfo};
+pub use failure::{Failure, FailureKind};
+pub use hosts::Hosts;
+pub use identity::Fingerprint;
+pub use log::{Level, Log, printable};
+pub use request::{Callback, Carried, Details, Request, Stored, parse_url};
+pub use response::Response;
+pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};
+pub use settings::Settings;
+pub use stats::{CrawlError, ErrorTally, Stats};
+
+/// A JSON object, keys in the order given.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// `; did you mean "x"?` when one of `names` is close to `wrong`, else nothing.
+pub fn suggestion<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let wrong = wrong.to_lowercase();
+    names
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or_else(String::new, |(_, name)| format!("; did you mean {name:?}?"))
+}

@@ -1,0 +1,122 @@
+//! What a crawl reports.
+//!
+//! A batch is stored whole or not at all. A request is finished in the same batch as the last thing
+//! that its callback produced, so whatever prefix of batches survives a crash is consistent.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::{CrawlError, Object, Stats};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Batch {
+    /// JSON Lines.
+    pub items: Bytes,
+    pub item_count: u64,
+    /// Whole lines.
+    pub log: String,
+    /// The totals so far.
+    pub stats: Stats,
+    /// Requests queued and finished since the last batch; empty if none, or with no journal.
+    pub ledger: Bytes,
+    /// Cookies and `spider.state`, when they have changed.
+    pub snapshot: Option<Bytes>,
+    /// The requests that a probe did not follow.
+    pub requests: Vec<Unfollowed>,
+    /// Each error of a probe.
+    pub errors: Vec<CrawlError>,
+    /// Set on the last batch.
+    pub outcome: Option<Outcome>,
+}
+
+/// A request that came out of a page and was not fetched.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Unfollowed {
+    pub url: String,
+    pub method: String,
+    pub callback: Option<String>,
+    pub priority: i32,
+    pub depth: u32,
+    #[schema(value_type = Object)]
+    pub meta: Object,
+    #[schema(value_type = Object)]
+    pub cb_kwargs: Object,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub reason: Reason,
+    /// Why the run counts as failed. For a probe, only its first page and its limits can fail it.
+    pub fault: Option<Fault>,
+}
+
+/// Why a crawl ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    Finished,
+    /// The spider could not be loaded or built.
+    NotStarted,
+    Cancelled,
+    /// Ctrl-C or SIGTERM.
+    Interrupted,
+    /// The job goes on later, so the spider's `closed` is not called.
+    Suspended,
+    MaxItems,
+    MaxPages,
+    MaxErrors,
+    MaxTime,
+    MaxMemory,
+    /// A probe reached its deadline.
+    Timeout,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub cause: Cause,
+    /// One line.
+    pub message: String,
+}
+
+/// Whose fault it was, which decides the exit status or the HTTP status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The plan does not fit the spider: its arguments or settings.
+    Plan,
+    /// The spider's code raised.
+    Spider,
+    /// The address rules refused the first page.
+    Address,
+    /// The site did not give what was asked.
+    Site,
+    /// A probe ran out of time.
+    Deadline,
+}
+
+impl Reason {
+    /// The `finish_reason` that users see.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Finished => "finished",
+            Self::NotStarted => "not_started",
+            Self::Cancelled => "cancelled",
+            Self::Interrupted => "interrupted",
+            Self::Suspended => "suspended",
+            Self::MaxItems => "max_items",
+            Self::MaxPages => "max_pages",
+            Self::MaxErrors => "max_errors",
+            Self::MaxTime => "max_time",
+            Self::MaxMemory => "max_memory",
+            Self::Timeout => "timeout",
+        }
+    }
+}
+
+impl Fault {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Fault {
+        Fault {
+            cause,
+            message: message.into(),
+        }
+    }
+}

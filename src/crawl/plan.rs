@@ -1,0 +1,61 @@
+//! What to crawl. Jobs, realtime calls and commands differ only in their plan.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::model::{Object, Request, Stats};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    /// The spider's name, and the file that defines it.
+    pub spider: String,
+    pub file: PathBuf,
+    pub args: Object,
+    /// Changes to the spider's own settings.
+    pub settings: Object,
+    /// Whether the arguments were typed by the operator, not sent by a caller of the service.
+    /// Only then may they lead the crawl to a private address.
+    pub trusted: bool,
+    /// The operator's `--allow-address` ranges.
+    pub allowed_addresses: Vec<IpNet>,
+    /// Fetched in place of the spider's own start requests.
+    pub start_urls: Option<Vec<Url>>,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Mode {
+    /// Nothing is kept for a resume.
+    Plain,
+    /// Batches carry a journal, and the crawl goes on from what earlier attempts committed.
+    Journalled(Committed),
+    /// One page and what it leads to, for a caller who waits.
+    Probe(Box<Probe>),
+}
+
+/// The journal of earlier attempts; empty for a first one.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Committed {
+    /// Every batch's `ledger`, in order.
+    pub ledgers: Vec<Bytes>,
+    /// The last `snapshot` that a batch had.
+    pub snapshot: Option<Bytes>,
+    /// The last batch's stats.
+    pub stats: Stats,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Probe {
+    pub request: Request,
+    /// Handle the page as the rule that would lead to it does.
+    pub rules: bool,
+    /// Levels to fetch. 1 is the page alone.
+    pub depth: u32,
+    pub max_requests: Option<u64>,
+    pub timeout: Duration,
+}

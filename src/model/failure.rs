@@ -1,0 +1,68 @@
+//! Why a request gave no page.
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// One line that names the cause, without the URL.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    Timeout,
+    Dns,
+    Connection,
+    Tls,
+    Proxy,
+    /// The body ended early.
+    Incomplete,
+    /// The body's `Content-Encoding` could not be undone.
+    Decoding,
+    TooLarge,
+    /// The address rules forbid it.
+    Address,
+    Redirect,
+    Blocked,
+    /// The site's robots.txt could not be read, which RFC 9309 takes as a ban.
+    Robots,
+    InvalidRequest,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Failure {
+        Failure {
+            kind,
+            message: message.into(),
+        }
+    }
+}
+
+impl FailureKind {
+    /// The name in stats, replies and `FetchError.kind`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Dns => "dns",
+            Self::Connection => "connection",
+            Self::Tls => "tls",
+            Self::Proxy => "proxy",
+            Self::Incomplete => "incomplete",
+            Self::Decoding => "decoding",
+            Self::TooLarge => "too_large",
+            Self::Address => "address",
+            Self::Redirect => "redirect",
+            Self::Blocked => "blocked",
+            Self::Robots => "robots",
+            Self::InvalidRequest => "invalid_request",
+        }
+    }
+
+    /// Whether another try could go better.
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::Timeout | Self::Dns | Self::Connection | Self::Proxy | Self::Incomplete
+        )
+    }
+}

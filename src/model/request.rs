@@ -1,0 +1,146 @@
+//! What to fetch, and who gets the result.
+
+use std::any::Any;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+/// Most requests are a plain GET, so the rest lives behind `details`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub url: Url,
+    pub callback: Callback,
+    /// Higher goes first.
+    pub priority: i32,
+    /// Links followed from a start request.
+    pub depth: u32,
+    /// The page that led here.
+    pub referer: Option<Arc<Url>>,
+    pub details: Option<Box<Details>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Callback {
+    /// The spider's rules, or `parse` if it has none.
+    #[default]
+    Default,
+    /// A method of the spider.
+    Method(Arc<str>),
+    /// The rule, by position, whose link this is.
+    Rule(u32),
+    /// A function that has no name on the spider, and so lives only in [`Carried::live`].
+    Unnamed,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Details {
+    #[serde(with = "method")]
+    pub method: Method,
+    /// `auth=` arrives here, as `Authorization`.
+    #[serde(with = "headers")]
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub cookies: Vec<(String, String)>,
+    /// The headers and cookies are a realtime caller's own, not the spider's credentials.
+    pub from_caller: bool,
+    pub timeout: Option<Duration>,
+    pub proxy: Option<Url>,
+    /// Forces the page's encoding, by label.
+    pub encoding: Option<String>,
+    pub taskid: Option<String>,
+    pub dont_filter: bool,
+    pub dont_redirect: bool,
+    pub dont_retry: bool,
+    /// Statuses that reach the callback as they are, besides the spider's own list.
+    pub handled_statuses: Vec<u16>,
+    pub errback: Option<Callback>,
+    pub carried: Carried,
+}
+
+/// A request's `meta` and `cb_kwargs`, which only the spider's language can read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Carried {
+    /// The objects themselves, while the process that made them lives.
+    #[serde(skip)]
+    pub live: Option<Arc<dyn Any + Send + Sync>>,
+    pub stored: Stored,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Stored {
+    #[default]
+    Nothing,
+    /// For the journal.
+    Pickle(Bytes),
+    /// From or for a realtime caller: each is a JSON object.
+    Json { meta: String, cb_kwargs: String },
+    /// Why the journal cannot hold this request.
+    Impossible(String),
+}
+
+impl Request {
+    pub fn get(url: Url) -> Request {
+        Request {
+            url,
+            callback: Callback::Default,
+            priority: 0,
+            depth: 0,
+            referer: None,
+            details: None,
+        }
+    }
+
+    pub fn details(&self) -> &Details {
+        static PLAIN: LazyLock<Details> = LazyLock::new(Details::default);
+        self.details.as_deref().unwrap_or(&PLAIN)
+    }
+
+    pub fn details_mut(&mut self) -> &mut Details {
+        self.details.get_or_insert_default()
+    }
+}
+
+/// An absolute `http` or `https` URL, or an error that says what is wrong with the text.
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+            Err(format!("URL {text:?} must start with http:// or https://"))
+        }
+        Err(cause) => Err(format!("URL {text:?} is not valid: {cause}")),
+    }
+}
+
+mod method {
+    use super::*;
+    use serde::de::Error;
+
+    pub fn serialize<S: serde::Serializer>(method: &Method, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(method.as_str())
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Method, D::Error> {
+        String::deserialize(from)?.parse().map_err(Error::custom)
+    }
+}
+
+mod headers {
+    use super::*;
+    use crate::model::settings::parse_headers;
+    use serde::de::Error;
+
+    pub fn serialize<S: serde::Serializer>(headers: &HeaderMap, to: S) -> Result<S::Ok, S::Error> {
+        let pairs = headers.iter();
+        let pairs =
+            pairs.map(|(name, value)| (name.as_str(), Bytes::copy_from_slice(value.as_ref())));
+        pairs.collect::<Vec<_>>().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<HeaderMap, D::Error> {
+        parse_headers(Vec::<(String, Bytes)>::deserialize(from)?).map_err(Error::custom)
+    }
+}

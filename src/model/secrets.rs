@@ -1,0 +1,163 @@
+//! Keeps credentials out of logs, errors and job records.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use fancy_regex::{Captures, Regex};
+use http::HeaderMap;
+use serde_json::Value;
+use url::Url;
+
+use super::{Object, Settings};
+
+/// What stands in for a secret.
+pub const HIDDEN: &str = "***";
+
+/// Shorter values would blank out ordinary words and numbers.
+const SHORTEST_SECRET: usize = 4;
+
+/// Whether a whole word of the name marks a secret: `api_key` and `apiKey` do, `keyword` does not.
+pub fn is_secret_name(name: &str) -> bool {
+    const WORDS: [&str; 6] = ["password", "pass", "secret", "token", "key", "apikey"];
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for letter in name.chars() {
+        if after_lower && letter.is_uppercase() {
+            spaced.push(' ');
+        }
+        after_lower = letter.is_lowercase();
+        spaced.extend(letter.to_lowercase());
+    }
+    spaced
+        .split(|c: char| !c.is_alphabetic())
+        .any(|word| WORDS.contains(&word))
+}
+
+pub fn is_credential_header(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let marked = |word| matches!(word, "authorization" | "auth" | "cookie" | "session");
+    name.split(['-', '_']).any(marked) || is_secret_name(&name)
+}
+
+/// The secret values of one run.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Longest first, so that a secret holding another is hidden whole.
+    values: Vec<String>,
+}
+
+impl Secrets {
+    /// The values of secret arguments, at any depth.
+    pub fn of_args(args: &Object) -> Secrets {
+        let mut secrets = Secrets::default();
+        for (name, value) in args {
+            secrets.add_argument(value, is_secret_name(name));
+        }
+        secrets
+    }
+
+    fn add_argument(&mut self, value: &Value, secret: bool) {
+        match value {
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(name, value)| self.add_argument(value, secret || is_secret_name(name))),
+            Value::Array(values) => values
+                .iter()
+                .for_each(|value| self.add_argument(value, secret)),
+            Value::String(text) if secret => self.add(text),
+            Value::Number(number) if secret => self.add(&number.to_string()),
+            _ => {}
+        }
+    }
+
+    pub fn add_settings(&mut self, settings: &Settings) {
+        let proxies = settings.proxy.iter().chain(&settings.proxies);
+        proxies
+            .filter_map(Url::password)
+            .for_each(|password| self.add(password));
+        settings
+            .headers
+            .iter()
+            .for_each(|headers| self.add_headers(headers));
+    }
+
+    fn add_headers(&mut self, headers: &HeaderMap) {
+        for (_, value) in headers
+            .iter()
+            .filter(|(name, _)| is_credential_header(name.as_str()))
+        {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            self.add(&value);
+            // The token of "Bearer token" on its own.
+            self.add(value.rsplit(' ').next().unwrap_or_default());
+        }
+    }
+
+    /// Hides `value` from now on, also as it is spelt inside a URL.
+    pub fn add(&mut self, value: &str) {
+        if value.len() >= SHORTEST_SECRET {
+            let form: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+            self.values
+                .extend([form.replace('+', "%20"), form, value.to_owned()]);
+            self.values.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+            self.values.dedup();
+        }
+    }
+
+    /// The text without known secrets, the credentials of any URL, or secret query values.
+    pub fn scrub(&self, text: &str) -> String {
+        static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"://[^/?# \t\n"']+@|([?&]([A-Za-z0-9_.-]+)=)[^&# \t\n"']+"#)
+                .expect("a valid pattern")
+        });
+        let mut text = Cow::from(text);
+        for value in &self.values {
+            if text.contains(value.as_str()) {
+                text = text.replace(value.as_str(), HIDDEN).into();
+            }
+        }
+        // Most text has neither, and a short job then never compiles the pattern.
+        if !text.contains(['@', '?']) {
+            return text.into_owned();
+        }
+        let hide = |found: &Captures<str>| match found.get(2) {
+            None => format!("://{HIDDEN}@"),
+            Some(name) if is_secret_name(name.as_str()) => format!("{}{HIDDEN}", &found[1]),
+            Some(_) => found[0].to_owned(),
+        };
+        IN_URL.replace_all(&text, hide).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_a_whole_word_makes_a_name_secret() {
+        for name in [
+            "password", "db_pass", "apiKey", "API-KEY", "apikey", "token2",
+        ] {
+            assert!(is_secret_name(name), "{name}");
+        }
+        for name in ["keyword", "passenger", "monkey", "tokenizer"] {
+            assert!(!is_secret_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn secret_arguments_are_hidden_in_any_spelling() {
+        let args = json!({"login": {"password": "open sesame"}, "city": "Paris"});
+        let secrets = Secrets::of_args(args.as_object().unwrap());
+        let text = secrets.scrub("Paris open sesame /?p=open+sesame /open%20sesame");
+        assert_eq!(text, "Paris *** /?p=*** /***");
+    }
+
+    #[test]
+    fn credentials_in_urls_are_hidden() {
+        let text =
+            Secrets::default().scrub("GET http://me:pw@a.test/x@y?page=2&api_key=abc failed");
+        assert_eq!(text, "GET http://***@a.test/x@y?page=2&api_key=*** failed");
+    }
+}
