@@ -1,1 +1,27 @@
-//! One HTTP exchange.
+//! One HTTP exchange, and reading what it brought back.
+//!
+//! Nothing here follows a redirect or waits its turn: the engine does, so that every hop and
+//! every retry passes through [`Fetcher::fetch`] and its address and credential rules.
+
+mod address;
+mod body;
+mod clients;
+mod coding;
+mod cookies;
+mod dns;
+mod encoding;
+mod failures;
+mod fetcher;
+mod headers;
+mod media;
+mod prescan;
+mod profiles;
+mod proxies;
+mod redirect;
+
+pub use clients::Clients;
+pub use encoding::decode;
+pub use fetcher::Fetcher;
+pub use headers::retry_after;
+pub use media::{Kind, kind};
+pub use redirect::redirect;

@@ -47,6 +47,8 @@ pub struct Details {
     pub cookies: Vec<(String, String)>,
     /// The headers and cookies are a realtime caller's own, not the spider's credentials.
     pub from_caller: bool,
+    /// A redirect has led to another origin, where the credentials in the settings do not follow.
+    pub left_origin: bool,
     pub timeout: Option<Duration>,
     pub proxy: Option<Url>,
     /// Forces the page's encoding, by label.

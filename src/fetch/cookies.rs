@@ -1,0 +1,214 @@
+//! A crawl's cookies (RFC 6265), kept by site so that a request looks only at its own.
+//!
+//! A site is a registrable domain by the public suffix list, and no cookie reaches past its site.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use cookie_store::{Cookie, RawCookie};
+use foldhash::HashMap;
+use http::header::{COOKIE, SET_COOKIE};
+use http::{HeaderMap, HeaderValue};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::model::{Failure, FailureKind};
+
+/// The first two are as in Chrome.
+const MOST_PER_SITE: usize = 180;
+const LONGEST_PAIR: usize = 4096;
+const LONGEST_LINE: usize = 2 * LONGEST_PAIR;
+const MOST_SITES: usize = 4096;
+
+#[derive(Default)]
+pub struct Jar {
+    sites: Mutex<Sites>,
+    changed: AtomicBool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Sites {
+    by_name: HashMap<Box<str>, Site>,
+    /// Counts uses, so that what has gone unused longest is dropped first.
+    clock: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Site {
+    /// In the order they are sent: longer paths first, then older cookies.
+    entries: Vec<Entry>,
+    used: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    cookie: Cookie<'static>,
+    /// A cookie that the spider gave is a credential, and stays with the port it was given for.
+    port: Option<u16>,
+    set: u64,
+}
+
+impl Entry {
+    fn goes_to(&self, url: &Url) -> bool {
+        let upgraded = |port| port == 80 && url.scheme() == "https" && url.port().is_none();
+        let fits = |port| url.port_or_known_default() == Some(port) || upgraded(port);
+        self.port.is_none_or(fits) && self.cookie.matches(url) && !self.cookie.is_expired()
+    }
+}
+
+impl Jar {
+    /// Takes a request's own `cookies`, for every path of its host.
+    pub fn give(&self, url: &Url, pairs: &[(String, String)]) -> Result<(), Failure> {
+        for (name, value) in pairs {
+            let breaks_out = |text: &str| text.contains(|c: char| c == ';' || c.is_ascii_control());
+            if name.trim().is_empty() || name.contains('=') || breaks_out(name) || breaks_out(value)
+            {
+                let message = format!(
+                    "cookie {name:?} cannot be sent: it needs a name without =, and neither \
+                     name nor value can hold a semicolon or a control character"
+                );
+                return Err(Failure::new(FailureKind::InvalidRequest, message));
+            }
+            let mut raw = RawCookie::new(widen(name.as_bytes()), widen(value.as_bytes()));
+            raw.set_path("/");
+            if let Ok(cookie) = Cookie::try_from_raw_cookie(&raw, url) {
+                self.insert(url, cookie, url.port_or_known_default());
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the cookies that a response sets.
+    pub fn receive(&self, url: &Url, headers: &HeaderMap) {
+        let lines = headers.get_all(SET_COOKIE).into_iter();
+        for line in lines.filter(|line| line.len() <= LONGEST_LINE) {
+            let Ok(cookie) = Cookie::parse(widen(line.as_bytes()), url) else {
+                continue;
+            };
+            let length = narrow(cookie.name()).chain(narrow(cookie.value())).count();
+            let within_site = |domain: &str| {
+                url.host_str() == Some(domain) || psl::domain_str(domain) == Some(site_of(url))
+            };
+            let domain = cookie.domain.as_cow();
+            if length <= LONGEST_PAIR && domain.is_some_and(|domain| within_site(&domain)) {
+                self.insert(url, cookie, None);
+            }
+        }
+    }
+
+    fn insert(&self, url: &Url, cookie: Cookie<'static>, port: Option<u16>) {
+        let sites = &mut *self.sites.lock().expect("no holder panics");
+        sites.clock += 1;
+        let set = sites.clock;
+        let site = sites.by_name.entry(site_of(url).into()).or_default();
+        site.used = set;
+        if site.insert(Entry { cookie, port, set }) {
+            self.changed.store(true, Ordering::Relaxed);
+        }
+        if sites.by_name.len() > MOST_SITES {
+            let mut uses: Vec<_> = sites.by_name.values().map(|site| site.used).collect();
+            let oldest_kept = *uses.select_nth_unstable(MOST_SITES / 4).1;
+            sites.by_name.retain(|_, site| site.used >= oldest_kept);
+        }
+    }
+
+    /// Adds the URL's cookies to the `Cookie` header, whose own win over those of the same name.
+    pub fn add_to(&self, headers: &mut HeaderMap, url: &Url) {
+        let sites = &mut *self.sites.lock().expect("no holder panics");
+        if sites.by_name.is_empty() {
+            return;
+        }
+        let Some(site) = sites.by_name.get_mut(site_of(url)) else {
+            return;
+        };
+        sites.clock += 1;
+        site.used = sites.clock;
+        let own: Vec<_> = headers.get_all(COOKIE).iter().map(AsRef::as_ref).collect();
+        let own: Vec<u8> = own.join(&b"; "[..]);
+        let pairs = own.split(|byte| *byte == b';');
+        let own_names = pairs.filter_map(|pair| pair.split(|byte| *byte == b'=').next());
+        let mut line = own.clone();
+        for entry in site.entries.iter().filter(|entry| entry.goes_to(url)) {
+            let (name, value) = entry.cookie.name_value();
+            let same = |own: &[u8]| narrow(name).eq(own.trim_ascii().iter().copied());
+            if !own_names.clone().any(same) {
+                if !line.is_empty() {
+                    line.extend(b"; ");
+                }
+                line.extend(narrow(name).chain([b'=']).chain(narrow(value)));
+            }
+        }
+        if !line.is_empty()
+            && let Ok(line) = HeaderValue::try_from(line)
+        {
+            headers.insert(COOKIE, line);
+        }
+    }
+
+    /// The whole jar, if it has changed since it was last saved.
+    pub fn save_if_changed(&self) -> Option<Bytes> {
+        self.changed.swap(false, Ordering::Relaxed).then(|| {
+            let sites = self.sites.lock().expect("no holder panics");
+            let saved = serde_json::to_vec(&*sites);
+            saved.expect("cookies are plain data").into()
+        })
+    }
+
+    pub fn restore(&self, saved: &[u8]) {
+        match serde_json::from_slice(saved) {
+            Ok(sites) => *self.sites.lock().expect("no holder panics") = sites,
+            Err(_) => tracing::warn!("the saved cookies cannot be read; going on without them"),
+        }
+    }
+}
+
+impl Site {
+    /// Returns whether anything changed. An expired cookie deletes the one it replaces.
+    fn insert(&mut self, new: Entry) -> bool {
+        let entries = &mut self.entries;
+        let replaces = |old: &Entry| {
+            let (old, new) = (&old.cookie, &new.cookie);
+            old.name() == new.name()
+                && *old.path == *new.path
+                && old.domain.as_cow() == new.domain.as_cow()
+        };
+        match (entries.iter().position(replaces), new.cookie.is_expired()) {
+            (None, true) => return false,
+            (Some(at), true) => drop(entries.remove(at)),
+            (Some(at), false) => {
+                let old = std::mem::replace(&mut entries[at], new);
+                return old.cookie != entries[at].cookie || old.port != entries[at].port;
+            }
+            (None, false) => {
+                if entries.len() >= MOST_PER_SITE {
+                    // Expired ones go first, and the spider's own last.
+                    let worth = |e: &Entry| (!e.cookie.is_expired(), e.port.is_some(), e.set);
+                    let least = entries.iter().map(worth).min();
+                    entries.retain(|entry| Some(entry.set) != least.map(|least| least.2));
+                }
+                let length = new.cookie.path.len();
+                let at = entries.partition_point(|old| old.cookie.path.len() >= length);
+                entries.insert(at, new);
+            }
+        }
+        true
+    }
+}
+
+/// The URL's registrable domain, or its whole host if it has none.
+pub fn site_of(url: &Url) -> &str {
+    let site = url.domain().and_then(psl::domain_str);
+    site.or(url.host_str()).unwrap_or_default()
+}
+
+/// Cookies are bytes and the parser takes text. Bytes past ASCII become letters from U+0180 on,
+/// not Latin-1, where two would be trimmed as white space.
+fn widen(bytes: &[u8]) -> String {
+    let code = |byte: &u8| u32::from(*byte) + if byte.is_ascii() { 0 } else { 0x100 };
+    bytes.iter().map(code).filter_map(char::from_u32).collect()
+}
+
+fn narrow(text: &str) -> impl Iterator<Item = u8> {
+    text.chars().map(|letter| letter as u8)
+}

@@ -1,0 +1,78 @@
+//! The request that a redirect asks for, by the Fetch standard. No I/O.
+
+use http::header::{CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LOCATION, CONTENT_TYPE};
+use http::header::{HOST, LOCATION};
+use http::{HeaderMap, Method};
+use percent_encoding::{CONTROLS, percent_encode};
+
+use super::headers::{has_userinfo, is_site_credential, same_origin};
+use crate::model::{Failure, FailureKind, Request, Response};
+
+/// Where a response redirects to, as it was written.
+pub(super) fn location(status: u16, headers: &HeaderMap) -> Option<&[u8]> {
+    if !matches!(status, 301 | 302 | 303 | 307 | 308) {
+        return None;
+    }
+    let location = headers.get(LOCATION)?.as_bytes().trim_ascii();
+    (!location.is_empty()).then_some(location)
+}
+
+/// The next hop, if the response is a redirect.
+pub fn redirect(request: &Request, response: &Response) -> Option<Result<Request, Failure>> {
+    let location = location(response.status, &response.headers)?;
+    Some(next_hop(request, response.status, location))
+}
+
+fn next_hop(request: &Request, status: u16, location: &[u8]) -> Result<Request, Failure> {
+    let wrong = |message| Failure::new(FailureKind::Redirect, message);
+    // The bytes may be in any encoding, and the server expects the same ones back.
+    let location = percent_encode(location, CONTROLS).to_string();
+    let url = request.url.join(&location);
+    let mut url =
+        url.map_err(|cause| wrong(format!("the redirect's Location is not a URL: {cause}")))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(wrong(format!(
+            "the redirect leads to a {:.20}: URL, and only http and https are fetched",
+            url.scheme()
+        )));
+    }
+    let stays = same_origin(&request.url, &url);
+    if stays && !has_userinfo(&url) {
+        let _ = url.set_username(request.url.username());
+        let _ = url.set_password(request.url.password());
+    }
+    let mut next = request.clone();
+    next.url = url;
+    if stays && next.details.is_none() {
+        return Ok(next);
+    }
+
+    let details = next.details_mut();
+    // They are in the jar by now, where this response may have changed them.
+    details.cookies.clear();
+    let becomes_get = match status {
+        301 | 302 => details.method == Method::POST,
+        303 => !matches!(details.method, Method::GET | Method::HEAD),
+        _ => false,
+    };
+    if becomes_get {
+        details.method = Method::GET;
+        details.body.clear();
+        for name in [
+            CONTENT_TYPE,
+            CONTENT_ENCODING,
+            CONTENT_LANGUAGE,
+            CONTENT_LOCATION,
+        ] {
+            details.headers.remove(name);
+        }
+    }
+    if !stays {
+        details.left_origin = true;
+        let names = request.details().headers.keys();
+        for name in names.filter(|name| *name == HOST || is_site_credential(name)) {
+            details.headers.remove(name);
+        }
+    }
+    Ok(next)
+}
