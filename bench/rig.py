@@ -1,0 +1,53 @@
+"""What a workload has to work with: the running sites and the installed programs."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import WORK
+from .loopback import fetch, free_ports, listening
+from .process import Process
+from .programs import OURS, Program
+from .sites import Sites
+
+
+@dataclass(frozen=True)
+class Rig:
+    sites: Sites
+    commands: Mapping[Program, Path]
+    projects: Mapping[Program, Path]
+
+    def start(self, program: Program, site: str, *arguments: str | Path) -> Process:
+        """Starts a program in its project, with its spiders pointed at a site."""
+        project = self.projects[program]
+        # A spider argument sent to the service may not name a loopback host; its code may.
+        env = {"BENCH_SITE": self.sites.url(site)}
+        return Process(project.name, [self.commands[program], *arguments], project, env)
+
+    @contextmanager
+    def server(
+        self, program: Program, site: str, *arguments: str | Path
+    ) -> Iterator[tuple[Process, int]]:
+        """Starts a program that takes `--port`; gives it and the port once it listens."""
+        [port] = free_ports(1)
+        with self.start(program, site, *arguments, "--port", str(port)) as process:
+            process.wait_until(lambda: listening(port))
+            yield process, port
+
+    @contextmanager
+    def daemon(self, site: str) -> Iterator[tuple[Process, int]]:
+        """Our service with an empty queue and its project loaded."""
+        arguments = ["serve", "--project", str(self.projects[OURS]), "--dir", str(scratch())]
+        with self.server(OURS, site, *arguments) as (process, port):
+            fetch(port, "/spiders")  # answers once the project has loaded
+            yield process, port
+
+
+def scratch() -> Path:
+    """An empty folder, good until the next call."""
+    folder = WORK / "scratch"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    return folder

@@ -1,0 +1,5 @@
+"""Every workload. To add one, put its spiders in bench/projects and its `Workload` in a list."""
+
+from . import crawls, realtime
+
+WORKLOADS = {workload.name: workload for workload in [*crawls.WORKLOADS, *realtime.WORKLOADS]}
