@@ -260,3 +260,149 @@ fn escape_query_slashes(text: &[u8]) -> Cow<'_, [u8]> {
     let parts: Vec<_> = query.split(|byte| *byte == b'/').collect();
     [path, &parts.join(&b"%2F"[..])].concat().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(file: impl AsRef<[u8]>, agent: &str, path: &str) -> bool {
+        let url = format!("http://a.test{path}").parse().unwrap();
+        RobotsTxt::parse(file.as_ref(), agent).allows(&url)
+    }
+
+    fn matches(pattern: &str, path: &str) -> bool {
+        !allows(format!("user-agent: *\ndisallow: {pattern}"), "any", path)
+    }
+
+    #[test]
+    fn the_example_of_the_rfc_is_read_as_it_says() {
+        let file = "User-Agent: *\nDisallow: *.gif$\nDisallow: /example/\nAllow: /publications/\n\n\
+            User-Agent: foobot\nDisallow:/\nAllow:/example/page.html\nAllow:/example/allowed.gif\n\n\
+            User-Agent: barbot\nUser-Agent: bazbot\nDisallow: /example/page.html\n\n\
+            User-Agent: quxbot\n";
+        let paths = [
+            "/example/page.html",
+            "/example/a",
+            "/a.gif",
+            "/",
+            "/robots.txt",
+        ];
+        for (agent, expected) in [
+            ("other", [false, false, false, true, true]),
+            ("FooBot/1.0", [true, false, false, false, true]),
+            ("barbot", [false, true, true, true, true]),
+            ("bazbot", [false, true, true, true, true]),
+            ("quxbot", [true; 5]),
+        ] {
+            assert_eq!(
+                paths.map(|path| allows(file, agent, path)),
+                expected,
+                "{agent}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_longest_rule_wins_and_allow_wins_a_tie() {
+        let file = "user-agent: a\nallow: /p/\ndisallow: /p/x.gif\n\
+            user-agent: b\ndisallow: /\nuser-agent: A\ndisallow: /t\nallow: /t\ndisallow: /u";
+        let paths = ["/p/", "/p/x.gif", "/t", "/u"];
+        assert_eq!(
+            paths.map(|path| allows(file, "a", path)),
+            [true, false, true, false]
+        );
+    }
+
+    #[test]
+    fn spellings_of_one_path_match() {
+        for (pattern, path) in [
+            (
+                "/foo/bar?baz=https://foo.bar",
+                "/foo/bar?baz=https%3A%2F%2Ffoo.bar",
+            ),
+            ("/a?b=%2f", "/a?b=/"),
+            ("/*to=%2F", "/a?to=%2f"),
+            ("/foo/bar/ツ", "/foo/bar/%E3%83%84"),
+            ("/foo/bar/%62%61%7A", "/foo/bar/baz"),
+            ("/file-with-a-%2A.html", "/file-with-a-*.html"),
+            ("/foo-%24", "/foo-$"),
+            ("/a$b", "/a$b"),
+            ("/a b", "/a%20b"),
+            ("/*?", "/a?"),
+            ("/*a*a$", "/aba"),
+            ("private", "/private"),
+        ] {
+            assert!(matches(pattern, path), "{pattern} {path}");
+        }
+        for (pattern, path) in [
+            ("/a/b", "/a%2Fb"),
+            ("/a%2A", "/ab"),
+            ("/*.pdf$", "/a.pdf?x"),
+            ("/*a*a$", "/a"),
+            ("/A", "/a"),
+            ("", "/"),
+        ] {
+            assert!(!matches(pattern, path), "{pattern} {path}");
+        }
+    }
+
+    #[test]
+    fn odd_bytes_and_sloppy_lines_are_read() {
+        let file =
+            b"\xef\xbb\xbfUSER-AGENT : * # stra\xdfe\rSitemap: /s\r\nDisallow /a\nDisallow:/\xdf#";
+        assert!(!allows(file, "x", "/a") && !allows(file, "x", "/%DF") && allows(file, "x", "/b"));
+        assert!(allows("Disallow: /\nUser-agent:\nDisallow: /", "x", "/"));
+    }
+
+    #[test]
+    fn the_group_is_the_crawlers_own_else_netweirs() {
+        let groups = ["*", "netweir", "MJ12bot/1.4", "Chrome", "Mozilla", "net"]
+            .iter()
+            .zip(0..);
+        let groups = groups.map(|(name, n)| format!("user-agent: {name}\ndisallow: /{n}\n"));
+        let file: String = groups.collect();
+        for (agent, group) in [
+            ("netweir/0.1.0", 1),
+            ("Other/2 (+http://mj12bot/)", 1),
+            (
+                "Mozilla/5.0 (X11) AppleWebKit/537.36 Chrome/1.0 Safari/537.36",
+                1,
+            ),
+            ("mj12bot", 2),
+            ("Mozilla/5.0 (compatible; MJ12bot; +http://a.test/)", 2),
+            ("Mozilla/5.0 (X11) Chrome/1.0 MJ12bot/3", 2),
+        ] {
+            let denied = (0..6).filter(|n| !allows(&file, agent, &format!("/{n}")));
+            assert_eq!(denied.collect::<Vec<_>>(), [group], "{agent}");
+        }
+    }
+
+    #[test]
+    fn crawl_delay_belongs_to_its_group() {
+        let read = |delay: &str| {
+            let file = format!("user-agent: *\ncrawl-delay: {delay}\nuser-agent: b\ndisallow: /");
+            assert!(allows(&file, "a", "/"));
+            let delay = RobotsTxt::parse(file.as_bytes(), "a").crawl_delay();
+            delay.map(|delay| delay.as_secs_f64())
+        };
+        assert_eq!([read("0.5"), read("1e30")], [Some(0.5), Some(86_400.0)]);
+        assert_eq!(["-1", "nan", "inf", "soon"].map(read), [None; 4]);
+    }
+
+    #[test]
+    fn only_whole_lines_of_the_first_500_kib_count() {
+        let start = format!("user-agent: *\n{}\n", "#".repeat(MOST_PARSED - 40));
+        let file = start + "disallow: /a\ndisallow: /bcdefgh\ndisallow: /c";
+        let paths = ["/a", "/bcdefgh", "/c"];
+        assert_eq!(
+            paths.map(|path| allows(&file, "x", path)),
+            [false, true, true]
+        );
+    }
+
+    #[test]
+    fn many_wildcards_cause_no_backtracking() {
+        let path = format!("/{}", "a".repeat(20_000));
+        assert!(!matches(&format!("/{}*b", "*a".repeat(5000)), &path));
+    }
+}

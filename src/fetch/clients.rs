@@ -85,7 +85,7 @@ pub struct Clients {
     built: Mutex<HashMap<Route, (Client, usize)>>,
     ticks: AtomicUsize,
     crawls: AtomicUsize,
-    names: Arc<Cache>,
+    pub(super) names: Arc<Cache>,
     roots: OnceLock<Result<Arc<Verifier>, rustls::Error>>,
     environment: OnceLock<Environment>,
 }

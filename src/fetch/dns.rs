@@ -35,6 +35,12 @@ impl Cache {
         self.answer(host).get_or_try_init(ask).await.cloned()
     }
 
+    /// Gives a name an address without asking the network.
+    #[cfg(test)]
+    pub fn teach(&self, host: &str, address: IpAddr) {
+        self.answer(host).set(vec![address]).unwrap();
+    }
+
     fn answer(&self, host: &str) -> Answer {
         let mut answers = self.0.lock().expect("no holder panics");
         if let Some((asked, answer)) = answers.get(host)

@@ -25,3 +25,6 @@ pub use fetcher::Fetcher;
 pub use headers::retry_after;
 pub use media::{Kind, kind};
 pub use redirect::redirect;
+
+#[cfg(test)]
+mod tests;

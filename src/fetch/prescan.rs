@@ -14,6 +14,11 @@ const HEAD_TAGS: [&str; 11] = [
 
 /// The encoding in the first `<meta>` that names a known one.
 pub fn meta(body: &[u8]) -> Option<&'static Encoding> {
+    // The standard also takes one that is only text in a script or style, if it comes early.
+    scan(body, true).or_else(|| scan(&body[..body.len().min(ALWAYS_SCANNED)], false))
+}
+
+fn scan(body: &[u8], skips_text: bool) -> Option<&'static Encoding> {
     let mut rest = Cursor(body);
     let mut in_head = true;
     loop {
@@ -35,7 +40,7 @@ pub fn meta(body: &[u8]) -> Option<&'static Encoding> {
                     }
                 } else {
                     while rest.attribute().is_some() {}
-                    if !closes && (is("script") || is("style") || is("title")) {
+                    if skips_text && !closes && (is("script") || is("style") || is("title")) {
                         rest.skip_text_of(name)?;
                     }
                 }

@@ -27,7 +27,7 @@ static NETWEIR: Table<4> = [
 static CHROME: Table<13> = [
     (
         HeaderName::from_static("sec-ch-ua"),
-        r#""Google Chrome";v="143", "Chromium";v="143", "Not A(Brand";v="24""#,
+        r#""Not:A-Brand";v="8", "Chromium";v="156", "Google Chrome";v="156""#,
     ),
     (HeaderName::from_static("sec-ch-ua-mobile"), "?0"),
     (HeaderName::from_static("sec-ch-ua-platform"), "\"Windows\""),
@@ -35,7 +35,7 @@ static CHROME: Table<13> = [
     (
         USER_AGENT,
         "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) \
-         Chrome/143.0.0.0 Safari/537.36",
+         Chrome/156.0.0.0 Safari/537.36",
     ),
     (
         ACCEPT,
@@ -54,10 +54,10 @@ static CHROME: Table<13> = [
 static FIREFOX: Table<10> = [
     (
         USER_AGENT,
-        "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:146.0) Gecko/20100101 Firefox/146.0",
+        "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:153.0) Gecko/20100101 Firefox/153.0",
     ),
     (ACCEPT, PAGES),
-    (ACCEPT_LANGUAGE, "en-US,en;q=0.5"),
+    (ACCEPT_LANGUAGE, "en-US,en;q=0.9"),
     (ACCEPT_ENCODING, CODINGS),
     (UPGRADE_INSECURE_REQUESTS, "1"),
     (FETCH_DEST, "document"),

@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use http::{HeaderValue, Method};
+
+use super::*;
+use crate::fetch::{redirect, retry_after};
+use crate::model::Failure;
+
+fn hop(request: &Request, status: u16, location: &[u8]) -> Option<Result<Request, Failure>> {
+    let mut response = response(status, &[], b"");
+    let location = HeaderValue::from_bytes(location).unwrap();
+    response.headers.insert("location", location);
+    redirect(request, &response)
+}
+
+#[test]
+fn a_location_is_resolved_as_a_browser_does() {
+    let request = get("http://me:pw@a.test/x/y");
+    for (location, expected) in [
+        (&b"/caf\xc3\xa9"[..], "http://me:pw@a.test/caf%C3%A9"),
+        (
+            b"caf\xe9?q=\xe9 1",
+            "http://me:pw@a.test/x/caf%E9?q=%E9%201",
+        ),
+        (b"http://a.test/%2F", "http://me:pw@a.test/%2F"),
+        (b"//b\xc3\xbccher.test", "http://xn--bcher-kva.test/"),
+        (b"https://a.test/", "https://a.test/"),
+    ] {
+        let next = hop(&request, 302, location).unwrap().unwrap();
+        assert_eq!(next.url.as_str(), expected);
+    }
+    assert!(hop(&request, 304, b"/a").is_none() && hop(&request, 302, b"").is_none());
+    for location in ["file:///a", "ftp://a.test/", "http://[bad"] {
+        assert!(hop(&request, 302, location.as_bytes()).unwrap().is_err());
+    }
+}
+
+#[test]
+fn method_and_body_change_as_the_fetch_standard_says() {
+    for (method, status, kept) in [
+        (Method::POST, 301, false),
+        (Method::POST, 302, false),
+        (Method::PUT, 302, true),
+        (Method::PUT, 303, false),
+        (Method::HEAD, 303, true),
+        (Method::POST, 307, true),
+        (Method::POST, 308, true),
+    ] {
+        let mut request = get("http://a.test/");
+        let details = request.details_mut();
+        (details.method, details.body) = (method.clone(), "a=1".into());
+        details.headers = headers(&[("content-type", "text/plain")]);
+        let next = hop(&request, status, b"/b").unwrap().unwrap();
+        let next = next.details();
+        assert_eq!(next.method, if kept { method } else { Method::GET });
+        assert_eq!([next.body.is_empty(), next.headers.is_empty()], [!kept; 2]);
+    }
+}
+
+#[test]
+fn credentials_stay_behind_at_their_origin() {
+    let mut request = get("http://a.test/");
+    let names = ["authorization", "cookie", "x-api-key", "host", "x-shop"];
+    request.details_mut().headers = headers(&names.map(|name| (name, "1")));
+    let left = |location: &str| {
+        let next = hop(&request, 307, location.as_bytes()).unwrap().unwrap();
+        next.details().headers.len()
+    };
+    assert_eq!(left("http://a.test:80/b"), 5);
+    for location in ["http://a.test:81/", "https://a.test/", "//b.a.test/"] {
+        assert_eq!(left(location), 1, "{location}");
+    }
+}
+
+#[test]
+fn retry_after_is_seconds_or_a_date_on_the_servers_clock() {
+    let wait = |value| {
+        let date = ("date", "Sun, 06 Nov 1994 08:49:37 GMT");
+        retry_after(&response(429, &[("retry-after", value), date], b""))
+    };
+    assert_eq!(wait("7"), Some(Duration::from_secs(7)));
+    assert_eq!(wait("0.5"), Some(Duration::from_millis(500)));
+    assert_eq!(
+        wait("Sun, 06 Nov 1994 08:50:00 GMT"),
+        Some(Duration::from_secs(23))
+    );
+    assert_eq!(wait("Sun, 06 Nov 1994 08:00:00 GMT"), Some(Duration::ZERO));
+    assert_eq!(wait("1e999"), Some(Duration::from_secs(1_000_000_000)));
+    assert_eq!([wait("-1"), wait("soon"), wait("")], [None; 3]);
+}
