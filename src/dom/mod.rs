@@ -1,1 +1,27 @@
-//! HTML and XML trees, CSS and XPath. No I/O.
+//! HTML and XML trees, and CSS and XPath queries over them. No I/O.
+//!
+//! A page is parsed into a flat arena that points into its text (`tree`). CSS and XPath both
+//! compile to one plan (`xpath::plan`), which one evaluator runs. The tree is the browser's, and
+//! the answers are parsel's. Nothing here recurses on the shape of a page.
+
+mod attrs;
+mod css;
+mod entities;
+mod error;
+mod html;
+mod pattern;
+mod query;
+mod scan;
+mod serialize;
+mod tags;
+mod tree;
+mod view;
+mod xml;
+mod xpath;
+
+pub use entities::replace_entities;
+pub use error::{DomError, QueryError};
+pub use pattern::Pattern;
+pub use query::{Bindings, Hit, Link, Query, Variable};
+pub use tree::Document;
+pub use view::{Node, Revision, View};

@@ -1,1 +1,3 @@
 //! The Python bindings.
+
+pub mod select;

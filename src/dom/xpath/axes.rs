@@ -1,0 +1,331 @@
+//! Walks one axis from one node.
+//!
+//! A plain walk is cheapest for the usual query, but walking far from each of many nodes is
+//! quadratic. So a run counts the nodes it passes, and once that is several times the document,
+//! a step lists its matches once and looks up each node's share by binary search.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::eval::{Context, Evaluator};
+use super::plan::{Axis, Space, Step, Test};
+use crate::dom::tags::{self, Tag};
+use crate::dom::tree::{Document, Id, Span};
+use crate::dom::view::Node;
+
+/// Is given each node found, and returns the first id that it has no more use for.
+pub type Visit<'v> = &'v mut dyn FnMut(Node) -> Id;
+pub const STOP: Id = 0;
+pub const ALL: Id = Id::MAX;
+
+/// The matches of a step, among the children of a node or, under 0, in the whole document.
+type Lists = HashMap<(*const Step, Id), Rc<[Id]>>;
+
+pub struct Indexes {
+    /// How many more nodes may be passed by plain walking.
+    allowance: Cell<usize>,
+    lists: OnceCell<RefCell<Lists>>,
+}
+
+impl Indexes {
+    pub fn new(doc: &Document) -> Self {
+        Self {
+            allowance: Cell::new(4 * doc.len() as usize),
+            lists: OnceCell::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn charge(&self, nodes: Id) {
+        let left = self.allowance.get().saturating_sub(nodes as usize);
+        self.allowance.set(left);
+    }
+}
+
+impl<'a> Evaluator<'a> {
+    /// Visits, in the axis's order, the nodes that pass the step's test and filters.
+    pub(super) fn walk(&self, step: &'a Step, from: Node, visit: Visit) {
+        let (doc, id) = (self.view.doc, from.id());
+        match step.axis {
+            Axis::Attribute | Axis::Namespace if !doc.is_element(from) => return,
+            Axis::Attribute => return self.walk_attributes(step, id, visit),
+            Axis::Namespace => return self.walk_namespaces(step, id, visit),
+            _ => {}
+        }
+        if let Some((list, range)) = self.indexed(step, from) {
+            let mut bound = ALL;
+            let mut give = |&found: &Id| {
+                found < bound && {
+                    bound = visit(Node::new(found));
+                    bound != STOP
+                }
+            };
+            if step.axis.is_reverse() {
+                let before = list[range].iter().rev();
+                before.filter(|&&found| doc.end(found) <= id).all(give);
+            } else {
+                list[range].iter().all(&mut give);
+            }
+            return;
+        }
+        let Some(wanted) = self.tags_for(&step.test) else {
+            return;
+        };
+        if from.is_whole() {
+            return self.walk_tree(step, wanted, from, visit);
+        }
+        // An attribute or namespace has a parent, and no children or siblings.
+        let includes_self = matches!(
+            step.axis,
+            Axis::Itself | Axis::AncestorOrSelf | Axis::DescendantOrSelf
+        );
+        let is_found = includes_self && matches!(step.test, Test::Node) && self.passes(step, from);
+        if is_found && visit(from) == STOP {
+            return;
+        }
+        if step.axis.is_reverse() && step.axis != Axis::PrecedingSibling
+            || step.axis == Axis::Following
+        {
+            self.walk_tree(step, wanted, from, visit);
+        }
+    }
+
+    fn walk_tree(&self, step: &'a Step, wanted: Tags, from: Node, visit: Visit) {
+        let (doc, id) = (self.view.doc, from.id());
+        let mut go_on = |at: Id| {
+            self.indexes.charge(1);
+            !(wanted.has(doc.tag(at)) && self.accepts(step, at)) || visit(Node::new(at)) != STOP
+        };
+        let up = |&at: &Id| (at != 0).then(|| doc.parent(at));
+        let parent = if from.is_whole() { up(&id) } else { Some(id) };
+        match step.axis {
+            Axis::Itself => _ = go_on(id),
+            Axis::Parent => _ = parent.map(go_on),
+            Axis::Ancestor => _ = std::iter::successors(parent, up).all(go_on),
+            Axis::AncestorOrSelf => _ = std::iter::successors(Some(id), up).all(go_on),
+            Axis::PrecedingSibling => {
+                let mut at = id;
+                while let Some(before) = doc.previous_sibling(at).filter(|&at| go_on(at)) {
+                    at = before;
+                }
+            }
+            Axis::Preceding => _ = (1..id).rev().filter(|&at| doc.end(at) <= id).all(go_on),
+            Axis::Child => {
+                let is_table = doc.tag(id) == tags::TABLE && wanted == Tags::one(tags::TR);
+                self.siblings(step, wanted, id + 1..doc.end(id), is_table, visit);
+            }
+            Axis::FollowingSibling => {
+                self.siblings(step, wanted, self.range(step.axis, from), false, visit);
+            }
+            _ => self.scan(step, wanted, self.range(step.axis, from), visit),
+        }
+    }
+
+    /// The ids among which a descendant, following, preceding or sibling axis lies.
+    fn range(&self, axis: Axis, from: Node) -> Range<Id> {
+        let (doc, id) = (self.view.doc, from.id());
+        match axis {
+            Axis::Descendant => id + 1..doc.end(id),
+            Axis::DescendantOrSelf => id..doc.end(id),
+            Axis::Following if from.is_whole() => doc.end(id)..doc.len(),
+            Axis::Following => id + 1..doc.len(),
+            Axis::FollowingSibling => doc.end(id)..doc.end(doc.parent(id)),
+            _ => 0..id,
+        }
+    }
+
+    /// Visits the matches among all the nodes in `range`.
+    fn scan(&self, step: &'a Step, wanted: Tags, range: Range<Id>, visit: Visit) {
+        let tags = &self.view.doc.tags[..];
+        let Range {
+            start: mut at,
+            mut end,
+        } = range;
+        while at < end {
+            let ahead = &tags[at as usize..end as usize];
+            let Some(skipped) = ahead.iter().position(|&tag| wanted.has(tag)) else {
+                at = end;
+                break;
+            };
+            at += skipped as Id;
+            if self.accepts(step, at) {
+                end = end.min(visit(Node::new(at)));
+            }
+            at += 1;
+        }
+        self.indexes.charge(at - range.start);
+    }
+
+    /// Visits the matches among the outermost nodes in `range`. With `rows`, a `tbody` that the
+    /// page did not have is passed through, so that `table/tr` works as it does in Scrapy.
+    fn siblings(&self, step: &'a Step, wanted: Tags, range: Range<Id>, rows: bool, visit: Visit) {
+        let doc = self.view.doc;
+        let Range {
+            start: mut at,
+            mut end,
+        } = range;
+        let mut passed = 0;
+        while at < end {
+            let tag = doc.tag(at);
+            if wanted.has(tag) && self.accepts(step, at) {
+                end = end.min(visit(Node::new(at)));
+            }
+            let see_through = rows && tag == tags::TBODY && doc.span(at) == Span::IMPLIED;
+            at = if see_through { at + 1 } else { doc.end(at) };
+            passed += 1;
+        }
+        self.indexes.charge(passed);
+    }
+
+    /// Once plain walking has cost too much: the step's matches in document order, and the part
+    /// of them on the axis from `from`. For `preceding` that part still includes the ancestors.
+    #[inline]
+    pub(super) fn indexed(&self, step: &'a Step, from: Node) -> Option<(Rc<[Id]>, Range<usize>)> {
+        if self.indexes.allowance.get() > 0 || !from.is_whole() {
+            return None;
+        }
+        self.index(step, from)
+    }
+
+    fn index(&self, step: &'a Step, from: Node) -> Option<(Rc<[Id]>, Range<usize>)> {
+        /// Among fewer nodes than this a walk is quicker than a look-up.
+        const FEW: Id = 32;
+        let doc = self.view.doc;
+        let among_siblings = match step.axis {
+            Axis::FollowingSibling | Axis::PrecedingSibling => true,
+            Axis::Descendant | Axis::DescendantOrSelf | Axis::Following | Axis::Preceding => false,
+            _ => return None,
+        };
+        let parent = if among_siblings {
+            doc.parent(from.id())
+        } else {
+            0
+        };
+        if doc.end(parent) - parent < FEW {
+            return None;
+        }
+        let key = (std::ptr::from_ref(step), parent);
+        let lists = self.indexes.lists.get_or_init(RefCell::default);
+        let known = lists.borrow().get(&key).cloned();
+        let list = known.unwrap_or_else(|| {
+            let mut list = Vec::new();
+            let mut add = |node: Node| {
+                list.push(node.id());
+                ALL
+            };
+            match self.tags_for(&step.test) {
+                Some(wanted) if among_siblings => {
+                    self.siblings(step, wanted, parent + 1..doc.end(parent), false, &mut add);
+                }
+                Some(wanted) => self.scan(step, wanted, 0..doc.len(), &mut add),
+                None => {}
+            }
+            Rc::clone(lists.borrow_mut().entry(key).or_insert(list.into()))
+        });
+        let Range { start, end } = self.range(step.axis, from);
+        let place = |id: Id| list.partition_point(|&found| found < id);
+        let range = place(start)..place(end);
+        Some((list, range))
+    }
+
+    /// The tags that can pass a test, or `None` if the document has no such name.
+    #[inline]
+    fn tags_for(&self, test: &Test) -> Option<Tags> {
+        let doc = self.view.doc;
+        Some(match test {
+            Test::Node => Tags::between(0, Tag::MAX),
+            Test::Text => Tags::between(tags::TEXT, tags::RAW_TEXT),
+            Test::Comment => Tags::one(tags::COMMENT),
+            Test::Instruction(_) => Tags::one(tags::INSTRUCTION),
+            Test::Any(_) => Tags::between(tags::DOCUMENT + 1, Tag::MAX),
+            Test::Name(name) if doc.is_xml() => Tags::one(doc.names.get(&name.local)?),
+            Test::Name(name) => Tags::one(name.known.or_else(|| doc.names.get(&name.lower))?),
+        })
+    }
+
+    /// Whether a node whose tag is right passes the rest of the step's test, and its filters.
+    #[inline(always)]
+    fn accepts(&self, step: &'a Step, id: Id) -> bool {
+        let uri = || self.view.namespaces.map_or("", |all| &all.of(id).uri);
+        let named = match &step.test {
+            Test::Name(name) => match name.space {
+                Space::None => uri().is_empty(),
+                Space::Any => true,
+                Space::Prefix(prefix) => uri() == self.uris[prefix],
+            },
+            Test::Any(Some(prefix)) => uri() == self.uris[*prefix],
+            Test::Instruction(Some(target)) => self.view.name(Node::new(id)).local == **target,
+            _ => true,
+        };
+        named && self.view.has(id) && self.passes(step, Node::new(id))
+    }
+
+    #[inline(always)]
+    fn passes(&self, step: &'a Step, node: Node) -> bool {
+        let cx = Context::at(node);
+        step.filters.iter().all(|filter| self.boolean(filter, cx))
+    }
+
+    fn walk_attributes(&self, step: &'a Step, element: Id, visit: Visit) {
+        let mut go_on = |node| !self.passes(step, node) || visit(node) != STOP;
+        let (space, local) = match &step.test {
+            Test::Name(name) if name.space == Space::None => {
+                let attr = self.view.attr(element, &name.local);
+                attr.map(|attr| go_on(Node::attribute(element, &attr)));
+                return;
+            }
+            Test::Name(name) if self.view.doc.is_xml() => (name.space, Some(&name.local)),
+            Test::Name(name) => (name.space, Some(&name.lower)),
+            Test::Node | Test::Any(None) => (Space::Any, None),
+            Test::Any(Some(prefix)) => (Space::Prefix(*prefix), None),
+            _ => return,
+        };
+        let attrs = self.view.attrs(element).filter(|attr| {
+            let name = self.view.attr_name(element, attr);
+            local.is_none_or(|local| name.local == **local)
+                && !matches!(space, Space::Prefix(prefix) if name.uri != self.uris[prefix])
+        });
+        attrs.map(|attr| Node::attribute(element, &attr)).all(go_on);
+    }
+
+    fn walk_namespaces(&self, step: &'a Step, element: Id, visit: Visit) {
+        for (index, (prefix, _)) in self.view.namespaces_at(element).into_iter().enumerate() {
+            let node = Node::namespace(element, index);
+            let named = match &step.test {
+                Test::Name(name) => *name.local == *prefix,
+                test => matches!(test, Test::Node | Test::Any(None)),
+            };
+            if named && self.passes(step, node) && visit(node) == STOP {
+                return;
+            }
+        }
+    }
+}
+
+/// A range of tags that is tested with one comparison.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Tags {
+    first: Tag,
+    width: Tag,
+}
+
+impl Tags {
+    fn one(tag: Tag) -> Self {
+        Self::between(tag, tag)
+    }
+
+    fn between(first: Tag, last: Tag) -> Self {
+        Self {
+            first,
+            width: last - first,
+        }
+    }
+
+    #[inline(always)]
+    fn has(self, tag: Tag) -> bool {
+        tag.wrapping_sub(self.first) <= self.width
+    }
+}
