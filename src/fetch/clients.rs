@@ -11,6 +11,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use http::HeaderValue;
 use ipnet::IpNet;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use reqwest::{Client, ClientBuilder};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
@@ -25,6 +26,7 @@ use crate::model::{Failure, FailureKind};
 
 const MOST_CLIENTS: usize = 128;
 const IDLE_TIME: Duration = Duration::from_secs(30);
+const OPEN_FILES: u64 = 65_536;
 /// hyper's own bound is 100, which sites that set many cookies pass.
 const MOST_HEADERS: usize = 256;
 /// As in Chrome.
@@ -108,6 +110,9 @@ impl Clients {
             *used = tick;
             return Ok(client.clone());
         }
+        if built.is_empty() {
+            allow_many_sockets();
+        }
         if built.len() >= MOST_CLIENTS {
             let oldest = built.values().map(|(_, used)| *used).min();
             built.retain(|_, (_, used)| Some(*used) != oldest);
@@ -171,5 +176,12 @@ impl Clients {
             .with_no_client_auth();
         config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
         Ok(builder.tls_backend_preconfigured(config))
+    }
+}
+
+/// A crawl of many hosts leaves more idle connections than the usual limit of 1,024 open files.
+fn allow_many_sockets() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.clamp(soft, hard), hard);
     }
 }

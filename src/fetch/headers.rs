@@ -5,7 +5,7 @@
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, DATE, PROXY_AUTHORIZATION, REFERER};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, DATE, PROXY_AUTHORIZATION, REFERER};
 use http::header::{RETRY_AFTER, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::percent_decode_str;
@@ -72,6 +72,12 @@ impl Defaults {
         overlay(&mut headers, &details.headers, |name| {
             trusted || !is_site_credential(name)
         });
+        // They join the jar too, where another request's of the same name may replace them.
+        for (name, value) in details.cookies.iter().filter(|_| trusted) {
+            if let Ok(pair) = HeaderValue::try_from(format!("{name}={value}")) {
+                let _ = headers.try_append(COOKIE, pair);
+            }
+        }
         // hyper states the length of a body that is not empty, and some servers insist on one.
         if details.body.is_empty()
             && matches!(details.method, Method::POST | Method::PUT | Method::PATCH)

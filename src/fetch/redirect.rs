@@ -1,7 +1,7 @@
 //! The request that a redirect asks for, by the Fetch standard. No I/O.
 
 use http::header::{CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LOCATION, CONTENT_TYPE};
-use http::header::{HOST, LOCATION};
+use http::header::{HOST, LOCATION, SET_COOKIE};
 use http::{HeaderMap, Method};
 use percent_encoding::{CONTROLS, percent_encode};
 
@@ -20,10 +20,10 @@ pub(super) fn location(status: u16, headers: &HeaderMap) -> Option<&[u8]> {
 /// The next hop, if the response is a redirect.
 pub fn redirect(request: &Request, response: &Response) -> Option<Result<Request, Failure>> {
     let location = location(response.status, &response.headers)?;
-    Some(next_hop(request, response.status, location))
+    Some(next_hop(request, response, location))
 }
 
-fn next_hop(request: &Request, status: u16, location: &[u8]) -> Result<Request, Failure> {
+fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<Request, Failure> {
     let wrong = |message| Failure::new(FailureKind::Redirect, message);
     // The bytes may be in any encoding, and the server expects the same ones back.
     let location = percent_encode(location, CONTROLS).to_string();
@@ -48,9 +48,16 @@ fn next_hop(request: &Request, status: u16, location: &[u8]) -> Result<Request, 
     }
 
     let details = next.details_mut();
-    // They are in the jar by now, where this response may have changed them.
-    details.cookies.clear();
-    let becomes_get = match status {
+    // For a cookie that this response changed, the jar has the newer value.
+    let is_changed = |name: &str| {
+        let lines = response.headers.get_all(SET_COOKIE).into_iter();
+        let mut names = lines.filter_map(|line| line.as_bytes().split(|b| *b == b'=').next());
+        names.any(|set| set.trim_ascii() == name.as_bytes())
+    };
+    details
+        .cookies
+        .retain(|(name, _)| stays && !is_changed(name));
+    let becomes_get = match response.status {
         301 | 302 => details.method == Method::POST,
         303 => !matches!(details.method, Method::GET | Method::HEAD),
         _ => false,

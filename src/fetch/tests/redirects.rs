@@ -73,6 +73,21 @@ fn credentials_stay_behind_at_their_origin() {
 }
 
 #[test]
+fn a_requests_cookies_follow_it_within_the_origin_until_the_site_changes_them() {
+    let mut request = get("http://a.test/");
+    request.details_mut().cookies = ["region", "id"]
+        .map(|name| (name.into(), "1".into()))
+        .into();
+    let kept = |location| {
+        let moved = response(302, &[("location", location), ("set-cookie", "id=2")], b"");
+        let next = redirect(&request, &moved).unwrap().unwrap();
+        next.details().cookies.clone()
+    };
+    assert_eq!(kept("/b"), [("region".into(), "1".into())]);
+    assert_eq!(kept("http://b.test/"), []);
+}
+
+#[test]
 fn retry_after_is_seconds_or_a_date_on_the_servers_clock() {
     let wait = |value| {
         let date = ("date", "Sun, 06 Nov 1994 08:49:37 GMT");
