@@ -14,3 +14,6 @@ pub mod python;
 pub mod service;
 pub mod store;
 pub mod worker;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -24,6 +24,8 @@ pub struct Batch {
     pub snapshot: Option<Bytes>,
     /// The requests that a probe did not follow.
     pub requests: Vec<Unfollowed>,
+    /// Each item that a probe dropped.
+    pub dropped: Vec<Dropped>,
     /// Each error of a probe.
     pub errors: Vec<CrawlError>,
     /// Set on the last batch.
@@ -42,6 +44,16 @@ pub struct Unfollowed {
     pub meta: Object,
     #[schema(value_type = Object)]
     pub cb_kwargs: Object,
+}
+
+/// An item that was left out on purpose.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Dropped {
+    #[schema(value_type = Object)]
+    pub item: Object,
+    pub reason: String,
+    /// The page that it came from.
+    pub url: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,33 @@
-//! The engine.
+//! The engine: turns a plan into batches.
+//!
+//! A crawl is a state machine on a tokio runtime. Whatever reads a page, rules or callbacks, runs
+//! outside that runtime on the process's main thread; see `driver`.
 
 mod batch;
+mod driver;
+mod extract;
+mod frontier;
+mod handle;
+mod journal;
+mod outlet;
+mod pace;
+mod page;
 mod plan;
-pub mod robots_txt;
+mod project;
+mod robots;
+mod robots_txt;
+mod rules;
+mod run;
+mod spider;
+mod verdict;
 
-pub use batch::{Batch, Cause, Fault, Outcome, Reason, Unfollowed};
+pub use batch::{Batch, Cause, Dropped, Fault, Outcome, Reason, Unfollowed};
+pub use driver::{Engine, drive};
+pub use extract::{Cell, Conversion, Extracted, Field, Shape};
+pub use handle::{Crawl, Stopper};
+pub use outlet::Outlet;
+pub use page::Page;
 pub use plan::{Committed, Mode, Plan, Probe};
+pub use project::Project;
+pub use rules::{Extraction, Rule};
+pub use spider::{Context, Host, Keep, Opened, Refusal, Spider};

@@ -29,6 +29,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole crawl")]
 pub enum Mode {
     /// Nothing is kept for a resume.
     Plain,

@@ -1,6 +1,9 @@
 //! A set of domains and hosts that URLs are matched against.
 
+use std::net::IpAddr;
+
 use foldhash::HashSet;
+use ipnet::IpNet;
 use url::{Host, Url};
 
 #[derive(Clone, Debug, Default)]
@@ -40,6 +43,12 @@ impl Hosts {
         }
     }
 
+    pub fn extend(&mut self, other: Hosts) {
+        self.domains.extend(other.domains);
+        self.origins.extend(other.origins);
+        self.names.extend(other.names);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.names.is_empty()
     }
@@ -58,6 +67,15 @@ impl Hosts {
             || (self.names.contains(host) && self.origins.contains(&(host.into(), port)))
             || (is_domain && parents.any(covers))
     }
+}
+
+/// An `--allow-address` value: a range, or one address.
+pub fn parse_range(text: &str) -> Result<IpNet, String> {
+    let text = text.trim();
+    let range = text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    range.map_err(|_| "write a range such as 10.0.0.0/8, or one address".to_owned())
 }
 
 fn host_and_port(url: &Url) -> (&str, u16) {

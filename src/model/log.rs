@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Secrets;
+use super::{Secrets, Settings};
 
 /// Between two batches. A spider that logs in a tight loop must not exhaust memory.
 const MOST_WAITING: usize = 16 << 20;
@@ -39,45 +39,73 @@ impl Level {
     }
 }
 
-pub struct Log {
-    pub level: Level,
-    pub secrets: Secrets,
-    /// The lines, and how many more did not fit.
-    waiting: Mutex<(String, u64)>,
+pub struct Log(Mutex<Waiting>);
+
+struct Waiting {
+    level: Level,
+    secrets: Secrets,
+    lines: String,
+    /// Lines that did not fit.
+    left_out: u64,
+}
+
+impl Default for Log {
+    fn default() -> Log {
+        Log::new(Level::Info, Secrets::default())
+    }
 }
 
 impl Log {
     pub fn new(level: Level, secrets: Secrets) -> Log {
-        Log {
+        Log(Mutex::new(Waiting {
             level,
             secrets,
-            waiting: Mutex::default(),
-        }
+            lines: String::new(),
+            left_out: 0,
+        }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Waiting> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the level and the credentials of `settings`, which are known only once the spider is.
+    pub fn adopt(&self, settings: &Settings) {
+        let mut log = self.lock();
+        log.level = settings.log_level;
+        log.secrets.add_settings(settings);
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        self.lock().secrets.scrub(text)
     }
 
     /// Later lines of one message are indented, so that a page's text cannot pass for an entry.
     pub fn write(&self, level: Level, message: impl Display) {
-        if level < self.level {
+        let mut log = self.lock();
+        if level < log.level {
             return;
         }
-        let message = self.secrets.scrub(&message.to_string());
-        let message = printable(message.trim_end()).replace('\n', "\n    ");
-        let (lines, left_out) = &mut *self.waiting.lock().expect("no writer panics");
-        if lines.len() < MOST_WAITING {
-            append(lines, level, message);
+        if log.lines.len() < MOST_WAITING {
+            let message = log.secrets.scrub(&message.to_string());
+            append(
+                &mut log.lines,
+                level,
+                printable(message.trim_end()).replace('\n', "\n    "),
+            );
         } else {
-            *left_out += 1;
+            log.left_out += 1;
         }
     }
 
     pub fn take(&self) -> String {
-        let (mut lines, left_out) =
-            std::mem::take(&mut *self.waiting.lock().expect("no writer panics"));
+        let mut log = self.lock();
+        let left_out = std::mem::take(&mut log.left_out);
         if left_out > 0 {
             let message = format_args!("{left_out} log lines came too fast and were left out");
-            append(&mut lines, Level::Warning, message);
+            append(&mut log.lines, Level::Warning, message);
         }
-        lines
+        std::mem::take(&mut log.lines)
     }
 }
 

@@ -13,7 +13,7 @@ mod stats;
 
 pub use catalog::{Catalog, FileError, SpiderInfo};
 pub use failure::{Failure, FailureKind};
-pub use hosts::Hosts;
+pub use hosts::{Hosts, parse_range};
 pub use identity::Fingerprint;
 pub use log::{Level, Log, printable};
 pub use request::{Callback, Carried, Details, Request, Stored, parse_url};

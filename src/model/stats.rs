@@ -21,6 +21,8 @@ pub struct Stats {
     pub requests: u64,
     /// Those of `requests` that ended in an error.
     pub failed_requests: u64,
+    /// Items left out on purpose, such as those without a required field.
+    pub dropped: u64,
     pub retries: u64,
     pub redirects: u64,
     /// Requests skipped as already seen.

@@ -1,3 +1,61 @@
-//! The Python bindings.
+//! The Python bindings: conversions, and calls into spiders. No crawl logic.
 
+mod crawl;
+mod errors;
+mod host;
+mod item;
+mod json;
+mod options;
+mod page;
+mod request;
+mod rule;
 pub mod select;
+mod settings;
+mod sink;
+mod spider;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+use host::PythonHost;
+
+/// A name from a Python module, imported on first use and kept.
+macro_rules! imported {
+    ($py:expr, $module:literal, $name:literal) => {{
+        static KEPT: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+        KEPT.import($py, $module, $name)
+    }};
+}
+use imported;
+
+/// Runs the command line, and ends the process.
+#[pyfunction]
+fn main(py: Python<'_>, args: Vec<OsString>, relaunch: Vec<OsString>) {
+    let host = PythonHost::leak(relaunch, None);
+    py.detach(|| crate::cli::main(args, host))
+}
+
+#[pyfunction]
+fn suggestion(wrong: &str, names: Vec<String>) -> String {
+    crate::model::suggestion(wrong, names.iter().map(String::as_str))
+}
+
+#[pymodule(name = "_native")]
+pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<crawl::Crawl>()?;
+    module.add_class::<item::Field>()?;
+    module.add_class::<item::Shape>()?;
+    module.add_class::<page::Page>()?;
+    module.add_class::<request::Request>()?;
+    module.add_class::<rule::Rule>()?;
+    module.add_class::<sink::Sink>()?;
+    module.add_function(wrap_pyfunction!(crawl::log, module)?)?;
+    module.add_function(wrap_pyfunction!(host::run, module)?)?;
+    module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::check_settings, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::declared_settings, module)?)?;
+    module.add_function(wrap_pyfunction!(suggestion, module)?)?;
+    select::register(module)
+}

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+TOOLS := .venv/bin
+# Debian packages that the tests and the benchmark use: a real server, a load generator, real pages.
+PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: test lint bench packages
+
+test: packages $(TOOLS)/.installed
+	cargo build --locked
+	cargo test --locked
+	$(TOOLS)/pytest -n 3 $(PYTEST_ARGS)
+
+lint: $(TOOLS)/.installed
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(TOOLS)/ruff format --check
+	$(TOOLS)/ruff check
+	$(TOOLS)/mypy
+
+bench: packages
+	$(PYTHON) -m bench $(BENCH_ARGS)
+
+packages:
+	@dpkg -s $(PACKAGES) >/dev/null 2>&1 || { \
+	  $(SUDO) apt-get update -q && \
+	  $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $(PACKAGES); }
+
+$(TOOLS)/.installed: requirements-dev.txt | packages
+	$(PYTHON) -m venv .venv
+	$(TOOLS)/pip install -q -r requirements-dev.txt
+	touch $@

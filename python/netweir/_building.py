@@ -1,0 +1,119 @@
+"""Makes a spider instance for one crawl, and checks what it declares."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from netweir import _native
+from netweir._loading import written
+from netweir.rules import Follow, as_list
+from netweir.settings import Settings
+from netweir.spider import Spider
+from netweir.stats import Stats
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class WrongArgumentsError(TypeError):
+    """The constructor does not take the arguments that it was given."""
+
+
+def build(
+    given: type[Spider] | Spider, args: dict[str, Any], crawl: _native.Crawl, state: object
+) -> Spider:
+    """An instance joined to its crawl, which its constructor can already use."""
+    spider = given.__new__(given) if isinstance(given, type) else given
+    if "_state" in vars(spider):
+        crawl.use_state()
+    if isinstance(vars(spider).get("stats"), Stats):
+        del spider.stats
+    spider._crawl, spider.resumed = crawl, crawl.resumed
+    if spider is not given:
+        try:
+            spider.__init__(**args)  # type: ignore[misc]
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next is None:
+                raise WrongArgumentsError(f"spider {spider.name}: {error}") from None
+            raise
+    if state is not None:
+        spider.state = state
+    return spider
+
+
+def of_class(given: type[Spider] | Spider) -> tuple[list[str], list[str], Settings | None]:
+    """The class's own domains, URLs and settings, read before any argument can change them."""
+    cls = given if isinstance(given, type) else type(given)
+    domains, urls = written(cls, "allowed_domains"), written(cls, "start_urls")
+    settings = cls.settings if isinstance(cls.settings, Settings) else None
+    return [*map(str, domains)], [*map(str, urls)], settings
+
+
+def show_changes(spider: Spider, changes: dict[str, Any]) -> None:
+    """Let the spider see the settings that it really runs with."""
+    vars(spider)["settings"] = dataclasses.replace(spider.settings, **changes)
+
+
+def names_of_instance(spider: Spider) -> tuple[list[str], list[str]]:
+    """The domains and URLs that the instance has and its class has not."""
+    cls = type(spider)
+    domains, urls = spider.allowed_domains, spider.start_urls
+    own_domains = [] if domains is cls.allowed_domains else as_list(domains)
+    own_urls = [] if urls is cls.start_urls or not isinstance(urls, (list, tuple)) else urls
+    return [*map(str, own_domains)], [*map(str, own_urls)]
+
+
+def declared(spider: Spider) -> tuple[Settings, list[str], list[Follow], list[int], bool, bool]:
+    """Its settings, domains, rules and statuses, and whether it has `parse` and `closed`."""
+    if not isinstance(spider.settings, Settings):
+        kind = type(spider.settings).__name__
+        raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
+    if getattr(spider, "custom_settings", None):
+        raise TypeError("custom_settings is Scrapy's; write settings = netweir.Settings(...)")
+    rules = as_list(spider.rules)
+    for rule in rules:
+        if not isinstance(rule, Follow):
+            raise TypeError(f"rules must hold netweir.Follow(...), not {rule!r}")
+        if isinstance(rule.callback, str):
+            method(spider, rule.callback)
+    domains, statuses = as_list(spider.allowed_domains), as_list(spider.handle_httpstatus_list)
+    parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
+    return spider.settings, [*map(str, domains)], rules, statuses, parses, closes
+
+
+def _overrides(spider: Spider, name: str) -> bool:
+    return getattr(getattr(spider, name), "__func__", None) is not getattr(Spider, name)
+
+
+def starter(spider: Spider) -> Any:
+    """The spider's `start`, in whichever spelling it has."""
+    names = [name for name in ("start", "start_requests", "on_start") if _overrides(spider, name)]
+    return getattr(spider, names[0] if names else "start")
+
+
+def method(spider: Spider, name: str) -> Any:
+    """The method that a callback's name stands for."""
+    found = getattr(spider, name, None)
+    if not callable(found):
+        hint = _native.suggestion(name, [each for each in dir(spider) if each[0] != "_"])
+        raise LookupError(f"spider {spider.name} has no method {name!r}{hint}")
+    return found
+
+
+def rule_callback(spider: Spider, rule: Follow) -> Any:
+    """The callback of a rule. A function written in the class body is still unbound there."""
+    callback = rule.callback
+    if callback is None or isinstance(callback, str):
+        return method(spider, callback or "parse")
+    inherited = any(callback in vars(cls).values() for cls in type(spider).__mro__)
+    return callback.__get__(spider) if inherited else callback
+
+
+def name_of(spider: Spider, callback: Callable[..., object]) -> str | None:
+    """The name under which the spider has this method, if it has."""
+    for name in (getattr(callback, "__name__", ""), *dir(type(spider))):
+        if callable(getattr(type(spider), name, None)) and getattr(spider, name) == callback:
+            return name
+    return None

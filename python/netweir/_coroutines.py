@@ -1,0 +1,81 @@
+"""Runs `async` callbacks on the thread that runs all the others."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterable, Awaitable
+
+from netweir import _logs, _native
+
+
+class Coroutines:
+    """An event loop that runs only while the engine has nothing else for this thread to do."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._tasks: dict[asyncio.Task[None], _native.Crawl] = {}
+        self._bell: int | None = None
+
+    def add(self, result: object, sink: _native.Sink, crawl: _native.Crawl) -> None:
+        """Start reading a callback's result into `sink`."""
+        context = contextvars.copy_context()
+        context.run(_logs.crawl.set, crawl)
+        task = context.run(self._loop.create_task, self._drain(result, sink))
+        self._tasks[task] = crawl
+        task.add_done_callback(self._forget)
+
+    def abandon(self, crawl: _native.Crawl) -> None:
+        """Cancel the callbacks of a crawl that has stopped."""
+        for task, owner in self._tasks.items():
+            if owner is crawl:
+                task.cancel()
+
+    def run(self, bell: int) -> bool:
+        """Run until `bell` is readable or the last callback ends. Tell whether tasks are left."""
+        if self._bell is None:
+            self._bell = bell
+            self._loop.add_reader(bell, self._loop.stop)
+        # A notebook calls `Spider.run` from inside a loop of its own.
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            self._loop.run_forever()
+        finally:
+            asyncio._set_running_loop(outer)
+        return bool(self._tasks or asyncio.all_tasks(self._loop))
+
+    def close(self) -> None:
+        """Cancel what is left, and let it clean up."""
+        if self._bell is not None:
+            self._loop.remove_reader(self._bell)
+        if asyncio._get_running_loop() is None:
+            self._tasks.clear()
+            if left := asyncio.all_tasks(self._loop):
+                for task in left:
+                    task.cancel()
+                self._loop.run_until_complete(asyncio.wait(left, timeout=1))
+        self._loop.close()
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        if self._tasks.pop(task, None) and not self._tasks:
+            self._loop.stop()
+
+    async def _drain(self, result: object, sink: _native.Sink) -> None:
+        try:
+            while isinstance(result, Awaitable):
+                result = await result
+            if isinstance(result, AsyncIterable):
+                async for output in result:
+                    if not sink.put(output) and not await self._room(sink):
+                        break
+                result = None
+        except BaseException as error:
+            sink.fail(error)
+        else:
+            sink.finish(result)
+
+    async def _room(self, sink: _native.Sink) -> bool:
+        """Wait until the crawl takes more. False if it has stopped."""
+        resumed = asyncio.Event()
+        return sink.pause(resumed.set) and await resumed.wait()

@@ -1,0 +1,200 @@
+"""Imports a project's files and finds its spiders."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.machinery
+import importlib.util
+import linecache
+import os
+import sys
+import traceback
+import types
+
+from netweir import _logs
+from netweir.rules import as_list
+from netweir.settings import Settings
+from netweir.spider import Spider
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+_modules: dict[str, types.ModuleType] = {}
+
+
+class _Sources:
+    """Finds a project's modules as they were when it was read, whatever is on disk by now."""
+
+    def __init__(self, folder: str, sources: dict[str, bytes]) -> None:
+        self.folder = folder
+        self.sources = sources
+        self.code: dict[str, types.CodeType] = {}
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        for folder in path or [self.folder]:
+            base = os.path.join(folder, name.rpartition(".")[2])
+            for file in (f"{base}/__init__.py", f"{base}.py"):
+                if file in self.sources:
+                    return _spec(name, file)
+        return None
+
+
+_project = _Sources("", {})
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def get_code(self, fullname: str) -> types.CodeType | None:
+        source = _project.sources.get(self.path)
+        if source is None:
+            source = self.get_data(self.path)
+        code = _project.code.get(self.path) or self.source_to_code(source, self.path)
+        # Tracebacks then show the lines that ran. With no time, the entry is never refreshed.
+        lines = importlib.util.decode_source(source).splitlines(keepends=True)
+        linecache.cache[self.path] = (len(source), None, lines, self.path)
+        return code
+
+
+def _spec(name: str, file: str) -> importlib.machinery.ModuleSpec | None:
+    return importlib.util.spec_from_file_location(name, file, loader=_Loader(name, file))
+
+
+def install(folder: str, sources: list[tuple[str, bytes]]) -> None:
+    """Put the project first on the import path."""
+    _project.folder, _project.sources = folder, dict(sources)
+    _expose()
+    _logs.capture()
+
+
+def _expose() -> None:
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _project)
+    sys.path.insert(0, _project.folder)
+
+
+@contextlib.contextmanager
+def hidden() -> Iterator[None]:
+    """Take the installed project off the import path for a while."""
+    sys.meta_path.remove(_project)
+    sys.path.remove(_project.folder)
+    try:
+        yield
+    finally:
+        _expose()
+
+
+def compile_all() -> None:
+    """Compile now what every fork would otherwise compile for itself."""
+    for file, source in _project.sources.items():
+        try:
+            _project.code[file] = compile(source, file, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError):
+            continue  # Whoever imports the file gets the error.
+
+
+def load(file: str) -> types.ModuleType:
+    """Run the file, unless it has been run."""
+    if file not in _modules:
+        name = os.path.basename(file).removesuffix(".py")
+        module = sys.modules.get(name)
+        if module is None or getattr(module, "__file__", None) != file:
+            # A spider in `json.py` must not take the place of that module.
+            taken = module is not None or name in sys.stdlib_module_names or "." in name
+            module = _run(f"_spider_{name.replace('.', '_')}" if taken else name, file)
+        _modules[file] = module
+    return _modules[file]
+
+
+def _run(name: str, file: str) -> types.ModuleType:
+    spec = _spec(name, file)
+    assert spec and spec.loader  # It was given a loader.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def spiders_in(file: str) -> list[type[Spider]]:
+    """The spiders that the file defines, less those that are only a base for others."""
+    module = load(file)
+    found = dict.fromkeys(
+        value
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, Spider)
+        if value.__module__ == module.__name__
+    )
+    return [cls for cls in found if not _is_only_a_base(cls)]
+
+
+def _is_only_a_base(cls: type[Spider]) -> bool:
+    named = cls.name != cls.__name__
+    return not named and bool(cls.__subclasses__()) and not vars(cls).get("start_urls")
+
+
+def find(file: str, name: str) -> type[Spider]:
+    """The spider of that name in the file."""
+    for cls in spiders_in(file):
+        if cls.name == name:
+            return cls
+    raise LookupError(f"{file} has no spider named {name!r}")
+
+
+def inspect(file: str) -> list[dict[str, Any]]:
+    """What the service and the commands need to know about each spider in the file."""
+    return [_describe(cls, file) for cls in spiders_in(file)]
+
+
+def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
+    if not isinstance(cls.name, str):
+        raise TypeError(f"the name of spider {cls.__name__} must be text, not {cls.name!r}")
+    own = set(dir(Spider))
+    public = {name: getattr(cls, name, None) for name in dir(cls) if not name.startswith("_")}
+    methods = {name for name, value in public.items() if callable(value)}
+    functions = {name for name in methods if isinstance(public[name], types.FunctionType)}
+    parses = {"parse"} if cls.parse is not Spider.parse else set()
+    return {
+        "name": cls.name,
+        "file": file,
+        "description": (cls.__doc__ or "").strip().partition("\n")[0] or None,
+        "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
+        "callbacks": sorted((functions - own) | parses),
+        "reserved": sorted(name for name in own | methods if not name.startswith("_")),
+    }
+
+
+def written(cls: type[Spider], name: str) -> list[Any]:
+    """A list attribute as the class has it. A property or an iterator gives nothing."""
+    value = getattr(cls, name)
+    return as_list(value) if isinstance(value, (str, list, tuple, set, frozenset)) else []
+
+
+def settings_of(module_name: str) -> dict[str, Any]:
+    """The fields that a module's `SETTINGS` changes from their defaults."""
+    module = load(os.path.abspath(module_name)) if module_name.endswith(".py") else None
+    settings = getattr(module or importlib.import_module(module_name), "SETTINGS", None)
+    if not isinstance(settings, Settings):
+        raise TypeError(f"{module_name} must define SETTINGS = netweir.Settings(...)")
+    return changed_settings(settings)
+
+
+def changed_settings(settings: Settings) -> dict[str, Any]:
+    """The fields that differ from their defaults."""
+    defaults = vars(Spider.settings)
+    return {name: value for name, value in vars(settings).items() if value != defaults[name]}
+
+
+def locate(error: BaseException) -> str:
+    """One line: where in the project an exception came from, and what it says."""
+    _, message, _ = _logs.describe(error)
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    ours = [(file, line) for file, line in places if file.startswith(_project.folder + "/")]
+    where = [f"{os.path.relpath(file, _project.folder)}, line {line}: " for file, line in ours[-1:]]
+    return "".join(where) + message.partition("\n")[0]

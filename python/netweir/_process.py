@@ -1,0 +1,64 @@
+"""The interpreter as a process: getting it ready to fork, its signals, and its exit."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import gc
+import importlib
+import io
+import itertools
+import os
+import signal
+import sys
+
+from netweir import _loading
+
+# None of these reads the environment, opens a file or starts a thread as it loads.
+_COMMON = """
+    asyncio base64 collections csv datetime decimal hashlib html itertools json math pathlib pickle
+    random re string time typing urllib.parse uuid netweir._building netweir._coroutines
+    netweir._values
+"""
+
+
+def preload(modules: list[str]) -> None:
+    """Import, once, what the forks of this process would each import."""
+    # A project's own `random.py` must neither run here nor stand in for the real one.
+    with _loading.hidden():
+        for name in (*_COMMON.split(), *modules):
+            importlib.import_module(name)
+    _loading.compile_all()
+    # The collector would otherwise write to, and so copy, every inherited page.
+    gc.freeze()
+
+
+def fork() -> int:
+    """Fork, with nothing left in a buffer for both processes to write."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return os.fork()
+
+
+def catch_signals() -> None:
+    """Make SIGINT and SIGTERM raise KeyboardInterrupt, which breaks into a stuck callback too."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+
+
+def finish() -> None:
+    """Do the parts of Python's shutdown that spiders count on, and skip the slow rest."""
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    standard = [*filter(None, [sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__])]
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
+    files = [*itertools.compress(objects, map(kinds.__contains__, map(type, objects)))]
+    # Outer layers first: text, then compression and the like, then the buffers under them.
+    files.sort(key=lambda f: (not isinstance(f, io.TextIOBase), type(f).__module__ == "_io"))
+    for file in (*files, *standard):
+        with contextlib.suppress(Exception):
+            file.flush()
+            if type(file).__module__ != "_io" and file not in standard:
+                file.close()

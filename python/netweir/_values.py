@@ -1,0 +1,86 @@
+"""Turns the values that the engine does not know into ones that it does."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import os
+import sys
+from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def fields(value: Any) -> dict[Any, Any] | None:
+    """The fields of an item of any kind, or None if the value is not one."""
+    if isinstance(value, Mapping):
+        return dict(value.items())
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    elif hasattr(kind, "__attrs_attrs__"):
+        names = [field.name for field in kind.__attrs_attrs__]
+    elif _is_a(value, "pydantic", "BaseModel"):
+        return dict(value.model_dump() if hasattr(value, "model_dump") else value.dict())
+    else:
+        return None
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def simplify(value: Any) -> object:
+    """One step towards JSON. Raises TypeError if there is none."""
+    if _is_a(value, "datetime", "date", "time"):
+        return value.isoformat()
+    if _is_a(value, "decimal", "Decimal") or _is_a(value, "uuid", "UUID"):
+        return str(value)
+    if isinstance(value, (set, frozenset)):
+        try:
+            return sorted(value)
+        except TypeError:
+            return list(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if (found := fields(value)) is not None:
+        return found
+    if _is_a(value, "pydantic", "AnyUrl") or _is_a(value, "pydantic_core", "Url"):
+        return str(value)
+    name = type(value).__name__
+    hint = "; call .get() or .getall() on it" if name.startswith("Selector") else ""
+    raise TypeError(f"holds a value of type {name}, which JSON cannot carry{hint}")
+
+
+def kind_of_result(result: object) -> str:
+    """How to read what a callback returned: as `one` output, as `many`, or `async`."""
+    if isinstance(result, (Awaitable, AsyncIterable)):
+        return "async"
+    single = isinstance(result, (str, bytes, Mapping)) or _is_a(result, "pydantic", "BaseModel")
+    return "many" if isinstance(result, Iterable) and not single else "one"
+
+
+def _is_a(value: object, module: str, *names: str) -> bool:
+    """`isinstance` without the import: no value can come from a module that is not loaded."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in names))
+
+
+def form(value: Any) -> str:
+    """A mapping or pairs as a query string. A list repeats its key, and None leaves it out."""
+    from urllib.parse import urlencode
+
+    pairs = value.items() if isinstance(value, Mapping) else value
+    return urlencode([(name, each) for name, each in pairs if each is not None], doseq=True)
+
+
+def cookies(value: Any) -> list[tuple[str, str]]:
+    """Cookies as names and values, from a mapping or from Scrapy's list of dicts."""
+    if isinstance(value, Mapping):
+        return [(str(name), str(each)) for name, each in value.items()]
+    if isinstance(value, (str, bytes)):
+        raise TypeError("must be a dict of names and values")
+    return [(str(cookie["name"]), str(cookie["value"])) for cookie in value]

@@ -1,0 +1,133 @@
+"""Items whose fields are queries."""
+
+from __future__ import annotations
+
+import copy
+
+from netweir import _native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import re as regex
+    from collections.abc import Callable
+    from typing import Any, ClassVar, TypeVar
+
+    AnyItem = TypeVar("AnyItem", bound="Item")
+
+_NATIVE: dict[object, str] = {None: "str", str: "str", int: "int", float: "float"}
+
+
+class Extractor:
+    """One field of an `Item`, made by `css` or `xpath`."""
+
+    def __init__(
+        self,
+        language: str,
+        query: str,
+        *,
+        re: str | regex.Pattern[str] | None = None,
+        into: Callable[[str], object] | None = None,
+        all: bool = False,
+        strip: bool = False,
+        default: object = None,
+        required: bool = False,
+    ) -> None:
+        if not (into is None or callable(into)):
+            raise TypeError(f"into= takes a function or a type such as float, not {into!r}")
+        native = _NATIVE.get(into)
+        self.into = None if native else into
+        self.all = all
+        self.required = required
+        self.default = [] if all and default is None else default
+        pattern = None if re is None else pattern_source(re)
+        self.compiled = _native.Field(
+            language, query, pattern, native or "str", (all, strip, required), self.default
+        )
+
+
+def pattern_source(pattern: str | regex.Pattern[str]) -> str:
+    """A pattern as text, with the flags of a compiled one written into it."""
+    if isinstance(pattern, str):
+        return pattern
+    bits = {"i": 2, "m": 8, "s": 16, "x": 64, "a": 256}
+    flags = "".join(letter for letter, bit in bits.items() if pattern.flags & bit)
+    return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+
+
+def css(query: str, **options: Any) -> Any:
+    """A field from a CSS query. Options: `re`, `into`, `all`, `strip`, `default`, `required`."""
+    return Extractor("css", query, **options)
+
+
+def xpath(query: str, **options: Any) -> Any:
+    """A field from an XPath query. It has the options of `css`."""
+    return Extractor("xpath", query, **options)
+
+
+class Item(dict[str, "Any"]):
+    """A dict whose class says where each value is on a page."""
+
+    fields: ClassVar[dict[str, Extractor]] = {}
+    _shape: ClassVar[_native.Shape]
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Extractor)}
+        # Taken off the class, so that a field called `items` or `values` hides no method.
+        for name in own:
+            delattr(cls, name)
+        parents = [base.fields for base in reversed(cls.__bases__) if issubclass(base, Item)]
+        cls.fields = {name: field for fields in (*parents, own) for name, field in fields.items()}
+        compiled = [(name, field.compiled) for name, field in cls.fields.items()]
+        cls._shape = _native.Shape(cls.__name__, compiled)
+
+    @classmethod
+    def extract(cls: type[AnyItem], page: _native.Page | _native.Selector) -> AnyItem | None:
+        """The item on a page, or inside one element of it; None if a required field is missing."""
+        item, problems, lack = cls._gather(page)
+        if problems:
+            raise ValueError(problems[0])
+        return None if lack else item
+
+    @classmethod
+    def _gather(
+        cls: type[AnyItem], page: _native.Page | _native.Selector
+    ) -> tuple[AnyItem, list[str], str | None]:
+        """The item, the values that could not be converted, and what it lacks to be kept."""
+        values, problems = cls._shape.extract(page)
+        item, lack = cls(), None
+        for (name, field), found in zip(cls.fields.items(), values, strict=True):
+            value = found
+            if field.into and found is not None:
+                try:
+                    value = [*map(field.into, found)] if field.all else field.into(found)
+                except Exception as error:
+                    value = None
+                    cause = f"{type(error).__name__}: {error}"
+                    problems.append(f"field {cls.__name__}.{name}: {found!r:.80} gave {cause}")
+            if value is None and field.required:
+                lack = lack or f"required field {cls.__name__}.{name} is missing"
+            item[name] = copy.copy(field.default) if value is None else value
+        return item, problems, lack
+
+    @classmethod
+    def _is_plain(cls) -> bool:
+        """Whether `_gather` gives what `extract` would."""
+        owner = next(base for base in cls.__mro__ if "extract" in vars(base))
+        return owner is Item
+
+    @classmethod
+    def _is_native(cls) -> bool:
+        """Whether the engine can make the item with no help from Python."""
+        subclasses = cls.__mro__[: cls.__mro__.index(Item)]
+        hooked = any({"__init__", "__setitem__"} & vars(base).keys() for base in subclasses)
+        converts = any(field.into for field in cls.fields.values())
+        return cls._is_plain() and not hooked and not converts
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}") from None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self[name] = value

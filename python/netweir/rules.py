@@ -1,0 +1,66 @@
+"""Rules: which links to follow, and what to do with their pages."""
+
+from __future__ import annotations
+
+from netweir import _native
+from netweir.item import Item, pattern_source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import re
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+    Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
+
+_EVERY_LINK = "a[href], area[href]"
+
+
+class Follow:
+    """Follows the links that a query finds. A link belongs to the first rule that takes it."""
+
+    def __init__(
+        self,
+        css: str = _EVERY_LINK,
+        *,
+        xpath: str | None = None,
+        extract: type[Item] | None = None,
+        callback: str | Callable[..., object] | None = None,
+        follow: bool | None = None,
+        priority: int = 0,
+        allow: Patterns = (),
+        deny: Patterns = (),
+        allow_domains: str | Iterable[str] = (),
+        deny_domains: str | Iterable[str] = (),
+        respect_nofollow: bool = False,
+    ) -> None:
+        if xpath is not None and css != _EVERY_LINK:
+            raise TypeError("Follow takes css= or xpath=, not both")
+        is_item = isinstance(extract, type) and issubclass(extract, Item) and extract.fields
+        if not (extract is None or is_item):
+            raise TypeError(f"extract= takes a netweir.Item class with fields, not {extract!r}")
+        if not (callback is None or isinstance(callback, str) or callable(callback)):
+            raise TypeError(f"callback= takes a method or its name, not {callback!r}")
+        self.extract = extract
+        self.callback = callback
+        self.follow = (extract is None and callback is None) if follow is None else follow
+        self.priority = priority
+        self.respect_nofollow = respect_nofollow
+        self.query = ("css", css) if xpath is None else ("xpath", xpath)
+        self.allow = [pattern_source(pattern) for pattern in as_list(allow)]
+        self.deny = [pattern_source(pattern) for pattern in as_list(deny)]
+        self.allow_domains = as_list(allow_domains)
+        self.deny_domains = as_list(deny_domains)
+        self._skips_media = self.query[1] == _EVERY_LINK and not callback and not self.allow
+        self._shape = extract._shape if extract and extract._is_native() else None
+        self._compiled = _native.Rule(self)
+
+    def __repr__(self) -> str:
+        return f"Follow({self.query[0]}={self.query[1]!r})"
+
+
+def as_list(values: Any) -> list[Any]:
+    """A list of the values, where people may write one value alone."""
+    if values is None:
+        return []
+    return [values] if isinstance(values, str) or not hasattr(values, "__iter__") else list(values)

@@ -1,0 +1,113 @@
+"""The class that every spider extends."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import types
+
+from netweir import _logs, _native
+from netweir.errors import CrawlFailed
+from netweir.rules import as_list
+from netweir.settings import Settings
+from netweir.stats import Stats
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable, Sequence
+    from typing import Any
+
+    from netweir.rules import Follow
+
+
+class _EitherMethod:
+    """A method that can be called on the class too, which then makes an instance."""
+
+    def __init__(self, method: Callable[..., dict[str, Any]]) -> None:
+        self._method = method
+
+    def __get__(self, spider: object, cls: type) -> Callable[..., dict[str, Any]]:
+        return types.MethodType(self._method, cls if spider is None else spider)
+
+
+class Spider:
+    """Says where a crawl starts and what to do with its pages."""
+
+    name: str = ""
+    start_urls: Iterable[str] = ()
+    allowed_domains: Iterable[str] = ()
+    settings: Settings = Settings()
+    rules: Sequence[Follow] = ()
+    handle_httpstatus_list: Collection[int] = ()
+    #: Whether this run goes on from an earlier attempt.
+    resumed: bool = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Not inherited: a subclass would otherwise clash with its parent.
+        cls.name = vars(cls).get("name") or cls.__name__
+
+    def __init__(self, **args: Any) -> None:
+        """Each argument becomes an attribute."""
+        for name, value in args.items():
+            setattr(self, name, value)
+
+    def start(self) -> Any:
+        """Give the first requests. By default, one for each of `start_urls`."""
+        for url in as_list(self.start_urls):
+            # Lists of URLs are often the lines of a file.
+            if text := str(url).strip("\ufeff \t\r\n"):
+                yield _native.Request._unchecked(text)
+
+    start_requests = on_start = start
+
+    def parse(self, page: _native.Page, *args: Any, **cb_kwargs: Any) -> Any:
+        """Read a page whose request names no callback."""
+        raise NotImplementedError(f"spider {self.name} has neither a parse method nor rules")
+
+    def closed(self, reason: str) -> Any:
+        """Run once, when the crawl has ended."""
+
+    @functools.cached_property
+    def logger(self) -> logging.Logger:
+        """Writes to the crawl's log."""
+        return logging.getLogger(self.name)
+
+    @functools.cached_property
+    def stats(self) -> Stats:
+        """The crawl's figures."""
+        return Stats(self._crawl)
+
+    @property
+    def state(self) -> Any:
+        """A dict that survives a resume."""
+        self._crawl.use_state()
+        return vars(self).setdefault("_state", {})
+
+    @state.setter
+    def state(self, state: object) -> None:
+        self._crawl.use_state()
+        self._state = state
+
+    @functools.cached_property
+    def _crawl(self) -> _native.Crawl:
+        """The engine's handle. This one serves a spider that is not crawling, as in a unit test."""
+        return _native.Crawl()
+
+    @_EitherMethod
+    def run(
+        self, output: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+    ) -> dict[str, Any]:
+        """Crawl, and return the stats. Items are added to `output`, or else printed.
+
+        Raises `CrawlFailed` if the crawl counts as failed.
+        """
+        with _logs.captured():
+            stats, reason, error = _native.run(self, self.name, output, overwrite)
+        stats["finish_reason"] = reason
+        if reason == "interrupted":
+            raise KeyboardInterrupt
+        if error:
+            raise CrawlFailed(error, stats)
+        return stats

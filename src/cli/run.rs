@@ -1,0 +1,57 @@
+//! Runs a crawl in this process: items to their files, the log to standard error.
+
+use std::io;
+
+use super::progress::Progress;
+use crate::crawl::{Batch, Host, Outcome, Plan, Reason, drive};
+use crate::export::{Destination, Writer};
+use crate::model::Stats;
+
+/// The error is that of an output, and the crawl stopped there.
+pub fn run_to_files(
+    host: &'static dyn Host,
+    plan: Plan,
+    destinations: Vec<Destination>,
+) -> io::Result<(Stats, Outcome)> {
+    let mut writers = destinations
+        .iter()
+        .map(Destination::open)
+        .collect::<io::Result<Vec<_>>>()?;
+    let progress = Progress::new(&plan.spider);
+    drive(host, |engine| async move {
+        let mut crawl = engine.crawl(plan);
+        let stopper = crawl.stopper();
+        let mut written = Ok(());
+        loop {
+            let batch = tokio::select! {
+                batch = crawl.next() => batch,
+                () = engine.interrupted() => {
+                    stopper.stop(Reason::Interrupted);
+                    continue;
+                }
+            };
+            if written.is_ok() {
+                written = progress.aside(|| write(&mut writers, &batch));
+                if written.is_err() {
+                    stopper.stop(Reason::Cancelled);
+                }
+            }
+            progress.show(&batch);
+            if let Some(outcome) = batch.outcome {
+                return written.map(|()| (batch.stats, outcome));
+            }
+        }
+    })?
+}
+
+/// A crawl that fails before its first item leaves the last good output as it was.
+fn write(writers: &mut [Writer], batch: &Batch) -> io::Result<()> {
+    let succeeded =
+        |outcome: &Outcome| outcome.fault.is_none() && outcome.reason != Reason::Interrupted;
+    if batch.items.is_empty() && !batch.outcome.as_ref().is_some_and(succeeded) {
+        return Ok(());
+    }
+    writers
+        .iter_mut()
+        .try_for_each(|writer| writer.write(&batch.items))
+}

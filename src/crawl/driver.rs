@@ -1,0 +1,255 @@
+//! Shares the main thread between the tokio runtime and the spiders.
+//!
+//! Handing each page to another thread would cost two wake-ups and a cold cache, which is more than
+//! many callbacks cost. So the main thread drives the runtime until there are calls to make, leaves
+//! it, and makes them. If it stays away for more than a few milliseconds, a standby thread drives
+//! the runtime until it is back: a slow callback never stalls downloads, deadlines or batches, and
+//! no task ever waits for the interpreter.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::robots::RobotsCache;
+use super::{Crawl, Host, Plan};
+use crate::fetch::Clients;
+
+/// The standby looks this often, and takes over if nothing has moved between two looks.
+const PATIENCE: Duration = Duration::from_millis(10);
+const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+
+type Call = Box<dyn FnOnce() + Send>;
+
+/// What the crawls of one process share.
+#[derive(Clone)]
+pub struct Engine(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub host: &'static dyn Host,
+    pub clients: Arc<Clients>,
+    pub robots: RobotsCache,
+    calls: mpsc::UnboundedSender<Call>,
+    /// Wakes the main thread while it is in the host's event loop, as `listening` tells.
+    bell: EventFd,
+    listening: AtomicBool,
+    interrupt: Notify,
+}
+
+impl Engine {
+    pub fn crawl(&self, plan: Plan) -> Crawl {
+        Crawl::new(self.clone(), plan)
+    }
+
+    /// Waits for Ctrl-C.
+    pub async fn interrupted(&self) {
+        self.0.interrupt.notified().await;
+    }
+
+    /// Has the main thread make the call, after those posted before it.
+    pub(super) fn post(&self, call: impl FnOnce() + Send + 'static) {
+        if self.0.calls.send(Box::new(call)).is_ok() && self.0.listening.swap(false, SeqCst) {
+            let _ = self.0.bell.write(1);
+        }
+    }
+}
+
+/// Runs `work` on a new runtime, while this thread serves the spiders of its crawls.
+pub fn drive<T, F>(host: &'static dyn Host, work: impl FnOnce(Engine) -> F) -> io::Result<T>
+where
+    T: Send + 'static,
+    F: Future<Output = T> + Send + 'static,
+{
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let (calls, inbox) = mpsc::unbounded_channel();
+    let engine = Engine(Arc::new(Shared {
+        host,
+        clients: Arc::default(),
+        robots: RobotsCache::default(),
+        calls,
+        bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
+        listening: AtomicBool::new(false),
+        interrupt: Notify::new(),
+    }));
+    let work = {
+        let _inside = runtime.enter();
+        AssertUnwindSafe(work(engine.clone())).catch_unwind()
+    };
+    let (finish, finished) = std::sync::mpsc::channel();
+    let poster = engine.clone();
+    runtime.spawn(async move {
+        let result = work.await;
+        poster.post(move || drop(finish.send(result)));
+    });
+
+    let standby = Standby::default();
+    let result = thread::scope(|scope| {
+        let thread = thread::Builder::new().spawn_scoped(scope, || standby.watch(&runtime))?;
+        let mut main = Main::new(&runtime, &engine.0, inbox, &standby, thread.thread());
+        loop {
+            main.turn();
+            if let Ok(result) = finished.try_recv() {
+                return io::Result::Ok(result);
+            }
+        }
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    Ok(result?.unwrap_or_else(|panic| resume_unwind(panic)))
+}
+
+struct Main<'a> {
+    runtime: &'a Runtime,
+    shared: &'a Shared,
+    inbox: mpsc::UnboundedReceiver<Call>,
+    calls: Vec<Call>,
+    ticks: tokio::time::Interval,
+    standby: &'a Standby,
+    standby_thread: &'a Thread,
+}
+
+impl<'a> Main<'a> {
+    fn new(
+        runtime: &'a Runtime,
+        shared: &'a Shared,
+        inbox: mpsc::UnboundedReceiver<Call>,
+        standby: &'a Standby,
+        standby_thread: &'a Thread,
+    ) -> Self {
+        let _inside = runtime.enter();
+        let mut ticks = tokio::time::interval_at(Instant::now() + INTERRUPT_CHECK, INTERRUPT_CHECK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Main {
+            runtime,
+            shared,
+            inbox,
+            calls: Vec::new(),
+            ticks,
+            standby,
+            standby_thread,
+        }
+    }
+
+    fn turn(&mut self) {
+        let host = self.shared.host;
+        if host.has_coroutines() {
+            self.run_coroutines();
+        } else {
+            self.run_tasks();
+        }
+        for call in self.calls.drain(..) {
+            // A panic costs one page: its outlet reports it when dropped.
+            let _ = catch_unwind(AssertUnwindSafe(call));
+        }
+        if host.interrupted() {
+            self.shared.interrupt.notify_one();
+        }
+    }
+
+    fn run_tasks(&mut self) {
+        self.standby.main_returns();
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                _ = self.inbox.recv_many(&mut self.calls, usize::MAX) => {}
+                _ = self.ticks.tick() => {}
+            }
+        });
+        self.standby
+            .main_leaves(self.standby_thread, !self.calls.is_empty());
+    }
+
+    fn run_coroutines(&mut self) {
+        let Shared {
+            host,
+            bell,
+            listening,
+            ..
+        } = self.shared;
+        // Most coroutines never wait, and one round of the event loop ends them.
+        let _ = bell.write(1);
+        host.run_coroutines(bell.as_fd());
+        let _ = bell.read();
+        if host.has_coroutines() {
+            self.standby.take_over(self.standby_thread);
+            listening.store(true, SeqCst);
+            if self.inbox.is_empty() {
+                host.run_coroutines(bell.as_fd());
+            }
+            listening.store(false, SeqCst);
+        }
+        self.calls
+            .extend(std::iter::from_fn(|| self.inbox.try_recv().ok()));
+    }
+}
+
+impl Drop for Main<'_> {
+    fn drop(&mut self) {
+        self.standby.dismissed.store(true, SeqCst);
+        self.standby.main_returns();
+        self.standby_thread.unpark();
+    }
+}
+
+#[derive(Default)]
+struct Standby {
+    /// Counts the main thread's moves in and out of the runtime. Odd while it is inside.
+    moves: AtomicU64,
+    /// Take over without waiting.
+    wanted: AtomicBool,
+    /// Parked until the main thread has calls to make, so that an idle worker costs nothing.
+    asleep: AtomicBool,
+    dismissed: AtomicBool,
+    returned: Notify,
+}
+
+impl Standby {
+    fn main_returns(&self) {
+        self.wanted.store(false, SeqCst);
+        self.moves.fetch_add(1, SeqCst);
+        self.returned.notify_waiters();
+    }
+
+    fn main_leaves(&self, thread: &Thread, has_calls: bool) {
+        self.moves.fetch_add(1, SeqCst);
+        if has_calls && self.asleep.swap(false, SeqCst) {
+            thread.unpark();
+        }
+    }
+
+    fn take_over(&self, thread: &Thread) {
+        if !self.wanted.swap(true, SeqCst) {
+            thread.unpark();
+        }
+    }
+
+    fn watch(&self, runtime: &Runtime) {
+        while !self.dismissed.load(SeqCst) {
+            let before = self.moves.load(SeqCst);
+            let since = Instant::now();
+            if !self.wanted.load(SeqCst) {
+                thread::park_timeout(PATIENCE);
+            }
+            let returned = self.returned.notified();
+            let now = self.moves.load(SeqCst);
+            let stuck = now == before && since.elapsed() >= PATIENCE;
+            if now.is_multiple_of(2) && (stuck || self.wanted.load(SeqCst)) {
+                runtime.block_on(returned);
+            } else if stuck {
+                self.asleep.store(true, SeqCst);
+                if self.moves.load(SeqCst) == now && !self.dismissed.load(SeqCst) {
+                    thread::park();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! A crawl as its owner sees it: a source of batches that can be stopped.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, Sleep};
+
+use super::journal::Snapshot;
+use super::outlet::Event;
+use super::run::{Run, Setup, timed_out};
+use super::{Batch, Cause, Context, Engine, Fault, Mode, Outcome, Plan, Reason, Refusal};
+use crate::model::CrawlError;
+
+/// A little under a fifth of a second, so that there are five batches in each.
+const TICK: Duration = Duration::from_millis(190);
+/// The most that a probe may gather for its reply.
+const MOST_IN_A_REPLY: usize = 64 << 20;
+
+/// Nothing more is fetched while the owner is not waiting in `next`. Dropping it stops the crawl.
+pub struct Crawl {
+    engine: Engine,
+    context: Arc<Context>,
+    sender: UnboundedSender<Event>,
+    events: UnboundedReceiver<Event>,
+    phase: Phase,
+    timer: Pin<Box<Sleep>>,
+    next_tick: Instant,
+}
+
+enum Phase {
+    Opening(Box<Setup>),
+    Running(Box<Run>),
+    NotRun(Outcome, Vec<CrawlError>),
+}
+
+#[derive(Clone)]
+pub struct Stopper(UnboundedSender<Event>);
+
+impl Stopper {
+    /// A second stop gives up waiting for the spider's `closed`.
+    pub fn stop(&self, reason: Reason) {
+        let _ = self.0.send(Event::Stop(reason));
+    }
+}
+
+impl Crawl {
+    pub(super) fn new(engine: Engine, plan: Plan) -> Crawl {
+        let snapshot = match &plan.mode {
+            Mode::Journalled(past) => past.snapshot.as_deref().map(rmp_serde::from_slice),
+            _ => None,
+        };
+        let snapshot: Result<Snapshot, _> = snapshot.unwrap_or(Ok(Snapshot::default()));
+        let state = snapshot
+            .as_ref()
+            .ok()
+            .and_then(|snapshot| snapshot.state.clone());
+        let context = Arc::new(Context::new(&plan, state));
+        let (sender, events) = unbounded_channel();
+        let (plan, began) = (Arc::new(plan), Instant::now());
+        let (host, reply) = (engine.0.host, sender.clone());
+        let opening = (plan.clone(), context.clone());
+        engine.post(move || {
+            let (plan, context) = opening;
+            if !context.is_stopped() {
+                let opened =
+                    catch_unwind(AssertUnwindSafe(|| host.open(&plan, context).map(Box::new)));
+                let opened = opened.unwrap_or_else(|_| {
+                    Err(Refusal::new(
+                        Cause::Spider,
+                        "internal",
+                        "building the spider was cut short",
+                    ))
+                });
+                // The run takes the plan apart, and should find it unshared.
+                drop(plan);
+                let _ = reply.send(Event::Opened(opened));
+            }
+        });
+        Crawl {
+            engine,
+            context,
+            sender,
+            events,
+            phase: Phase::Opening(Box::new(Setup {
+                plan,
+                snapshot,
+                began,
+            })),
+            timer: Box::pin(tokio::time::sleep_until(began + TICK)),
+            next_tick: began + TICK,
+        }
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        Stopper(self.sender.clone())
+    }
+
+    /// The next batch. The last one has an outcome. Nothing is lost if this future is dropped.
+    pub async fn next(&mut self) -> Batch {
+        loop {
+            while !self.has_batch()
+                && let Ok(event) = self.events.try_recv()
+            {
+                self.handle(event);
+            }
+            let now = Instant::now();
+            let tick = now >= self.next_tick;
+            if tick {
+                self.next_tick = now + TICK;
+            }
+            let wake = match self.advance(now, tick) {
+                Ok(batch) => return batch,
+                Err(wake) => wake.map_or(self.next_tick, |wake| wake.min(self.next_tick)),
+            };
+            if self.timer.deadline() != wake {
+                self.timer.as_mut().reset(wake);
+            }
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => self.handle(event),
+                () = &mut self.timer => {}
+            }
+        }
+    }
+
+    /// Runs a probe to its end, and gives its batches as one.
+    pub async fn finish(mut self) -> Batch {
+        let mut whole = self.next().await;
+        let mut items = Vec::from(std::mem::take(&mut whole.items));
+        let mut size = items.len();
+        while whole.outcome.is_none() && size <= MOST_IN_A_REPLY {
+            let batch = self.next().await;
+            let others = (&batch.requests, &batch.dropped, &batch.errors);
+            size += batch.items.len() + rmp_serde::to_vec(&others).map_or(0, |bytes| bytes.len());
+            (whole.stats, whole.outcome) = (batch.stats, batch.outcome);
+            if size <= MOST_IN_A_REPLY {
+                items.extend_from_slice(&batch.items);
+                whole.item_count += batch.item_count;
+                whole.requests.extend(batch.requests);
+                whole.dropped.extend(batch.dropped);
+                whole.errors.extend(batch.errors);
+            }
+            if whole.log.len() < MOST_IN_A_REPLY {
+                whole.log += &batch.log;
+            }
+        }
+        if size > MOST_IN_A_REPLY {
+            let message =
+                "the reply would hold more than 64 MiB; run this as a job with POST /crawl";
+            let fault = Some(Fault::new(Cause::Plan, message));
+            whole.outcome = Some(Outcome {
+                reason: Reason::Cancelled,
+                fault,
+            });
+        }
+        if items.len() <= MOST_IN_A_REPLY {
+            whole.items = items.into();
+        }
+        whole
+    }
+
+    fn has_batch(&self) -> bool {
+        matches!(&self.phase, Phase::Running(run) if run.has_batch())
+    }
+
+    fn handle(&mut self, event: Event) {
+        match (&mut self.phase, event) {
+            (Phase::Running(run), event) => run.handle(event),
+            (Phase::Opening(_), Event::Opened(opened)) => {
+                let Phase::Opening(setup) = self.end(Reason::NotStarted, None, Vec::new()) else {
+                    return;
+                };
+                let (engine, context) = (self.engine.clone(), self.context.clone());
+                match opened.and_then(|opened| {
+                    Run::new(engine, context, self.sender.clone(), *setup, *opened)
+                }) {
+                    Ok(run) => self.phase = Phase::Running(Box::new(run)),
+                    Err(Refusal { cause, error }) => {
+                        // A wrong plan is the caller's mistake, and its one message is the fault.
+                        let error = match cause {
+                            Cause::Plan => *error,
+                            _ => self.context.record(*error),
+                        };
+                        let fault = Fault::new(cause, error.to_string());
+                        self.end(Reason::NotStarted, Some(fault), vec![error]);
+                    }
+                }
+            }
+            (Phase::Opening(_), Event::Stop(reason)) => drop(self.end(reason, None, Vec::new())),
+            _ => {}
+        }
+    }
+
+    /// Ends a crawl that is not running, and gives back the phase that it was in.
+    fn end(&mut self, reason: Reason, fault: Option<Fault>, errors: Vec<CrawlError>) -> Phase {
+        std::mem::replace(
+            &mut self.phase,
+            Phase::NotRun(Outcome { reason, fault }, errors),
+        )
+    }
+
+    /// A batch, or else the time when there may be work even without an event.
+    fn advance(&mut self, now: Instant, tick: bool) -> Result<Batch, Option<Instant>> {
+        let (outcome, errors) = match &mut self.phase {
+            Phase::Running(run) => return run.advance(now, tick),
+            Phase::NotRun(outcome, errors) => (outcome.clone(), std::mem::take(errors)),
+            Phase::Opening(setup) => match setup.deadline() {
+                Some(deadline) if deadline <= now => {
+                    (timed_out(deadline - setup.began), Vec::new())
+                }
+                deadline => return Err(deadline),
+            },
+        };
+        let (log, stats) = (self.context.log.take(), self.context.stats().clone());
+        Ok(Batch {
+            log,
+            stats,
+            errors,
+            outcome: Some(outcome),
+            ..Batch::default()
+        })
+    }
+}
+
+impl Drop for Crawl {
+    fn drop(&mut self) {
+        if let Phase::Running(run) = &mut self.phase {
+            run.stop(Reason::Cancelled);
+        }
+        self.context.end();
+    }
+}

@@ -1,0 +1,187 @@
+//! How a callback's work reaches its crawl.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::frontier::{SiteId, Ticket};
+use super::robots::Verdict;
+use super::{Context, Dropped, Opened, Page, Reason, Refusal};
+use crate::model::{CrawlError, Failure, Request, Response};
+
+/// A callback pauses after this many outputs or bytes, until the crawl has room for more.
+const PART_OUTPUTS: usize = 1024;
+const PART_BYTES: usize = 1 << 20;
+
+pub(super) type Resume = Box<dyn FnOnce() + Send>;
+
+/// All that can happen to a crawl. One channel carries it, so the order of events is their order
+/// on the main thread.
+pub(super) enum Event {
+    Opened(Result<Box<Opened>, Refusal>),
+    Fetched(SiteId, Box<(Ticket, Result<Response, Failure>)>),
+    Robots(SiteId, Verdict),
+    Output(u64, Output),
+    Paused(u64, Resume),
+    Done(u64, Box<Done>),
+    State(Result<Bytes, String>),
+    Stop(Reason),
+}
+
+pub(super) enum Output {
+    /// One line of JSON.
+    Item(Vec<u8>),
+    Request(Request),
+    Dropped(Box<Dropped>),
+    /// Costs one item or request, and the callback goes on.
+    Error(Box<CrawlError>),
+}
+
+#[derive(Default)]
+pub(super) struct Done {
+    pub raised: Option<CrawlError>,
+    pub repeated_links: u64,
+    pub invalid_links: u64,
+}
+
+/// Takes what one callback produces. Dropping it unfinished counts as an error.
+pub struct Outlet {
+    id: u64,
+    events: UnboundedSender<Event>,
+    context: Arc<Context>,
+    /// The page being read, if any.
+    page: Option<Arc<Page>>,
+    /// The links taken from that page. Pages repeat links, and resolving one is the costly part.
+    links: HashSet<Box<str>>,
+    outputs: usize,
+    bytes: usize,
+    done: Option<Box<Done>>,
+}
+
+impl Outlet {
+    pub(super) fn new(
+        id: u64,
+        events: UnboundedSender<Event>,
+        context: Arc<Context>,
+        page: Option<Arc<Page>>,
+    ) -> Outlet {
+        let (links, done) = (HashSet::default(), Some(Box::default()));
+        Outlet {
+            id,
+            events,
+            context,
+            page,
+            links,
+            outputs: 0,
+            bytes: 0,
+            done,
+        }
+    }
+
+    pub fn page(&self) -> Option<&Arc<Page>> {
+        self.page.as_ref()
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    fn send(&mut self, output: Output) {
+        self.outputs += 1;
+        let _ = self.events.send(Event::Output(self.id, output));
+    }
+
+    /// Takes one JSON object, without a line end.
+    pub fn item(&mut self, json: Vec<u8>) {
+        self.bytes += json.len();
+        self.send(Output::Item(json));
+    }
+
+    pub fn dropped(&mut self, dropped: Dropped) {
+        self.send(Output::Dropped(dropped.into()));
+    }
+
+    pub fn request(&mut self, request: Request) {
+        self.send(Output::Request(request));
+    }
+
+    pub fn error(&mut self, error: CrawlError) {
+        self.send(Output::Error(error.into()));
+    }
+
+    /// Whether a plain GET for this link of `page` has already gone out, fragments aside.
+    /// If so it is counted as a duplicate.
+    pub fn repeats(&mut self, page: &Arc<Page>, href: &str) -> bool {
+        let repeats = self.reads(page) && self.links.contains(without_fragment(href));
+        self.count(|done| done.repeated_links += u64::from(repeats));
+        repeats
+    }
+
+    /// Notes that a plain GET for this link of `page` has gone out.
+    pub fn took(&mut self, page: &Arc<Page>, href: &str) {
+        if self.reads(page) {
+            self.links.insert(without_fragment(href).into());
+        }
+    }
+
+    pub fn invalid_link(&mut self) {
+        self.count(|done| done.invalid_links += 1);
+    }
+
+    fn reads(&self, page: &Arc<Page>) -> bool {
+        self.page.as_ref().is_some_and(|own| Arc::ptr_eq(own, page))
+    }
+
+    fn count(&mut self, change: impl FnOnce(&mut Done)) {
+        self.done.as_deref_mut().map(change);
+    }
+
+    /// Whether the callback should `pause` before it produces more.
+    pub fn is_full(&self) -> bool {
+        self.outputs >= PART_OUTPUTS || self.bytes >= PART_BYTES
+    }
+
+    /// Has `resume` called on the main thread when the crawl has room, or never if it stops first.
+    pub fn pause(mut self, resume: impl FnOnce(Outlet) + Send + 'static) {
+        (self.outputs, self.bytes) = (0, 0);
+        let (id, events) = (self.id, self.events.clone());
+        let _ = events.send(Event::Paused(id, Box::new(move || resume(self))));
+    }
+
+    /// Ends the callback, with the error that it raised if it did.
+    pub fn finish(mut self, raised: Option<CrawlError>) {
+        self.end(raised);
+    }
+
+    /// Stops the crawl, and leaves the request unfinished.
+    pub fn stop(mut self, reason: Reason) {
+        self.done = None;
+        let _ = self.events.send(Event::Stop(reason));
+    }
+
+    fn end(&mut self, raised: Option<CrawlError>) {
+        if let Some(mut done) = self.done.take() {
+            done.raised = raised;
+            let _ = self.events.send(Event::Done(self.id, done));
+        }
+    }
+}
+
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        if self.done.is_some() {
+            self.end(Some(CrawlError::new(
+                "internal",
+                "the page's work was cut short",
+            )));
+        }
+    }
+}
+
+/// A space before the `#` stays: it is part of the path there, though trimmed at the end of a link.
+fn without_fragment(href: &str) -> &str {
+    let bare = memchr::memchr(b'#', href.as_bytes()).map_or(href, |at| &href[..at]);
+    if bare.ends_with(' ') { href } else { bare }
+}

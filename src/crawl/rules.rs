@@ -1,0 +1,208 @@
+//! Reads one page: its rule's item, the links that the rules follow, and then its callback.
+
+use std::sync::Arc;
+
+use url::Url;
+
+use super::{Dropped, Outlet, Page, Shape, Spider};
+use crate::dom::{Pattern, Query, QueryError};
+use crate::model::{Callback, CrawlError, Hosts, Level, Request};
+
+/// Files that a rule for "every link" leaves alone, since nothing would read them.
+const MEDIA: &[&str] = &[
+    "7z", "apk", "avi", "avif", "bin", "bmp", "bz2", "css", "deb", "dmg", "doc", "docx", "epub",
+    "exe", "flac", "gif", "gz", "ico", "iso", "jar", "jpeg", "jpg", "js", "m4a", "mkv", "mov",
+    "mp3", "mp4", "msi", "odt", "ogg", "pdf", "png", "ppt", "pptx", "rar", "rpm", "svg", "tar",
+    "tgz", "tif", "tiff", "wav", "webm", "webp", "woff", "woff2", "xls", "xlsx", "xz", "zip",
+];
+
+/// A `Follow`.
+#[derive(Clone)]
+pub struct Rule {
+    pub links: Arc<Query>,
+    pub skips_media: bool,
+    pub allow: Arc<[Pattern]>,
+    pub deny: Arc<[Pattern]>,
+    pub allow_domains: Hosts,
+    pub deny_domains: Hosts,
+    pub respect_nofollow: bool,
+    pub priority: i32,
+    pub extraction: Option<Extraction>,
+    pub has_callback: bool,
+    /// Whether the rules apply to the pages that this one leads to.
+    pub follow: bool,
+}
+
+#[derive(Clone)]
+pub enum Extraction {
+    Native(Arc<Shape>),
+    /// A field needs the spider's language.
+    Hosted,
+}
+
+impl Rule {
+    fn admits(&self, url: &Url) -> Result<bool, QueryError> {
+        let any = |patterns: &[Pattern]| {
+            patterns.iter().try_fold(false, |found, next| {
+                Ok(found || next.is_match(url.as_str())?)
+            })
+        };
+        Ok(
+            (self.allow_domains.is_empty() || self.allow_domains.contains(url))
+                && !self.deny_domains.contains(url)
+                && !(self.skips_media && is_media(url))
+                && (self.allow.is_empty() || any(&self.allow)?)
+                && !any(&self.deny)?,
+        )
+    }
+
+    fn reads_pages(&self) -> bool {
+        self.has_callback || self.extraction.is_some()
+    }
+}
+
+fn is_media(url: &Url) -> bool {
+    let extension = url.path().rsplit_once('.').map_or("", |parts| parts.1);
+    MEDIA
+        .iter()
+        .any(|media| media.eq_ignore_ascii_case(extension))
+}
+
+/// The rule that would lead to a URL, judged without the page that links to it: one whose `allow`
+/// names the URL, else one that reads pages, else any that admits it.
+pub(super) fn leading_to(rules: &[Rule], url: &Url) -> Option<u32> {
+    let admitting = (0..)
+        .zip(rules)
+        .filter(|(_, rule)| rule.admits(url).unwrap_or(false));
+    let best = admitting.min_by_key(|(_, rule)| (rule.allow.is_empty(), !rule.reads_pages()));
+    best.map(|(at, _)| at)
+}
+
+/// What a crawl needs on the main thread to read its pages.
+pub(super) struct Reader {
+    pub spider: Arc<dyn Spider>,
+    pub rules: Arc<[Rule]>,
+    pub parses: bool,
+    pub handled_statuses: Vec<u16>,
+}
+
+impl Reader {
+    pub fn handles(&self, request: &Request, status: u16) -> bool {
+        self.handled_statuses.contains(&status)
+            || request.details().handled_statuses.contains(&status)
+    }
+
+    pub fn read(&self, page: Arc<Page>, mut outlet: Outlet) {
+        let (at, rule) = match page.request.callback {
+            Callback::Rule(at) if (at as usize) < self.rules.len() => {
+                (at as usize, Some(&self.rules[at as usize]))
+            }
+            Callback::Rule(_) => {
+                return outlet.finish(Some(CrawlError::new(
+                    "rules",
+                    "the rule that led here is gone",
+                )));
+            }
+            Callback::Default if !self.rules.is_empty() => (0, None),
+            _ => return self.spider.clone().parse(page, outlet),
+        };
+        let status = page.response.status;
+        if status >= 400 && !self.handles(&page.request, status) {
+            // An error page would give an item of nulls, or of wrong values.
+            let message = format_args!("status {status}: rules were not applied to {}", page.url);
+            outlet.context().log.write(Level::Warning, message);
+        } else {
+            let follows = rule.is_none_or(|rule| rule.follow);
+            let mut applied = if follows {
+                self.follow(&page, &mut outlet)
+            } else {
+                Ok(())
+            };
+            match rule
+                .and_then(|rule| rule.extraction.as_ref())
+                .filter(|_| applied.is_ok())
+            {
+                None => {}
+                Some(_) if !page.is_markup() => {
+                    applied = Err("the page is neither HTML nor XML, so it has no fields".into())
+                }
+                Some(Extraction::Native(shape)) => applied = extract(shape, &page, &mut outlet),
+                Some(Extraction::Hosted) => match self.spider.extract(&page, at, outlet) {
+                    Some(back) => outlet = back,
+                    None => return,
+                },
+            }
+            if let Err(cause) = applied {
+                return outlet.finish(Some(CrawlError::new("rules", cause)));
+            }
+        }
+        if rule
+            .filter(|rule| rule.reads_pages())
+            .map_or(self.parses, |rule| rule.has_callback)
+        {
+            self.spider.clone().parse(page, outlet);
+        } else {
+            outlet.finish(None);
+        }
+    }
+
+    fn follow(&self, page: &Arc<Page>, outlet: &mut Outlet) -> Result<(), String> {
+        let document = page.document()?;
+        for (at, rule) in (0..).zip(self.rules.iter()) {
+            for link in rule
+                .links
+                .links(document)
+                .map_err(|cause| cause.to_string())?
+            {
+                if (rule.respect_nofollow && link.nofollow) || outlet.repeats(page, &link.href) {
+                    continue;
+                }
+                let Some(mut url) = page.link(&link.href) else {
+                    outlet.took(page, &link.href);
+                    outlet.invalid_link();
+                    continue;
+                };
+                url.set_fragment(None);
+                if rule.admits(&url).map_err(|cause| cause.to_string())? {
+                    outlet.took(page, &link.href);
+                    let (callback, priority) = (Callback::Rule(at), rule.priority);
+                    outlet.request(Request {
+                        callback,
+                        priority,
+                        ..Request::get(url)
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn extract(shape: &Shape, page: &Page, outlet: &mut Outlet) -> Result<(), String> {
+    let document = page.document()?;
+    let item = shape.extract(|query, all| match all {
+        true => query.all(document),
+        false => Ok(query.first(document)?.into_iter().collect()),
+    });
+    let item = item.map_err(|cause| cause.to_string())?;
+    for problem in &item.problems {
+        outlet.error(CrawlError::new("field", problem));
+    }
+    let json = serde_json::to_vec(&item).map_err(|cause| cause.to_string())?;
+    match item.lack() {
+        None => outlet.item(json),
+        Some(reason) => outlet.dropped(Dropped::new(&json, reason, page)),
+    }
+    Ok(())
+}
+
+impl Dropped {
+    pub fn new(json: &[u8], reason: String, page: &Page) -> Dropped {
+        let item = serde_json::from_slice(json).unwrap_or_default();
+        Dropped {
+            item,
+            reason,
+            url: page.url.to_string(),
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Sends requests when there is room, and decides what each reply leads to: another try, another
+//! hop, a page or a failure.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::Instant;
+
+use super::{Run, reached};
+use crate::crawl::frontier::{SiteId, Ticket, Trail};
+use crate::crawl::outlet::Event;
+use crate::crawl::robots::{self, Verdict};
+use crate::fetch;
+use crate::model::{Failure, FailureKind, Level, Request, Response, Settings};
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
+/// A site that asks for a longer wait than this has turned the request down.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// Nothing more is fetched while pages of this total size wait to be read.
+const MOST_HELD_BYTES: u64 = 64 << 20;
+
+/// The wait before a retry. It doubles each time, with jitter so that retries do not come in step.
+pub fn back_off(retries: u32, settings: &Settings) -> Duration {
+    let doubled = FIRST_BACK_OFF * (1 << retries.min(16));
+    doubled
+        .mul_f64(1.0 + fastrand::f64() / 4.0)
+        .min(settings.max_delay)
+}
+
+impl Run {
+    /// The one place that decides back-pressure.
+    pub(super) fn has_room(&self) -> bool {
+        let reading = self.pages_being_read();
+        let limit = self.settings.max_pages;
+        self.stopping.is_none()
+            && self.in_flight.max(reading) < self.settings.concurrency
+            && self.held_bytes < MOST_HELD_BYTES
+            && !(limit.is_some() && reached(limit, self.pages_promised()))
+    }
+
+    pub(super) fn dispatch(&mut self, now: Instant) {
+        while self.downloads.try_join_next().is_some() {}
+        while self.stopped.is_none()
+            && self.has_room()
+            && let Some((id, site)) = self.frontier.next(now)
+            && let Some(Ticket { request, .. }) = site.front()
+        {
+            if !self.settings.obey_robots {
+                self.send(id, now);
+                continue;
+            }
+            let verdict = site.robots[robots::scheme_of(request)].as_ref();
+            match verdict
+                .filter(|verdict| verdict.expires > now)
+                .map(|verdict| &verdict.rules)
+            {
+                Some(Ok(rules)) if rules.allows(&request.url) => self.send(id, now),
+                Some(rules) => {
+                    let failure = rules.as_ref().err().cloned();
+                    self.refuse(id, failure, now);
+                }
+                None => match self.engine.0.robots.known(request, &self.fetcher, now) {
+                    Some(verdict) => self.apply_robots(id, verdict, now),
+                    None => {
+                        let request = robots::request_for(request);
+                        self.fetch_robots(id, request, now);
+                    }
+                },
+            }
+        }
+    }
+
+    fn send(&mut self, site: SiteId, now: Instant) {
+        let Some(ticket) = self.frontier.send(site, now) else {
+            return;
+        };
+        let (fetcher, events) = (self.fetcher.clone(), self.events.clone());
+        self.in_flight += 1;
+        self.downloads.spawn(async move {
+            let result = AssertUnwindSafe(fetcher.fetch(&ticket.request))
+                .catch_unwind()
+                .await;
+            let result = result.unwrap_or_else(|_| {
+                Err(Failure::new(
+                    FailureKind::InvalidRequest,
+                    "the download was cut short by a bug",
+                ))
+            });
+            let _ = events.send(Event::Fetched(site, Box::new((ticket, result))));
+        });
+    }
+
+    /// Ends the site's first request: robots.txt forbids it, or could not be read.
+    fn refuse(&mut self, site: SiteId, failure: Option<Failure>, now: Instant) {
+        let Some(ticket) = self.frontier.skip(site, now) else {
+            return;
+        };
+        if let Some(failure) = failure {
+            return self.fail(ticket, failure, None);
+        }
+        self.context.stats().robots_denied += 1;
+        let level = if ticket.request.depth == 0 {
+            Level::Warning
+        } else {
+            Level::Debug
+        };
+        self.log(
+            level,
+            format_args!("robots.txt forbids {}", ticket.request.url),
+        );
+        self.report.finished(ticket.id, None);
+    }
+
+    fn fetch_robots(&mut self, site: SiteId, request: Request, now: Instant) {
+        self.frontier.update(site, now, |site| site.held = true);
+        let (engine, events) = (self.engine.clone(), self.events.clone());
+        let (fetcher, settings) = (self.fetcher.clone(), self.settings.clone());
+        self.in_flight += 1;
+        self.downloads.spawn(async move {
+            let verdict = engine.0.robots.fetch(request, &fetcher, &settings).await;
+            let _ = events.send(Event::Robots(site, verdict));
+        });
+    }
+
+    pub(super) fn robots_fetched(&mut self, site: SiteId, verdict: Verdict) {
+        self.in_flight -= 1;
+        self.apply_robots(site, verdict, Instant::now());
+    }
+
+    fn apply_robots(&mut self, site: SiteId, verdict: Verdict, now: Instant) {
+        let delay = verdict
+            .rules
+            .as_ref()
+            .ok()
+            .and_then(|rules| rules.crawl_delay());
+        if let Some(delay) = delay.filter(|_| self.probe.is_none()) {
+            self.log(
+                Level::Info,
+                format_args!("robots.txt asks for {delay:?} between requests"),
+            );
+        }
+        self.frontier.update(site, now, |site| {
+            site.held = false;
+            site.pace
+                .state_delay(delay.unwrap_or_default().min(LONGEST_RETRY_AFTER));
+            let scheme = verdict.scheme;
+            site.robots[scheme] = Some(verdict);
+        });
+    }
+
+    pub(super) fn fetched(
+        &mut self,
+        site: SiteId,
+        ticket: Ticket,
+        result: Result<Response, Failure>,
+    ) {
+        let now = Instant::now();
+        self.in_flight -= 1;
+        let response = match result {
+            Ok(response) => response,
+            Err(failure) => {
+                self.frontier.release(site, now, |_| {});
+                return match self
+                    .retry_time(&ticket, None, now)
+                    .filter(|_| failure.kind.is_transient())
+                {
+                    Some(time) => self.retry(ticket, time, &failure),
+                    None => self.fail(ticket, failure, None),
+                };
+            }
+        };
+        let status = response.status;
+        let asked_wait = if status >= 400 {
+            fetch::retry_after(&response)
+        } else {
+            None
+        };
+        self.frontier.release(site, now, |pace| {
+            pace.observe(&response, &self.settings);
+            if let Some(wait) = asked_wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER) {
+                pace.rest_until(now + wait);
+            }
+        });
+        self.context.stats().bytes += response.body.len() as u64;
+        self.log(
+            Level::Debug,
+            format_args!("{status} {}", ticket.request.url),
+        );
+
+        let handled = self.reader.handles(&ticket.request, status);
+        if !handled
+            && !ticket.request.details().dont_redirect
+            && let Some(hop) = fetch::redirect(&ticket.request, &response)
+        {
+            return self.redirect(ticket, hop, now);
+        }
+        let blocked = response.is_block() && !handled;
+        let retryable =
+            self.settings.retry_http_codes.contains(&status) && (blocked || !response.is_block());
+        if (retryable || (blocked && self.fetcher.rotates()))
+            && let Some(time) = self.retry_time(&ticket, asked_wait, now)
+        {
+            self.retry(ticket, time, format_args!("status {status}"));
+        } else if blocked {
+            let asked = asked_wait.map_or_else(String::new, |wait| {
+                format!(" and asked to wait {} s", wait.as_secs())
+            });
+            let message = format!("the site blocked the request with status {status}{asked}");
+            self.fail(
+                ticket,
+                Failure::new(FailureKind::Blocked, message),
+                Some(response),
+            );
+        } else {
+            self.read(ticket, response);
+        }
+    }
+
+    /// When to try again, if at all.
+    fn retry_time(
+        &self,
+        ticket: &Ticket,
+        asked_wait: Option<Duration>,
+        now: Instant,
+    ) -> Option<Instant> {
+        let wait = asked_wait.unwrap_or_default();
+        let allowed = u64::from(ticket.retries) < self.settings.retries
+            && !ticket.request.details().dont_retry
+            && wait <= LONGEST_RETRY_AFTER;
+        let time = allowed.then(|| now + wait.max(back_off(ticket.retries, &self.settings)))?;
+        // A caller would rather have the failure now than a timeout later.
+        let deadline = self.probe.as_ref().and_then(|probe| probe.deadline);
+        deadline
+            .is_none_or(|deadline| time < deadline)
+            .then_some(time)
+    }
+
+    fn retry(&mut self, mut ticket: Ticket, time: Instant, why: impl std::fmt::Display) {
+        ticket.retries += 1;
+        self.context.stats().retries += 1;
+        let wait = time.duration_since(Instant::now()).as_secs_f64();
+        self.log(
+            Level::Info,
+            format_args!("{why}: trying {} again in {wait:.1} s", ticket.request.url),
+        );
+        self.frontier.push_at(ticket, time);
+    }
+
+    fn redirect(&mut self, mut ticket: Ticket, hop: Result<Request, Failure>, now: Instant) {
+        let trail = ticket.trail.get_or_insert_with(|| {
+            let details = ticket.request.details();
+            Box::new(Trail {
+                hops: 0,
+                own: vec![ticket.request.fingerprint()],
+                unfiltered: details.dont_filter
+                    || details.taskid.is_some()
+                    || details.method != http::Method::GET,
+            })
+        });
+        trail.hops += 1;
+        let most = self.settings.max_redirects;
+        let next = match hop {
+            Ok(_) if trail.hops > most => {
+                let message = format!("there were more than {most} redirects (max_redirects)");
+                return self.fail(ticket, Failure::new(FailureKind::Redirect, message), None);
+            }
+            Ok(next) => next,
+            Err(failure) => return self.fail(ticket, failure, None),
+        };
+        self.context.stats().redirects += 1;
+        let from = &ticket.request.url;
+        let same_site = next.url.host() == from.host() && next.url.port() == from.port();
+        if !same_site && self.is_offsite(&next.url) {
+            self.context.stats().offsite += 1;
+            self.log(
+                Level::Warning,
+                format_args!("{from} redirects to {}, outside allowed_domains", next.url),
+            );
+            return self.report.finished(ticket.id, None);
+        }
+        let fingerprint = next.fingerprint();
+        if !trail.unfiltered && !trail.own.contains(&fingerprint) {
+            if !self.seen.insert(fingerprint) {
+                self.context.stats().duplicates += 1;
+                return self.report.finished(ticket.id, None);
+            }
+            trail.own.push(fingerprint);
+        }
+        ticket.request = next;
+        self.frontier.push(ticket, now);
+    }
+}

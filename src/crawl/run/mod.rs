@@ -1,0 +1,408 @@
+//! A running crawl: decides what happens next, and when it is over.
+//!
+//! `admit` takes requests in, `download` fetches them, `produce` has their pages read and commits
+//! the results, and `report` gathers those into batches.
+
+mod admit;
+mod download;
+mod produce;
+mod report;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use url::Url;
+
+pub use download::back_off;
+use produce::Producer;
+use report::Report;
+
+use super::frontier::{Frontier, Ticket};
+use super::journal::{Part, Replay, START, Snapshot};
+use super::outlet::{Event, Resume};
+use super::rules::{self, Reader};
+use super::{
+    Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Probe, Reason,
+    Refusal, verdict,
+};
+use crate::fetch::Fetcher;
+use crate::model::{Callback, Fingerprint, Hosts, Level, Request, Settings, Stored, parse_url};
+
+/// The id of the spider's `closed`.
+const CLOSE: u64 = u64::MAX;
+/// The id of a probe's own page.
+const FIRST: u64 = 1;
+
+/// What a crawl has before its spider is built.
+pub struct Setup {
+    pub plan: Arc<Plan>,
+    pub snapshot: Result<Snapshot, rmp_serde::decode::Error>,
+    pub began: Instant,
+}
+
+impl Setup {
+    pub fn deadline(&self) -> Option<Instant> {
+        match &self.plan.mode {
+            Mode::Probe(probe) => self.began.checked_add(probe.timeout),
+            _ => None,
+        }
+    }
+}
+
+/// How far a probe goes.
+struct Bounds {
+    depth: u32,
+    max_requests: u64,
+    deadline: Option<Instant>,
+}
+
+pub struct Run {
+    engine: Engine,
+    context: Arc<Context>,
+    events: UnboundedSender<Event>,
+    settings: Arc<Settings>,
+    fetcher: Arc<Fetcher>,
+    reader: Arc<Reader>,
+    allowed_domains: Hosts,
+    /// Whether the start requests are the word of the spider's own code.
+    start_names_hosts: bool,
+    start_hosts: Hosts,
+    probe: Option<Bounds>,
+
+    frontier: Frontier,
+    seen: HashSet<Fingerprint>,
+    last_id: u64,
+    downloads: JoinSet<()>,
+    in_flight: u64,
+    /// The callbacks under way, by request id, and the size of the pages that they hold.
+    producers: HashMap<u64, Producer>,
+    held_bytes: u64,
+    paused: Vec<(u64, Resume)>,
+    /// What earlier attempts committed for the producers that run again.
+    past_parts: HashMap<u64, VecDeque<Part>>,
+
+    report: Report,
+    /// The subjects of the warnings that are given only once.
+    warned: HashSet<String>,
+    began: Instant,
+    /// When `max_time` is up.
+    time_limit: Option<Instant>,
+    /// A cause of failure that the stats do not show.
+    fault: Option<Fault>,
+    /// A stop that waits for `spider.state` to be read.
+    stopping: Option<Reason>,
+    stopped: Option<Reason>,
+    /// Waiting for the spider's `closed`.
+    closing: bool,
+}
+
+impl Run {
+    pub fn new(
+        engine: Engine,
+        context: Arc<Context>,
+        events: UnboundedSender<Event>,
+        setup: Setup,
+        opened: Opened,
+    ) -> Result<Run, Refusal> {
+        let deadline = setup.deadline();
+        let plan = Arc::unwrap_or_clone(setup.plan);
+        let journalled = matches!(plan.mode, Mode::Journalled(_));
+        let (replay, probe) = match plan.mode {
+            Mode::Plain => (Replay::default(), None),
+            Mode::Journalled(past) => (Replay::read(past.ledgers).map_err(unreadable)?, None),
+            Mode::Probe(probe) => (Replay::default(), Some(probe)),
+        };
+        let snapshot = setup.snapshot.map_err(unreadable)?;
+        let Opened {
+            spider,
+            settings,
+            allowed_domains,
+            mut named,
+            rules,
+            parses,
+            handled_statuses,
+        } = opened;
+        let typed = plan
+            .args
+            .values()
+            .filter(|_| plan.trusted)
+            .filter_map(|value| value.as_str());
+        typed
+            .filter_map(|text| parse_url(text).ok())
+            .for_each(|url| named.add_origin(&url));
+        let fetcher = Fetcher::new(
+            engine.0.clients.clone(),
+            settings.clone(),
+            named,
+            plan.allowed_addresses,
+        );
+        snapshot
+            .cookies
+            .iter()
+            .for_each(|cookies| fetcher.restore_cookies(cookies));
+        let elapsed = Duration::from_secs_f64(context.stats().elapsed);
+        let mut run = Run {
+            engine,
+            context,
+            events,
+            fetcher: fetcher.into(),
+            reader: Reader {
+                spider,
+                rules,
+                parses,
+                handled_statuses,
+            }
+            .into(),
+            allowed_domains,
+            start_names_hosts: plan.trusted || (plan.args.is_empty() && plan.start_urls.is_none()),
+            start_hosts: Hosts::default(),
+            probe: probe.as_ref().map(|probe| Bounds {
+                depth: probe.depth,
+                max_requests: probe.max_requests.unwrap_or(u64::MAX),
+                deadline,
+            }),
+            frontier: Frontier::new(settings.clone()),
+            seen: replay.seen,
+            last_id: replay.last_id,
+            downloads: JoinSet::new(),
+            in_flight: 0,
+            producers: HashMap::default(),
+            held_bytes: 0,
+            paused: Vec::new(),
+            past_parts: replay.parts,
+            report: Report::new(journalled, snapshot, elapsed),
+            warned: HashSet::default(),
+            began: setup.began,
+            time_limit: settings
+                .max_time
+                .map(|most| setup.began + most.saturating_sub(elapsed)),
+            settings,
+            fault: None,
+            stopping: None,
+            stopped: None,
+            closing: false,
+        };
+        if let Some(probe) = probe {
+            run.seed_probe(*probe, plan.trusted);
+            return Ok(run);
+        }
+        replay
+            .start_hosts
+            .iter()
+            .for_each(|url| run.fetcher.name(url));
+        run.requeue(replay.pending)?;
+        let verb = if run.context.resumed {
+            "resumed"
+        } else {
+            "started"
+        };
+        run.log(Level::Info, format_args!("spider {} {verb}", plan.spider));
+        if !replay.started {
+            run.seed(plan.start_urls);
+        }
+        Ok(run)
+    }
+
+    fn requeue(
+        &mut self,
+        pending: impl IntoIterator<Item = (u64, Request)>,
+    ) -> Result<(), Refusal> {
+        for (id, request) in pending {
+            if let Stored::Impossible(why) = &request.details().carried.stored {
+                let message = format!("the crawl cannot go on from {}: {why}", request.url);
+                return Err(Refusal::new(Cause::Spider, "journal", message));
+            }
+            self.frontier.push(Ticket::new(id, request), self.began);
+        }
+        Ok(())
+    }
+
+    fn seed(&mut self, start_urls: Option<Vec<Url>>) {
+        let spider = self.reader.spider.clone();
+        self.produce(
+            START,
+            Producer::start(),
+            None,
+            move |mut outlet| match start_urls {
+                None => spider.start(outlet),
+                Some(urls) => {
+                    urls.into_iter()
+                        .for_each(|url| outlet.request(Request::get(url)));
+                    outlet.finish(None);
+                }
+            },
+        );
+    }
+
+    fn seed_probe(&mut self, probe: Probe, trusted: bool) {
+        let mut request = probe.request;
+        if probe.rules
+            && request.callback == Callback::Default
+            && let Some(rule) = rules::leading_to(&self.reader.rules, &request.url)
+        {
+            request.callback = Callback::Rule(rule);
+        }
+        if trusted {
+            self.fetcher.name(&request.url);
+        }
+        self.enqueue(request, self.began);
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        match event {
+            Event::Stop(_) if self.closing => self.closing = false,
+            Event::Stop(reason) if self.keeps_state() && self.stopping.is_none() => {
+                self.stopping = Some(reason);
+                self.ask_for_state();
+            }
+            Event::Stop(reason) => self.stop(reason),
+            Event::Done(CLOSE, done) => {
+                done.raised.into_iter().for_each(|error| self.record(error));
+                self.closing = false;
+            }
+            Event::State(state) => self.take_state(state),
+            _ if self.stopped.is_some() => {}
+            Event::Fetched(site, fetched) => self.fetched(site, fetched.0, fetched.1),
+            Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
+            Event::Output(id, output) => self.output(id, output),
+            Event::Paused(id, resume) => self.pause(id, resume),
+            Event::Done(id, done) => self.done(id, *done),
+            Event::Opened(_) => {}
+        }
+    }
+
+    /// Does all that can be done now. Gives a batch, or else the next time that matters.
+    pub fn advance(&mut self, now: Instant, tick: bool) -> Result<Batch, Option<Instant>> {
+        if self.stopped.is_none() && !self.has_batch() {
+            self.commit_long_producers(now, tick);
+            self.dispatch(now);
+            self.resume_producers();
+            if let Some(reason) = self.reason_to_stop(now, tick) {
+                self.stop(reason);
+            }
+        }
+        let deadline = self.probe.as_ref().and_then(|probe| probe.deadline);
+        if deadline.is_some_and(|deadline| deadline <= now) {
+            self.closing = false;
+        }
+        if let Some(reason) = self.stopped.filter(|_| !self.closing) {
+            return Ok(self.last_batch(reason, now));
+        }
+        if let Some(batch) = self.batch_if_due(now, tick) {
+            return Ok(batch);
+        }
+        let turn = self.frontier.next_wake().filter(|_| self.has_room());
+        let own = [turn, self.time_limit]
+            .into_iter()
+            .flatten()
+            .filter(|_| self.stopped.is_none());
+        Err(own.chain(deadline).min())
+    }
+
+    fn reason_to_stop(&self, now: Instant, tick: bool) -> Option<Reason> {
+        let passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
+        let idle = self.in_flight == 0 && self.pages_being_read() == 0;
+        let stats = self.context.stats();
+        if idle && self.producers.is_empty() && self.frontier.len() == 0 {
+            Some(Reason::Finished)
+        } else if idle && self.frontier.len() > 0 && reached(self.settings.max_pages, stats.pages) {
+            Some(Reason::MaxPages)
+        } else if passed(self.probe.as_ref().and_then(|probe| probe.deadline)) {
+            Some(Reason::Timeout)
+        } else if passed(self.time_limit) {
+            Some(Reason::MaxTime)
+        } else if tick
+            && self
+                .settings
+                .max_memory
+                .is_some_and(|most| resident_mib() >= most)
+        {
+            Some(Reason::MaxMemory)
+        } else {
+            None
+        }
+    }
+
+    /// Drops the work under way, which stays unfinished in the journal, and closes the spider.
+    pub fn stop(&mut self, reason: Reason) {
+        if self.stopped.is_some() {
+            return;
+        }
+        self.stopped = Some(reason);
+        self.context.stop();
+        self.downloads.abort_all();
+        self.paused.clear();
+        if self.reader.spider.needs_closing() {
+            self.closing = true;
+            self.update_stats(Instant::now());
+            let (spider, outlet) = (self.reader.spider.clone(), self.outlet(CLOSE, None));
+            self.engine.post(move || spider.close(reason, outlet));
+        }
+    }
+
+    fn outcome(&mut self, reason: Reason, now: Instant) -> Outcome {
+        let stats = self.context.stats();
+        let fault = match (&self.probe, self.fault.take()) {
+            (Some(_), None) if reason == Reason::Timeout => return timed_out(now - self.began),
+            (Some(_), None) if stats.requests == 0 => {
+                let why = verdict::why_nothing(reason, &stats);
+                Some(Fault::new(
+                    Cause::Site,
+                    format!("the page was not fetched: {why}"),
+                ))
+            }
+            (Some(_), fault) | (None, fault @ Some(_)) => fault,
+            (None, None) => verdict::judge(reason, &stats),
+        };
+        Outcome { reason, fault }
+    }
+
+    fn outlet(&self, id: u64, page: Option<Arc<super::Page>>) -> Outlet {
+        Outlet::new(id, self.events.clone(), self.context.clone(), page)
+    }
+
+    fn log(&self, level: Level, message: impl std::fmt::Display) {
+        self.context.log.write(level, message);
+    }
+
+    fn warn_once(&mut self, subject: &str, message: impl std::fmt::Display) {
+        if self.warned.insert(subject.to_owned()) {
+            self.log(Level::Warning, message);
+        }
+    }
+}
+
+pub fn timed_out(after: Duration) -> Outcome {
+    let message = format!(
+        "the call reached its timeout after {:.1} s",
+        after.as_secs_f64()
+    );
+    Outcome {
+        reason: Reason::Timeout,
+        fault: Some(Fault::new(Cause::Deadline, message)),
+    }
+}
+
+fn reached(limit: Option<u64>, count: u64) -> bool {
+    limit.is_some_and(|limit| count >= limit)
+}
+
+fn unreadable(cause: rmp_serde::decode::Error) -> Refusal {
+    Refusal::new(
+        Cause::Spider,
+        "journal",
+        format!("the journal cannot be read: {cause}"),
+    )
+}
+
+fn resident_mib() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
+    kib.unwrap_or_default() / 1024
+}

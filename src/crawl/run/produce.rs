@@ -1,0 +1,367 @@
+//! Has pages and failures read on the main thread, and commits what comes of them.
+//!
+//! With a journal, a callback's outputs are held until it ends, so that they share a batch with its
+//! request's finish. A long producer is committed in parts, whose digests let a later attempt skip
+//! what it makes again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use url::Url;
+
+use super::{FIRST, Run, reached};
+use crate::crawl::frontier::{Ticket, Trail};
+use crate::crawl::journal::{Entry, Part, START};
+use crate::crawl::outlet::{Done, Output, Resume};
+use crate::crawl::{Cause, Fault, Outlet, Page, Reason};
+use crate::model::{CrawlError, Failure, FailureKind, Level, Request, Response};
+
+/// A callback is a long producer once it holds this many outputs, or has run this long.
+const LONG_OUTPUTS: usize = 512;
+const LONG_TIME: Duration = Duration::from_secs(10);
+/// `start()` is asked for more only while fewer requests than this wait.
+const START_AHEAD: usize = 10_000;
+
+/// A callback under way.
+pub struct Producer {
+    /// The page, and its depth. `start()` has none.
+    source: Option<(Arc<Url>, u32)>,
+    /// How the request ended, until that is counted.
+    ending: Option<Ending>,
+    failed: bool,
+    trail: Option<Box<Trail>>,
+    page_bytes: u64,
+    /// Requests that the duplicate filter makes safe to repeat.
+    requests: Vec<Request>,
+    /// Outputs that must be committed exactly once.
+    once: Vec<Output>,
+    once_bytes: usize,
+    since: Instant,
+}
+
+enum Ending {
+    Page(u16),
+    Failure(Failure),
+}
+
+impl Producer {
+    pub fn start() -> Producer {
+        Producer {
+            source: None,
+            ending: None,
+            failed: false,
+            trail: None,
+            page_bytes: 0,
+            requests: Vec::new(),
+            once: Vec::new(),
+            once_bytes: 0,
+            since: Instant::now(),
+        }
+    }
+
+    fn locate(&self, mut error: CrawlError) -> CrawlError {
+        error.url = error
+            .url
+            .or_else(|| self.source.as_ref().map(|source| source.0.to_string()));
+        error
+    }
+}
+
+impl Run {
+    pub(super) fn pages_being_read(&self) -> u64 {
+        (self.producers.len() - usize::from(self.producers.contains_key(&START))) as u64
+    }
+
+    /// The pages there will be if all that is under way goes well.
+    pub(super) fn pages_promised(&self) -> u64 {
+        let uncounted = self
+            .producers
+            .values()
+            .filter(|producer| producer.ending.is_some());
+        self.context.stats().pages + self.in_flight + uncounted.count() as u64
+    }
+
+    pub(super) fn produce(
+        &mut self,
+        id: u64,
+        producer: Producer,
+        page: Option<Arc<Page>>,
+        work: impl FnOnce(Outlet) + Send + 'static,
+    ) {
+        self.held_bytes += producer.page_bytes;
+        self.producers.insert(id, producer);
+        let outlet = self.outlet(id, page);
+        self.engine.post(move || {
+            if !outlet.context().is_stopped() {
+                work(outlet);
+            }
+        });
+    }
+
+    pub(super) fn read(&mut self, ticket: Ticket, response: Response) {
+        let page = Arc::new(Page::new(ticket.request, response));
+        let producer = Producer {
+            source: Some((page.url.clone(), page.request.depth)),
+            ending: Some(Ending::Page(page.response.status)),
+            trail: ticket.trail,
+            page_bytes: page.response.body.len() as u64,
+            ..Producer::start()
+        };
+        let reader = self.reader.clone();
+        self.produce(ticket.id, producer, Some(page.clone()), move |outlet| {
+            reader.read(page, outlet)
+        });
+    }
+
+    pub(super) fn fail(&mut self, ticket: Ticket, failure: Failure, response: Option<Response>) {
+        let Ticket {
+            id, request, trail, ..
+        } = ticket;
+        let producer = Producer {
+            source: Some((request.url.clone().into(), request.depth)),
+            ending: Some(Ending::Failure(failure.clone())),
+            trail,
+            ..Producer::start()
+        };
+        if request.details().errback.is_none() {
+            self.producers.insert(id, producer);
+            return self.done(id, Done::default());
+        }
+        let page = response.map(|response| Arc::new(Page::new(request.clone(), response)));
+        let spider = self.reader.spider.clone();
+        self.produce(id, producer, None, move |outlet| {
+            spider.fail(request, failure, page, outlet)
+        });
+    }
+
+    pub(super) fn output(&mut self, id: u64, mut output: Output) {
+        let Some(producer) = self.producers.get_mut(&id) else {
+            return;
+        };
+        if let (Output::Request(request), Some((url, depth))) = (&mut output, &producer.source) {
+            request.depth = depth + 1;
+            request.referer = Some(url.clone());
+        }
+        match output {
+            Output::Request(request) if !request.details().dont_filter => {
+                producer.requests.push(request)
+            }
+            output => {
+                if let Output::Item(json) = &output {
+                    producer.once_bytes += json.len();
+                }
+                producer.once.push(output);
+            }
+        }
+    }
+
+    pub(super) fn pause(&mut self, id: u64, resume: Resume) {
+        self.paused.push((id, resume));
+        let Some(mut producer) = self.producers.remove(&id) else {
+            return;
+        };
+        let is_long = producer.once.len() >= LONG_OUTPUTS || producer.once_bytes >= 1 << 20;
+        self.commit(id, &mut producer, is_long.then_some(Stage::Part));
+        self.producers.insert(id, producer);
+    }
+
+    pub(super) fn resume_producers(&mut self) {
+        let wants_start = self.frontier.len() < START_AHEAD;
+        for (_, resume) in self
+            .paused
+            .extract_if(.., |(id, _)| *id != START || wants_start)
+        {
+            self.engine.post(resume);
+        }
+    }
+
+    /// Commits what may be seen before its callback ends: all of it, if there is no journal.
+    pub(super) fn commit_long_producers(&mut self, now: Instant, tick: bool) {
+        let journalled = self.report.is_journalled();
+        if journalled && !tick && !self.producers.contains_key(&START) {
+            return;
+        }
+        let due = self.producers.iter().filter(|(id, producer)| {
+            let holds = !(producer.requests.is_empty() && producer.once.is_empty());
+            holds && (!journalled || **id == START || now - producer.since >= LONG_TIME)
+        });
+        for id in due.map(|(id, _)| *id).collect::<Vec<_>>() {
+            if let Some(mut producer) = self.producers.remove(&id) {
+                self.commit(id, &mut producer, Some(Stage::Part));
+                self.producers.insert(id, producer);
+            }
+        }
+    }
+
+    pub(super) fn done(&mut self, id: u64, done: Done) {
+        let Some(mut producer) = self.producers.remove(&id) else {
+            return;
+        };
+        self.held_bytes -= producer.page_bytes;
+        self.commit(id, &mut producer, Some(Stage::End));
+        let mut stats = self.context.stats();
+        stats.duplicates += done.repeated_links;
+        stats.invalid_links += done.invalid_links;
+        stats.failed_requests +=
+            u64::from(done.raised.is_some() && id != START && !producer.failed);
+        drop(stats);
+        if let Some(error) = done.raised {
+            let error = producer.locate(error);
+            if id == START {
+                self.blame(Cause::Spider, format!("start() raised {error}"));
+            } else if id == FIRST && self.probe.is_some() {
+                self.blame(Cause::Spider, format!("the callback raised {error}"));
+            }
+            self.record(error);
+            if id == START {
+                // Left unfinished, so that a resumed job runs it again.
+                return;
+            }
+        }
+        self.report.finished(id, producer.trail.as_deref());
+    }
+
+    /// Commits the producer's requests, and with a `stage` its other outputs too.
+    fn commit(&mut self, id: u64, producer: &mut Producer, stage: Option<Stage>) {
+        let now = Instant::now();
+        let mut once = stage.map_or_else(Vec::new, |stage| self.unrepeated(id, producer, stage));
+        let mut requests = std::mem::take(&mut producer.requests);
+        requests.extend(
+            once.extract_if(.., |output| matches!(output, Output::Request(_)))
+                .filter_map(|output| match output {
+                    Output::Request(request) => Some(request),
+                    _ => None,
+                }),
+        );
+        for request in requests {
+            match id {
+                START => self.admit_start(request, now),
+                _ => self.admit(request, now),
+            }
+        }
+        if stage.is_some() {
+            self.count_ending(id, producer);
+        }
+        for output in once {
+            match output {
+                Output::Item(json) => self.take_item(&json),
+                Output::Error(error) => self.record(producer.locate(*error)),
+                Output::Dropped(dropped) => {
+                    self.context.stats().dropped += 1;
+                    let message = format_args!(
+                        "item dropped: {} (at {}, and maybe later)",
+                        dropped.reason, dropped.url
+                    );
+                    self.warn_once(&dropped.reason, message);
+                    if self.probe.is_some() {
+                        self.report.dropped(*dropped);
+                    }
+                }
+                Output::Request(_) => {}
+            }
+        }
+    }
+
+    /// The held outputs, less those that an earlier attempt committed.
+    fn unrepeated(&mut self, id: u64, producer: &mut Producer, stage: Stage) -> Vec<Output> {
+        producer.once_bytes = 0;
+        if let Some(mut parts) = self.past_parts.remove(&id) {
+            while let Some(&part) = parts.front()
+                && producer
+                    .once
+                    .get(..part.0)
+                    .is_some_and(|outputs| Part::of(outputs) == part)
+            {
+                producer.once.drain(..part.0);
+                parts.pop_front();
+            }
+            match parts.front() {
+                None => {}
+                Some(part) if stage == Stage::Part && producer.once.len() < part.0 => {
+                    self.past_parts.insert(id, parts);
+                    return Vec::new();
+                }
+                Some(_) => {
+                    self.report.note(&Entry::Diverged(id));
+                    let source = producer
+                        .source
+                        .as_ref()
+                        .map_or("start()", |source| source.0.as_str());
+                    let message = format_args!(
+                        "{source} gives other results than before the restart; some may be stored twice"
+                    );
+                    self.log(Level::Warning, message);
+                }
+            }
+        }
+        if stage == Stage::Part && self.report.is_journalled() && !producer.once.is_empty() {
+            self.report.note(&Entry::Part(id, Part::of(&producer.once)));
+        }
+        std::mem::take(&mut producer.once)
+    }
+
+    fn count_ending(&mut self, id: u64, producer: &mut Producer) {
+        let Some(ending) = producer.ending.take() else {
+            return;
+        };
+        let mut stats = self.context.stats();
+        stats.requests += 1;
+        match ending {
+            Ending::Page(status) => {
+                stats.pages += 1;
+                *stats.statuses.entry(status).or_default() += 1;
+            }
+            Ending::Failure(failure) => {
+                stats.failed_requests += 1;
+                drop(stats);
+                producer.failed = true;
+                let error = producer.locate(CrawlError::new(failure.kind.name(), failure.message));
+                if id == FIRST && self.probe.is_some() {
+                    let cause = if failure.kind == FailureKind::Address {
+                        Cause::Address
+                    } else {
+                        Cause::Site
+                    };
+                    self.blame(cause, error.to_string());
+                }
+                self.record(error);
+            }
+        }
+    }
+
+    fn take_item(&mut self, json: &[u8]) {
+        let mut stats = self.context.stats();
+        if !reached(self.settings.max_items, stats.items) {
+            stats.items += 1;
+            self.report.item(json);
+        }
+        let enough = reached(self.settings.max_items, stats.items);
+        drop(stats);
+        if enough {
+            self.stop(Reason::MaxItems);
+        }
+    }
+
+    pub(super) fn record(&mut self, error: CrawlError) {
+        let error = self.context.record(error);
+        if self.probe.is_some() {
+            self.report.error(error);
+        }
+        let errors = self.context.stats().errors;
+        if reached(self.settings.max_errors, errors) {
+            self.stop(Reason::MaxErrors);
+        }
+    }
+
+    fn blame(&mut self, cause: Cause, message: String) {
+        self.fault
+            .get_or_insert(Fault::new(cause, self.context.log.scrub(&message)));
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Part,
+    End,
+}

@@ -1,0 +1,218 @@
+//! Gathers what has been committed into batches.
+
+use std::mem::take;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::Run;
+use crate::crawl::frontier::Trail;
+use crate::crawl::journal::{self, Entry, Snapshot};
+use crate::crawl::outlet::Event;
+use crate::crawl::{Batch, Dropped, Reason, Unfollowed};
+use crate::model::{CrawlError, Level, Stats};
+
+/// A batch goes out early once it is this big.
+const FULL_BYTES: usize = 4 << 20;
+const FULL_REQUESTS: usize = 20_000;
+
+pub struct Report {
+    batch: Batch,
+    items: Vec<u8>,
+    /// `None` without a journal.
+    ledger: Option<Vec<u8>>,
+    /// As the journal has it, and as it is now.
+    saved: Snapshot,
+    snapshot: Snapshot,
+    state: State,
+    reported: Stats,
+    elapsed_before: Duration,
+}
+
+/// `spider.state` is read on the main thread, between two callbacks. The batch is cut at that very
+/// point in the events, so that the state matches the requests finished.
+#[derive(PartialEq)]
+enum State {
+    Stale,
+    Asked,
+    Fresh,
+}
+
+impl Report {
+    pub fn new(journalled: bool, snapshot: Snapshot, elapsed_before: Duration) -> Report {
+        Report {
+            batch: Batch::default(),
+            items: Vec::new(),
+            ledger: journalled.then(Vec::new),
+            saved: snapshot.clone(),
+            snapshot,
+            state: State::Stale,
+            reported: Stats::default(),
+            elapsed_before,
+        }
+    }
+
+    pub fn is_journalled(&self) -> bool {
+        self.ledger.is_some()
+    }
+
+    pub fn note(&mut self, entry: &Entry<'_>) {
+        self.ledger
+            .iter_mut()
+            .for_each(|ledger| journal::encode(ledger, entry));
+    }
+
+    /// The hops of a redirect are noted only now. Noted earlier, they would stop the request itself
+    /// when it ran again after a crash.
+    pub fn finished(&mut self, id: u64, trail: Option<&Trail>) {
+        for hop in trail.iter().flat_map(|trail| &trail.own[1..]) {
+            self.note(&Entry::Seen(*hop));
+        }
+        self.note(&Entry::Finished(id));
+    }
+
+    pub fn item(&mut self, json: &[u8]) {
+        self.items.extend_from_slice(json);
+        self.items.push(b'\n');
+        self.batch.item_count += 1;
+    }
+
+    pub fn unfollowed(&mut self, request: Unfollowed) {
+        self.batch.requests.push(request);
+    }
+
+    pub fn dropped(&mut self, dropped: Dropped) {
+        self.batch.dropped.push(dropped);
+    }
+
+    pub fn error(&mut self, error: CrawlError) {
+        self.batch.errors.push(error);
+    }
+
+    fn is_full(&self) -> bool {
+        self.items.len() + self.ledger.as_ref().map_or(0, Vec::len) >= FULL_BYTES
+            || self.batch.requests.len() >= FULL_REQUESTS
+    }
+
+    fn cut(&mut self, log: String, stats: Stats) -> Batch {
+        let snapshot = (self.snapshot != self.saved).then(|| {
+            self.saved = self.snapshot.clone();
+            let mut bytes = Vec::new();
+            journal::encode(&mut bytes, &self.snapshot);
+            bytes.into()
+        });
+        self.state = State::Stale;
+        Batch {
+            items: take(&mut self.items).into(),
+            ledger: self.ledger.as_mut().map(take).unwrap_or_default().into(),
+            log,
+            stats,
+            snapshot,
+            ..take(&mut self.batch)
+        }
+    }
+}
+
+impl Run {
+    /// Whether a batch must be taken before any further event.
+    pub fn has_batch(&self) -> bool {
+        self.report.state == State::Fresh || (self.report.is_full() && !self.keeps_state())
+    }
+
+    pub(super) fn keeps_state(&self) -> bool {
+        self.report.is_journalled() && self.reader.spider.has_state()
+    }
+
+    pub(super) fn ask_for_state(&mut self) {
+        if self.report.state == State::Stale && self.stopped.is_none() {
+            self.report.state = State::Asked;
+            let (spider, events) = (self.reader.spider.clone(), self.events.clone());
+            self.engine
+                .post(move || drop(events.send(Event::State(spider.save_state()))));
+        }
+    }
+
+    pub(super) fn take_state(&mut self, state: Result<Bytes, String>) {
+        self.report.state = State::Fresh;
+        match state {
+            Ok(state) => self.report.snapshot.state = Some(state),
+            Err(why) => self.warn_once(
+                "state",
+                format_args!("spider.state cannot be stored: {why}"),
+            ),
+        }
+        if let Some(reason) = self.stopping {
+            self.stop(reason);
+        }
+    }
+
+    pub(super) fn update_stats(&mut self, now: Instant) {
+        let mut stats = self.context.stats();
+        stats.queued = self.frontier.len() as u64 + self.in_flight + self.pages_being_read();
+        let elapsed = self.report.elapsed_before + (now - self.began);
+        stats.elapsed = elapsed.as_micros() as f64 / 1e6;
+    }
+
+    pub(super) fn batch_if_due(&mut self, now: Instant, tick: bool) -> Option<Batch> {
+        if !(tick || self.report.is_full() || self.report.state == State::Fresh) {
+            return None;
+        }
+        self.update_stats(now);
+        let log = self.context.log.take();
+        let stats = self.context.stats().clone();
+        self.report.reported.elapsed = stats.elapsed;
+        let progressed = stats != self.report.reported
+            || self
+                .report
+                .ledger
+                .as_ref()
+                .is_some_and(|ledger| !ledger.is_empty())
+            || !self.report.batch.requests.is_empty();
+        if self.report.state == State::Fresh || (progressed && !self.keeps_state()) {
+            self.report.reported = stats.clone();
+            return Some(self.cut(log, stats));
+        }
+        if progressed {
+            self.ask_for_state();
+        }
+        let stats = self.report.reported.clone();
+        (!log.is_empty()).then(|| Batch {
+            log,
+            stats,
+            ..Batch::default()
+        })
+    }
+
+    pub(super) fn last_batch(&mut self, reason: Reason, now: Instant) -> Batch {
+        self.update_stats(now);
+        let outcome = self.outcome(reason, now);
+        let stats = self.context.stats().clone();
+        if self.probe.is_none() {
+            let Stats {
+                pages,
+                items,
+                errors,
+                ..
+            } = stats;
+            let message = format_args!(
+                "spider closed ({}): {pages} pages, {items} items, {errors} errors",
+                reason.name()
+            );
+            self.log(Level::Info, message);
+        }
+        Batch {
+            outcome: Some(outcome),
+            ..self.cut(self.context.log.take(), stats)
+        }
+    }
+
+    fn cut(&mut self, log: String, stats: Stats) -> Batch {
+        if self.report.is_journalled()
+            && let Some(cookies) = self.fetcher.changed_cookies()
+        {
+            self.report.snapshot.cookies = Some(cookies);
+        }
+        self.report.cut(log, stats)
+    }
+}

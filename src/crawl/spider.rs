@@ -1,0 +1,198 @@
+//! The boundary between the engine and the language that spiders are written in.
+//!
+//! Unless it says otherwise, each method is called on the main thread, outside the tokio runtime.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+
+use super::{Cause, Mode, Outlet, Page, Plan, Project, Reason, Rule};
+use crate::model::{
+    CrawlError, Failure, Hosts, Level, Log, Object, Request, Secrets, Settings, SpiderInfo, Stats,
+};
+
+/// The interpreter.
+pub trait Host: Send + Sync {
+    /// Makes the project's modules importable, from its `sources` where it has them. Runs none.
+    fn install(&self, project: &Project) -> Result<(), String>;
+
+    /// Imports these modules and the common standard ones, so that forks find them loaded.
+    fn preload(&self, modules: &[String]) -> Result<(), String>;
+
+    /// Runs one file and lists its spiders. The error gives the line and the cause.
+    fn inspect(&self, file: &Path) -> Result<Vec<SpiderInfo>, String>;
+
+    /// The settings that a module's `SETTINGS` changes from their defaults.
+    fn settings_of(&self, module: &str) -> Result<Object, String>;
+
+    /// Gives the child's process id, or 0 in the child.
+    fn fork(&self) -> io::Result<u32>;
+
+    /// Does what must be done before `_exit`: exit hooks, and buffered output.
+    fn flush(&self);
+
+    /// A command that starts this program again. Any thread may ask.
+    fn relaunch(&self) -> Command;
+
+    /// Builds the plan's spider.
+    fn open(&'static self, plan: &Plan, context: Arc<Context>) -> Result<Opened, Refusal>;
+
+    /// Whether any `async` callback is under way.
+    fn has_coroutines(&self) -> bool;
+
+    /// Runs them until none is left or `bell` is readable.
+    fn run_coroutines(&self, bell: BorrowedFd<'_>);
+
+    /// Makes SIGINT and SIGTERM interrupt the crawl instead of ending the process.
+    fn catch_signals(&self);
+
+    /// Whether the user has asked to stop since the last call.
+    fn interrupted(&self) -> bool;
+}
+
+/// One spider instance. A method that takes an outlet may return before its work is done: the work
+/// ends when the outlet is finished.
+pub trait Spider: Send + Sync {
+    fn start(self: Arc<Self>, outlet: Outlet);
+
+    /// Runs the callback of the page's request or rule, or else `parse`.
+    fn parse(self: Arc<Self>, page: Arc<Page>, outlet: Outlet);
+
+    /// Extracts the item of a rule whose fields need the spider's language. Gives the outlet back,
+    /// unless it had to finish it.
+    fn extract(&self, page: &Arc<Page>, rule: usize, outlet: Outlet) -> Option<Outlet>;
+
+    /// Runs the request's errback. A block comes with its page.
+    fn fail(
+        self: Arc<Self>,
+        request: Request,
+        failure: Failure,
+        page: Option<Arc<Page>>,
+        outlet: Outlet,
+    );
+
+    /// Gives up the callbacks under way, and runs `closed` unless the crawl is only suspended.
+    fn close(self: Arc<Self>, reason: Reason, outlet: Outlet);
+
+    /// Whether `close` has anything to do. Any thread may ask.
+    fn needs_closing(&self) -> bool;
+
+    /// Whether the spider has used `state`. Any thread may ask.
+    fn has_state(&self) -> bool;
+
+    fn save_state(&self) -> Result<Bytes, String>;
+}
+
+/// A spider, and what it declares.
+pub struct Opened {
+    pub spider: Arc<dyn Spider>,
+    /// Its own, with the plan's changes.
+    pub settings: Arc<Settings>,
+    pub allowed_domains: Hosts,
+    /// The hosts that its own code names, where no caller's argument had a say.
+    pub named: Hosts,
+    pub rules: Arc<[Rule]>,
+    /// Whether it defines `parse`.
+    pub parses: bool,
+    pub handled_statuses: Vec<u16>,
+}
+
+/// Why a spider could not be built.
+pub struct Refusal {
+    pub cause: Cause,
+    pub error: Box<CrawlError>,
+}
+
+impl Refusal {
+    pub fn new(cause: Cause, kind: &str, message: impl Into<String>) -> Refusal {
+        Refusal {
+            cause,
+            error: CrawlError::new(kind, message).into(),
+        }
+    }
+}
+
+/// The form in which a request's `meta` and `cb_kwargs` must leave the spider.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Keep {
+    #[default]
+    Nothing,
+    Pickle,
+    Json,
+}
+
+/// What a crawl shares with its spider.
+#[derive(Default)]
+pub struct Context {
+    pub log: Log,
+    pub keep: Keep,
+    /// An earlier attempt committed something.
+    pub resumed: bool,
+    /// `spider.state` as that attempt left it.
+    pub saved_state: Option<Bytes>,
+    stats: Mutex<Stats>,
+    stopped: AtomicBool,
+    over: AtomicBool,
+}
+
+impl Context {
+    pub(super) fn new(plan: &Plan, saved_state: Option<Bytes>) -> Context {
+        let (keep, resumed, stats) = match &plan.mode {
+            Mode::Plain => (Keep::Nothing, false, Stats::default()),
+            Mode::Probe(_) => (Keep::Json, false, Stats::default()),
+            Mode::Journalled(past) => (Keep::Pickle, !past.ledgers.is_empty(), past.stats.clone()),
+        };
+        Context {
+            log: Log::new(Level::Info, Secrets::of_args(&plan.args)),
+            keep,
+            resumed,
+            saved_state,
+            stats: Mutex::new(stats),
+            ..Context::default()
+        }
+    }
+
+    pub fn stats(&self) -> MutexGuard<'_, Stats> {
+        self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the crawl has stopped taking what callbacks produce.
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the last batch has gone, so that nothing more is taken from the log.
+    pub fn is_over(&self) -> bool {
+        self.over.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn end(&self) {
+        self.stop();
+        self.over.store(true, Ordering::Relaxed);
+    }
+
+    /// Counts and logs an error, and gives it back without secrets.
+    pub(super) fn record(&self, error: CrawlError) -> CrawlError {
+        let scrub = |text: String| self.log.scrub(&text);
+        let error = CrawlError {
+            kind: error.kind,
+            message: scrub(error.message),
+            url: error.url.map(scrub),
+            traceback: error.traceback.map(scrub),
+        };
+        let traceback = error.traceback.as_deref().unwrap_or_default();
+        self.log
+            .write(Level::Error, format_args!("{error}\n{traceback}"));
+        self.stats().count_error(&error);
+        error
+    }
+}

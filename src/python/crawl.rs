@@ -1,0 +1,100 @@
+//! A spider's handle on its crawl: stats, state and the log.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use super::json::{from_python, to_python};
+use crate::crawl::Context;
+use crate::model::{Level, Log, Secrets};
+
+/// The crawl whose code ran last. Log records that name no crawl are its.
+static CURRENT: Mutex<Weak<Context>> = Mutex::new(Weak::new());
+
+#[pyclass(frozen, module = "netweir._native")]
+pub struct Crawl {
+    pub context: Arc<Context>,
+    uses_state: AtomicBool,
+}
+
+impl Crawl {
+    pub fn of(context: Arc<Context>) -> Crawl {
+        Crawl {
+            context,
+            uses_state: AtomicBool::new(false),
+        }
+    }
+
+    pub fn make_current(&self) {
+        *CURRENT.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&self.context);
+    }
+
+    pub fn uses_state(&self) -> bool {
+        self.uses_state.load(Ordering::Relaxed)
+    }
+}
+
+#[pymethods]
+impl Crawl {
+    /// A crawl that never runs.
+    #[new]
+    fn new() -> Crawl {
+        Crawl::of(Arc::default())
+    }
+
+    #[getter]
+    fn resumed(&self) -> bool {
+        self.context.resumed
+    }
+
+    fn use_state(&self) {
+        self.uses_state.store(true, Ordering::Relaxed);
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let stats = self.context.stats().clone();
+        to_python(py, &stats)
+    }
+
+    fn own_stat<'py>(&self, py: Python<'py>, key: &str) -> PyResult<Bound<'py, PyAny>> {
+        let value = self.context.stats().custom.get(key).cloned();
+        match value.as_ref().and_then(serde_json::Value::as_i64) {
+            Some(count) => Ok(count.into_pyobject(py)?.into_any()),
+            None => to_python(py, &value),
+        }
+    }
+
+    fn set_stat(&self, key: String, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let value = from_python(value)?;
+        self.context.stats().custom.insert(key, value);
+        Ok(())
+    }
+}
+
+#[pyfunction]
+pub fn log(crawl: Option<&Bound<'_, Crawl>>, level: i64, text: &Bound<'_, PyString>) {
+    let (level, text) = (Level::from_number(level), text.to_string_lossy());
+    let current = || {
+        CURRENT
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .upgrade()
+    };
+    match crawl
+        .map(|crawl| crawl.get().context.clone())
+        .or_else(current)
+    {
+        Some(context) if !context.is_over() => context.log.write(level, text),
+        // No batch will carry the line: the project is still loading, or the crawl has ended.
+        context => {
+            let log = Log::new(Level::Debug, Secrets::default());
+            log.write(
+                level,
+                context.map_or(text.to_string(), |context| context.log.scrub(&text)),
+            );
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), log.take().as_bytes());
+        }
+    }
+}

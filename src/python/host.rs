@@ -1,0 +1,381 @@
+//! The interpreter as the engine's host, and `Spider.run`.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict};
+
+use super::crawl::Crawl;
+use super::errors::{describe, locate, value_error};
+use super::rule::Rule;
+use super::spider::PySpider;
+use super::{imported, json, settings};
+use crate::crawl::{Cause, Context, Host, Mode, Opened, Plan, Project, Refusal};
+use crate::export::Destination;
+use crate::model::{CrawlError, Hosts, Object, Settings, SpiderInfo, parse_url};
+
+pub struct PythonHost {
+    relaunch: Vec<OsString>,
+    /// The class or instance that `Spider.run` was called on.
+    given: Mutex<Option<Py<PyAny>>>,
+    /// What was read from each spider class, so that realtime calls need not read it again.
+    classes: Mutex<Vec<Arc<Class>>>,
+    coroutines: PyOnceLock<Py<PyAny>>,
+    has_coroutines: AtomicBool,
+    interrupted: AtomicBool,
+}
+
+struct Class {
+    key: (PathBuf, String),
+    /// The class, or the instance given.
+    object: Py<PyAny>,
+    named: Hosts,
+    /// Its `netweir.Settings`, and the same in the engine's terms.
+    settings: Option<(Py<PyAny>, Arc<Settings>)>,
+}
+
+impl PythonHost {
+    pub fn leak(relaunch: Vec<OsString>, given: Option<Py<PyAny>>) -> &'static PythonHost {
+        Box::leak(Box::new(PythonHost {
+            relaunch,
+            given: Mutex::new(given),
+            classes: Mutex::default(),
+            coroutines: PyOnceLock::new(),
+            has_coroutines: AtomicBool::new(false),
+            interrupted: AtomicBool::new(false),
+        }))
+    }
+
+    /// The event loop, which will now be run.
+    pub fn coroutines<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
+        let new = || {
+            imported!(py, "netweir._coroutines", "Coroutines")?
+                .call0()
+                .map(Bound::unbind)
+        };
+        let coroutines = self.coroutines.get_or_try_init(py, new)?;
+        self.has_coroutines.store(true, Relaxed);
+        Ok(coroutines.bind(py))
+    }
+
+    fn close_coroutines(&self, py: Python<'_>) -> PyResult<()> {
+        self.coroutines.get(py).map_or(Ok(()), |coroutines| {
+            coroutines.call_method0(py, "close").map(drop)
+        })
+    }
+
+    fn class(&self, py: Python<'_>, plan: &Plan) -> PyResult<Arc<Class>> {
+        let classes = || self.classes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(class) = classes()
+            .iter()
+            .find(|class| class.key.1 == plan.spider && class.key.0 == plan.file)
+        {
+            return Ok(class.clone());
+        }
+        let given = self
+            .given
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        let object = match given {
+            Some(given) => given.into_bound(py),
+            None => imported!(py, "netweir._loading", "find")?
+                .call1((plan.file.as_os_str(), &plan.spider))?,
+        };
+        let (domains, urls, own): (_, _, Option<Bound<PyAny>>) =
+            imported!(py, "netweir._building", "of_class")?
+                .call1((&object,))?
+                .extract()?;
+        let class = Arc::new(Class {
+            key: (plan.file.clone(), plan.spider.clone()),
+            object: object.unbind(),
+            named: hosts(domains, urls)?,
+            settings: own
+                .map(|own| PyResult::Ok((own.clone().unbind(), read_settings(&own)?)))
+                .transpose()?,
+        });
+        classes().push(class.clone());
+        Ok(class)
+    }
+
+    fn build(
+        &'static self,
+        py: Python<'_>,
+        plan: &Plan,
+        context: Arc<Context>,
+    ) -> PyResult<Opened> {
+        let crawl = Py::new(py, Crawl::of(context.clone()))?;
+        crawl.get().make_current();
+        let class = self.class(py, plan)?;
+        let adopt = |own: Arc<Settings>| {
+            let settings = match plan.settings.is_empty() {
+                true => own,
+                false => own.with(&plan.settings).map_err(value_error)?.into(),
+            };
+            context.log.adopt(&settings);
+            imported!(py, "netweir._logs", "set_level")?.call1((settings.log_level as i32,))?;
+            PyResult::Ok(settings)
+        };
+        // Before the constructor, which may log.
+        let of_class = class
+            .settings
+            .as_ref()
+            .map(|(_, own)| adopt(own.clone()))
+            .transpose()?;
+
+        let state = context
+            .saved_state
+            .as_ref()
+            .map(|state| imported!(py, "pickle", "loads")?.call1((&state[..],)));
+        let parts = (
+            &class.object,
+            json::to_python(py, &plan.args)?,
+            &crawl,
+            state.transpose()?,
+        );
+        let spider = imported!(py, "netweir._building", "build")?.call1(parts)?;
+        let declared: Declared = imported!(py, "netweir._building", "declared")?
+            .call1((&spider,))?
+            .extract()?;
+        let settings = match (of_class, &class.settings) {
+            (Some(settings), Some((own, _))) if own.is(&declared.0) => settings,
+            _ => adopt(read_settings(&declared.0)?)?,
+        };
+        if !plan.settings.is_empty() {
+            imported!(py, "netweir._building", "show_changes")?
+                .call1((&spider, json::to_python(py, &plan.settings)?))?;
+        }
+
+        let mut named = class.named.clone();
+        if plan.trusted || plan.args.is_empty() {
+            let (domains, urls) = imported!(py, "netweir._building", "names_of_instance")?
+                .call1((&spider,))?
+                .extract()?;
+            named.extend(hosts(domains, urls)?);
+        }
+        let Declared(_, domains, follows, handled_statuses, parses, closes) = declared;
+        let compiled = |follow: &Py<PyAny>| {
+            Ok(follow
+                .bind(py)
+                .getattr("_compiled")?
+                .cast::<Rule>()?
+                .get()
+                .0
+                .clone())
+        };
+        Ok(Opened {
+            rules: follows.iter().map(compiled).collect::<PyResult<_>>()?,
+            spider: Arc::new(PySpider::new(self, spider.unbind(), crawl, follows, closes)),
+            settings,
+            allowed_domains: hosts(domains, Vec::new())?,
+            named,
+            parses,
+            handled_statuses,
+        })
+    }
+
+    fn note_interrupt(&self, py: Python<'_>, error: PyErr) {
+        // What a program's own signal handler raises, such as SystemExit, is a stop too.
+        if !error.is_instance_of::<PyKeyboardInterrupt>(py) {
+            error.display(py);
+        }
+        self.interrupted.store(true, Relaxed);
+    }
+}
+
+/// What `_building.declared` returns.
+#[derive(FromPyObject)]
+struct Declared<'py>(
+    Bound<'py, PyAny>,
+    Vec<String>,
+    Vec<Py<PyAny>>,
+    Vec<u16>,
+    bool,
+    bool,
+);
+
+fn read_settings(object: &Bound<'_, PyAny>) -> PyResult<Arc<Settings>> {
+    let values =
+        imported!(object.py(), "netweir._loading", "changed_settings")?.call1((object,))?;
+    settings::read(&values).map(Arc::new)
+}
+
+fn hosts(domains: Vec<String>, urls: Vec<String>) -> PyResult<Hosts> {
+    let mut hosts = Hosts::from_domains(domains)
+        .map_err(|cause| value_error(format!("allowed_domains: {cause}")))?;
+    urls.iter()
+        .filter_map(|url| parse_url(url).ok())
+        .for_each(|url| hosts.add_origin(&url));
+    Ok(hosts)
+}
+
+/// Runs project code, whose errors become one line.
+fn located<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, String> {
+    Python::attach(|py| work(py).map_err(|error| locate(py, &error)))
+}
+
+impl Host for PythonHost {
+    fn install(&self, project: &Project) -> Result<(), String> {
+        located(|py| {
+            let sources = project
+                .sources
+                .iter()
+                .map(|(file, source)| (file.as_os_str(), PyBytes::new(py, source)));
+            let parts = (project.folder.as_os_str(), sources.collect::<Vec<_>>());
+            imported!(py, "netweir._loading", "install")?
+                .call1(parts)
+                .map(drop)
+        })
+    }
+
+    fn preload(&self, modules: &[String]) -> Result<(), String> {
+        located(|py| {
+            imported!(py, "netweir._process", "preload")?
+                .call1((modules,))
+                .map(drop)
+        })
+    }
+
+    fn inspect(&self, file: &Path) -> Result<Vec<SpiderInfo>, String> {
+        located(|py| {
+            json::from_python(
+                &imported!(py, "netweir._loading", "inspect")?.call1((file.as_os_str(),))?,
+            )
+        })
+    }
+
+    fn settings_of(&self, module: &str) -> Result<Object, String> {
+        located(|py| {
+            json::from_python(&imported!(py, "netweir._loading", "settings_of")?.call1((module,))?)
+        })
+    }
+
+    fn fork(&self) -> io::Result<u32> {
+        located(|py| {
+            imported!(py, "netweir._process", "fork")?
+                .call0()?
+                .extract()
+        })
+        .map_err(io::Error::other)
+    }
+
+    fn flush(&self) {
+        Python::attach(|py| {
+            let finish = || {
+                imported!(py, "netweir._process", "finish")?
+                    .call0()
+                    .map(drop)
+            };
+            for error in [self.close_coroutines(py), finish()]
+                .into_iter()
+                .filter_map(Result::err)
+            {
+                error.display(py);
+            }
+        });
+    }
+
+    fn relaunch(&self) -> Command {
+        let mut command = Command::new(&self.relaunch[0]);
+        command.args(&self.relaunch[1..]);
+        command
+    }
+
+    fn open(&'static self, plan: &Plan, context: Arc<Context>) -> Result<Opened, Refusal> {
+        Python::attach(|py| {
+            self.build(py, plan, context)
+                .map_err(|error| match describe(py, &error) {
+                    told if told.kind == "WrongArgumentsError" => {
+                        Refusal::new(Cause::Plan, "arguments", error.value(py).to_string())
+                    }
+                    told => Refusal {
+                        cause: Cause::Spider,
+                        error: CrawlError {
+                            message: locate(py, &error),
+                            ..told
+                        }
+                        .into(),
+                    },
+                })
+        })
+    }
+
+    fn has_coroutines(&self) -> bool {
+        self.has_coroutines.load(Relaxed)
+    }
+
+    fn run_coroutines(&self, bell: BorrowedFd<'_>) {
+        Python::attach(|py| {
+            let left = self
+                .coroutines(py)
+                .and_then(|all| all.call_method1("run", (bell.as_raw_fd(),))?.is_truthy());
+            match left {
+                Ok(left) => self.has_coroutines.store(left, Relaxed),
+                Err(error) => self.note_interrupt(py, error),
+            }
+        });
+    }
+
+    fn catch_signals(&self) {
+        let _ = located(|py| {
+            imported!(py, "netweir._process", "catch_signals")?
+                .call0()
+                .map(drop)
+        });
+    }
+
+    fn interrupted(&self) -> bool {
+        // Taking the interpreter also frees the objects that the engine has let go of.
+        Python::attach(|py| {
+            py.check_signals()
+                .unwrap_or_else(|error| self.note_interrupt(py, error))
+        });
+        self.interrupted.swap(false, Relaxed)
+    }
+}
+
+/// Gives the stats, the reason for the end, and the error of a failed crawl.
+#[pyfunction]
+pub fn run<'py>(
+    spider: Bound<'py, PyAny>,
+    name: String,
+    output: Option<PathBuf>,
+    overwrite: bool,
+) -> PyResult<(Bound<'py, PyDict>, &'static str, Option<String>)> {
+    let py = spider.py();
+    let destination = output.map_or(Ok(Destination::Stdout), |path| {
+        Destination::file(path, overwrite)
+    });
+    let destination = destination.map_err(value_error)?;
+    let plan = Plan {
+        spider: name,
+        file: PathBuf::new(),
+        args: Object::new(),
+        settings: Object::new(),
+        trusted: true,
+        allowed_addresses: Vec::new(),
+        start_urls: None,
+        mode: Mode::Plain,
+    };
+    let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
+    let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![destination]));
+    host.classes
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clear();
+    host.close_coroutines(py)?;
+    let (stats, outcome) = ended?;
+    Ok((
+        json::to_python(py, &stats)?.cast_into()?,
+        outcome.reason.name(),
+        outcome.fault.map(|fault| fault.message),
+    ))
+}

@@ -1,0 +1,244 @@
+//! Reads `Request`'s keywords into the engine's terms.
+
+use std::time::Duration;
+
+use base64::Engine;
+use bytes::Bytes;
+use encoding_rs::Encoding;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
+
+use super::errors::{type_name, value_error};
+use super::imported;
+use super::json::to_json;
+use crate::model::settings::{parse_headers, parse_proxy};
+use crate::model::{Details, suggestion};
+
+pub const KEYWORDS: [&str; 19] = [
+    "url",
+    "callback",
+    "errback",
+    "method",
+    "headers",
+    "body",
+    "data",
+    "json",
+    "params",
+    "cookies",
+    "meta",
+    "cb_kwargs",
+    "priority",
+    "dont_filter",
+    "timeout",
+    "allow_redirects",
+    "proxy",
+    "auth",
+    "taskid",
+];
+
+/// Reads the keywords that shape the HTTP request. `others` gets each of the rest that is not None.
+pub fn apply<'py>(
+    options: &Bound<'py, PyDict>,
+    details: &mut Option<Box<Details>>,
+    mut others: impl FnMut(&str, &Bound<'py, PyAny>) -> PyResult<()>,
+) -> PyResult<()> {
+    let (mut method, mut body, mut auth) = (None, None, None);
+    for (name, value) in options {
+        let name = name.cast::<PyString>()?.to_str()?;
+        if !KEYWORDS.contains(&name) && name != "encoding" {
+            let hint = suggestion(name, KEYWORDS);
+            return Err(PyTypeError::new_err(format!(
+                "Request takes no {name}={hint}"
+            )));
+        }
+        let mut read = || {
+            match name {
+                _ if value.is_none() => {}
+                "method" => method = Some(read_method(value.extract()?)?),
+                "body" | "data" | "json" if body.is_some() => {
+                    return Err(value_error("give only one of body=, data= and json="));
+                }
+                "body" | "data" | "json" => body = Some(read_body(name, &value)?),
+                "auth" => auth = Some(basic_auth(&value)?),
+                "headers" => details.get_or_insert_default().headers = read_headers(&value)?,
+                "cookies" => details.get_or_insert_default().cookies = read_cookies(&value)?,
+                "dont_filter" => details.get_or_insert_default().dont_filter = value.is_truthy()?,
+                "allow_redirects" => {
+                    details.get_or_insert_default().dont_redirect = !value.is_truthy()?
+                }
+                "timeout" => details.get_or_insert_default().timeout = Some(read_timeout(&value)?),
+                "proxy" => details.get_or_insert_default().proxy = Some(read_proxy(&value)?),
+                "taskid" => details.get_or_insert_default().taskid = Some(value.to_string()),
+                "encoding" => {
+                    details.get_or_insert_default().encoding = Some(read_encoding(&value)?)
+                }
+                _ => others(name, &value)?,
+            }
+            Ok(())
+        };
+        read().map_err(|error: PyErr| {
+            let py = options.py();
+            PyErr::from_type(
+                error.get_type(py),
+                format!("Request's {name}: {}", error.value(py)),
+            )
+        })?;
+    }
+    if let Some((bytes, content_type)) = body {
+        let details = details.get_or_insert_default();
+        details.body = bytes;
+        if let Some(content_type) = content_type {
+            details.method = Method::POST;
+            details
+                .headers
+                .entry(CONTENT_TYPE)
+                .or_insert(HeaderValue::from_static(content_type));
+        }
+    }
+    if let Some(auth) = auth {
+        details
+            .get_or_insert_default()
+            .headers
+            .insert(AUTHORIZATION, auth);
+    }
+    if let Some(method) = method.filter(|method| method != Method::GET || details.is_some()) {
+        details.get_or_insert_default().method = method;
+    }
+    Ok(())
+}
+
+/// Scrapy's `meta` keys that steer a download. Ignoring `proxy` would expose the real address.
+pub fn apply_meta(meta: &Bound<'_, PyDict>, details: &mut Details) -> PyResult<()> {
+    for (key, value) in meta.iter().filter(|(_, value)| !value.is_none()) {
+        match key.extract().unwrap_or("") {
+            "proxy" => details.proxy = Some(read_proxy(&value)?),
+            "download_timeout" => details.timeout = Some(read_timeout(&value)?),
+            "dont_redirect" => details.dont_redirect |= value.is_truthy()?,
+            "dont_retry" => details.dont_retry = value.is_truthy()?,
+            "handle_httpstatus_all" if value.is_truthy()? => {
+                details.handled_statuses = (300..600).collect()
+            }
+            "handle_httpstatus_list" => {
+                for status in value.try_iter()? {
+                    details.handled_statuses.push(status?.extract()?);
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn read_method(text: &str) -> PyResult<Method> {
+    text.trim()
+        .to_uppercase()
+        .parse()
+        .map_err(|_| value_error(format!("{text:?} is not an HTTP method")))
+}
+
+/// The body, and the content type of one that implies a POST.
+fn read_body(keyword: &str, value: &Bound<'_, PyAny>) -> PyResult<(Bytes, Option<&'static str>)> {
+    Ok(match keyword {
+        "json" => (to_json(value)?.into(), Some("application/json")),
+        "data" => (form(value)?, Some("application/x-www-form-urlencoded")),
+        _ => (bytes(value)?, None),
+    })
+}
+
+pub fn bytes(value: &Bound<'_, PyAny>) -> PyResult<Bytes> {
+    if let Ok(text) = value.cast::<PyString>() {
+        Ok(text.to_string_lossy().into_owned().into())
+    } else if let Ok(bytes) = value.cast::<PyBytes>() {
+        Ok(Bytes::copy_from_slice(bytes.as_bytes()))
+    } else {
+        Err(PyTypeError::new_err(format!(
+            "must be text or bytes, not {}",
+            type_name(value)
+        )))
+    }
+}
+
+/// A mapping or pairs, form-encoded; text or bytes as they are.
+pub fn form(value: &Bound<'_, PyAny>) -> PyResult<Bytes> {
+    bytes(value)
+        .or_else(|_| bytes(&imported!(value.py(), "netweir._values", "form")?.call1((value,))?))
+}
+
+pub fn read_headers(value: &Bound<'_, PyAny>) -> PyResult<HeaderMap> {
+    let headers = imported!(value.py(), "netweir.headers", "Headers")?.call1((value,))?;
+    parse_headers(
+        headers
+            .call_method0("pairs")?
+            .extract::<Vec<(String, String)>>()?,
+    )
+    .map_err(value_error)
+}
+
+pub fn headers_object<'py>(py: Python<'py>, headers: &HeaderMap) -> PyResult<Bound<'py, PyAny>> {
+    // What is not UTF-8 is Latin-1, as HTTP has it.
+    let text = |bytes: &[u8]| {
+        std::str::from_utf8(bytes).map_or_else(
+            |_| encoding_rs::mem::decode_latin1(bytes).into_owned(),
+            str::to_owned,
+        )
+    };
+    let pairs = headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), text(value.as_bytes())));
+    imported!(py, "netweir.headers", "Headers")?.call1((pairs.collect::<Vec<_>>(),))
+}
+
+fn read_cookies(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
+    let cookies: Vec<(String, String)> = imported!(value.py(), "netweir._values", "cookies")?
+        .call1((value,))?
+        .extract()?;
+    let splits = |text: &str| text.contains(|c: char| c == ';' || c.is_control());
+    match cookies
+        .iter()
+        .find(|(name, value)| splits(name) || name.contains('=') || splits(value))
+    {
+        Some((name, _)) => Err(value_error(format!(
+            "cookie {name:?} holds a semicolon or a control character"
+        ))),
+        None => Ok(cookies),
+    }
+}
+
+fn basic_auth(value: &Bound<'_, PyAny>) -> PyResult<HeaderValue> {
+    let [user, password]: [String; 2] = value
+        .extract()
+        .map_err(|_| PyTypeError::new_err("must be (user, password)"))?;
+    let token = base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"));
+    format!("Basic {token}").try_into().map_err(value_error)
+}
+
+fn read_timeout(value: &Bound<'_, PyAny>) -> PyResult<Duration> {
+    let seconds: f64 = value.extract()?;
+    match seconds > 0.0 {
+        true => Ok(Duration::from_secs_f64(seconds.min(1e9))),
+        false => Err(value_error("must be a number of seconds above 0")),
+    }
+}
+
+fn read_proxy(value: &Bound<'_, PyAny>) -> PyResult<url::Url> {
+    parse_proxy(value.extract()?).map_err(|cause| value_error(format!("the proxy {cause}")))
+}
+
+/// The web's name for an encoding given by that or by Python's name.
+pub fn read_encoding(value: &Bound<'_, PyAny>) -> PyResult<String> {
+    let label: &str = value.extract()?;
+    let spellings = [
+        label.to_owned(),
+        label.replace('_', "-"),
+        label.replace(['_', '-'], ""),
+    ];
+    let known = spellings
+        .iter()
+        .find_map(|label| Encoding::for_label(label.as_bytes()));
+    known
+        .map(|encoding| encoding.name().to_owned())
+        .ok_or_else(|| value_error(format!("{label:?} is not an encoding that browsers know")))
+}

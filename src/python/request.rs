@@ -1,0 +1,502 @@
+//! `netweir.Request`, and its way into the engine.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::gc::{PyTraverseError, PyVisit};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
+use url::Url;
+
+use super::errors::{type_name, value_error};
+use super::spider::PySpider;
+use super::{imported, json, options};
+use crate::crawl::{self, Keep, Outlet};
+use crate::model::{self, Callback, Carried, CrawlError, Details, Level, Stored, parse_url};
+
+#[derive(Clone)]
+pub enum Target {
+    Url(Url),
+    /// Resolved only when needed: most links repeat one already taken from their page.
+    Link(Arc<crawl::Page>, Box<str>),
+    /// Text that no crawl can fetch, and why. It is reported when yielded, not raised when made,
+    /// so that one bad link costs a callback none of its others.
+    Invalid(String, String),
+}
+
+#[pyclass(module = "netweir")]
+pub struct Request {
+    target: Target,
+    #[pyo3(get, set)]
+    callback: Option<Py<PyAny>>,
+    #[pyo3(get, set)]
+    errback: Option<Py<PyAny>>,
+    #[pyo3(get, set)]
+    priority: i32,
+    details: Option<Box<Details>>,
+    /// Once asked for, this stands in for the headers in `details`, since it may be changed.
+    headers: Option<Py<PyAny>>,
+    meta: Option<Py<PyDict>>,
+    cb_kwargs: Option<Py<PyDict>>,
+}
+
+/// The Python objects that travel with a request.
+#[derive(Default)]
+pub struct Live {
+    pub meta: Option<Py<PyDict>>,
+    pub cb_kwargs: Option<Py<PyDict>>,
+    /// Only those that have no name on the spider.
+    callback: Option<Py<PyAny>>,
+    errback: Option<Py<PyAny>>,
+}
+
+impl Target {
+    fn read(url: &Bound<'_, PyAny>) -> PyResult<Target> {
+        let text = url.cast::<PyString>().map_err(|_| {
+            PyTypeError::new_err(format!(
+                "a request's URL must be text, not {}",
+                type_name(url)
+            ))
+        })?;
+        let text = text.to_string_lossy();
+        match parse_url(&text) {
+            Ok(url) => Ok(Target::Url(url)),
+            Err(why) if Url::parse(&text) == Err(url::ParseError::RelativeUrlWithoutBase) => Err(
+                value_error(format!("{why}; page.follow() takes a relative link")),
+            ),
+            Err(why) => Ok(Target::Invalid(text.into_owned(), why)),
+        }
+    }
+
+    fn url(&self) -> Option<Url> {
+        match self {
+            Target::Url(url) => Some(url.clone()),
+            Target::Link(page, href) => page.link(href),
+            Target::Invalid(..) => None,
+        }
+    }
+}
+
+impl Request {
+    fn plain(target: Target) -> Request {
+        Request {
+            target,
+            callback: None,
+            errback: None,
+            priority: 0,
+            details: None,
+            headers: None,
+            meta: None,
+            cb_kwargs: None,
+        }
+    }
+
+    pub fn build(
+        target: Target,
+        callback: Option<&Bound<'_, PyAny>>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Request> {
+        let mut request = Request::plain(target);
+        request.callback = callback.map(callable).transpose()?;
+        options.map_or(Ok(()), |options| request.change(options))?;
+        Ok(request)
+    }
+
+    fn change(&mut self, changes: &Bound<'_, PyDict>) -> PyResult<()> {
+        let copy = |value: &Bound<'_, PyAny>| -> PyResult<_> {
+            Ok(Some(
+                value
+                    .py()
+                    .get_type::<PyDict>()
+                    .call1((value,))?
+                    .cast_into()?
+                    .unbind(),
+            ))
+        };
+        let mut query = None;
+        options::apply(changes, &mut self.details, |name, value| {
+            match name {
+                "url" => self.target = Target::read(value)?,
+                "callback" => self.callback = Some(callable(value)?),
+                "errback" => self.errback = Some(callable(value)?),
+                "priority" => self.priority = value.extract()?,
+                "meta" => self.meta = copy(value)?,
+                "cb_kwargs" => self.cb_kwargs = copy(value)?,
+                _ => query = Some(options::form(value)?),
+            }
+            Ok(())
+        })?;
+        if let Some((query, mut url)) = query
+            .filter(|query| !query.is_empty())
+            .and_then(|query| Some((query, self.target.url()?)))
+        {
+            let parts = [
+                url.query().unwrap_or_default(),
+                &String::from_utf8_lossy(&query),
+            ]
+            .join("&");
+            url.set_query(Some(parts.trim_start_matches('&')));
+            self.target = Target::Url(url);
+        }
+        Ok(())
+    }
+
+    /// The Python side of a request that the engine holds.
+    pub fn of(
+        py: Python<'_>,
+        request: &model::Request,
+        live: &Live,
+        spider: Option<&Bound<'_, PyAny>>,
+    ) -> Request {
+        let copy = |object: &Option<Py<PyAny>>| object.as_ref().map(|object| object.clone_ref(py));
+        let function = |callback: Option<&Callback>, unnamed| match (callback, spider) {
+            (Some(Callback::Method(name)), Some(spider)) => {
+                spider.getattr(&**name).ok().map(Bound::unbind)
+            }
+            _ => copy(unnamed),
+        };
+        let mut details = request.details.clone();
+        details
+            .iter_mut()
+            .for_each(|details| details.carried = Carried::default());
+        Request {
+            callback: function(Some(&request.callback), &live.callback),
+            errback: function(request.details().errback.as_ref(), &live.errback),
+            priority: request.priority,
+            details,
+            meta: live.meta.as_ref().map(|meta| meta.clone_ref(py)),
+            cb_kwargs: live.cb_kwargs.as_ref().map(|kwargs| kwargs.clone_ref(py)),
+            ..Request::plain(Target::Url(request.url.clone()))
+        }
+    }
+
+    fn details_now(&self, py: Python<'_>) -> PyResult<Option<Box<Details>>> {
+        let mut details = self.details.clone();
+        if let Some(headers) = &self.headers {
+            details.get_or_insert_default().headers = options::read_headers(headers.bind(py))?;
+        }
+        Ok(details)
+    }
+
+    /// Hands the request to the crawl.
+    pub fn submit(&self, py: Python<'_>, spider: &PySpider, outlet: &mut Outlet) -> PyResult<()> {
+        let url = match &self.target {
+            Target::Link(page, href) if self.details.is_none() => {
+                if outlet.repeats(page, href) {
+                    return Ok(());
+                }
+                outlet.took(page, href);
+                page.link(href)
+            }
+            Target::Invalid(_, why) if outlet.page().is_none() => {
+                outlet.error(CrawlError::new("invalid_request", why));
+                return Ok(());
+            }
+            Target::Invalid(text, why) => {
+                let ordinary = ["mailto:", "javascript:", "tel:"]
+                    .iter()
+                    .any(|scheme| text.starts_with(scheme));
+                outlet.context().log.write(
+                    if ordinary {
+                        Level::Debug
+                    } else {
+                        Level::Warning
+                    },
+                    why,
+                );
+                None
+            }
+            target => target.url(),
+        };
+        match url {
+            Some(url) => outlet.request(self.for_engine(py, url, spider)?),
+            None => outlet.invalid_link(),
+        }
+        Ok(())
+    }
+
+    fn for_engine(&self, py: Python<'_>, url: Url, spider: &PySpider) -> PyResult<model::Request> {
+        let mut request = model::Request {
+            priority: self.priority,
+            details: self.details_now(py)?,
+            ..model::Request::get(url)
+        };
+        let filled = |dict: &Option<Py<PyDict>>| {
+            dict.as_ref()
+                .filter(|dict| !dict.bind(py).is_empty())
+                .map(|dict| dict.clone_ref(py))
+        };
+        let mut live = Live {
+            meta: filled(&self.meta),
+            cb_kwargs: filled(&self.cb_kwargs),
+            ..Live::default()
+        };
+        if let Some(callback) = &self.callback {
+            request.callback = spider.name_of(callback.bind(py))?;
+            live.callback = (request.callback == Callback::Unnamed).then(|| callback.clone_ref(py));
+        }
+        let errback = self
+            .errback
+            .as_ref()
+            .map(|errback| spider.name_of(errback.bind(py)))
+            .transpose()?;
+        if errback.is_some() || request.details.is_some() {
+            live.errback = self
+                .errback
+                .as_ref()
+                .filter(|_| errback == Some(Callback::Unnamed))
+                .map(|errback| errback.clone_ref(py));
+            request.details_mut().errback = errback;
+        }
+        if let Some(meta) = &live.meta {
+            options::apply_meta(meta.bind(py), request.details_mut())?;
+        }
+        if live.meta.is_some()
+            || live.cb_kwargs.is_some()
+            || live.callback.is_some()
+            || live.errback.is_some()
+        {
+            let stored = live.store(py, spider.keep());
+            request.details_mut().carried = Carried {
+                live: Some(Arc::new(live)),
+                stored,
+            };
+        }
+        Ok(request)
+    }
+
+    fn plain_details(&self) -> std::borrow::Cow<'_, Details> {
+        self.details
+            .as_deref()
+            .map_or_else(Default::default, std::borrow::Cow::Borrowed)
+    }
+}
+
+impl Live {
+    /// The objects of a request, made again from their stored form if this process never had them.
+    pub fn of(py: Python<'_>, request: &model::Request) -> PyResult<Arc<Live>> {
+        let carried = &request.details().carried;
+        if let Some(live) = carried.live.clone().and_then(|live| live.downcast().ok()) {
+            return Ok(live);
+        }
+        let (meta, cb_kwargs) = match &carried.stored {
+            Stored::Nothing | Stored::Impossible(_) => (None, None),
+            Stored::Pickle(bytes) => imported!(py, "pickle", "loads")?
+                .call1((&bytes[..],))?
+                .extract()?,
+            Stored::Json { meta, cb_kwargs } => (
+                json::loads(py, meta)?.extract()?,
+                json::loads(py, cb_kwargs)?.extract()?,
+            ),
+        };
+        Ok(Arc::new(Live {
+            meta,
+            cb_kwargs,
+            ..Live::default()
+        }))
+    }
+
+    pub fn unnamed_callback<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
+        self.callback
+            .as_ref()
+            .map(|callback| callback.bind(py).clone())
+    }
+
+    fn store(&self, py: Python<'_>, keep: Keep) -> Stored {
+        match (keep, self.callback.as_ref().or(self.errback.as_ref())) {
+            (Keep::Nothing, _) => Stored::Nothing,
+            (Keep::Json, _) => {
+                let text = |dict: &Option<Py<PyDict>>| {
+                    let json = dict
+                        .as_ref()
+                        .and_then(|dict| json::to_json(dict.bind(py)).ok());
+                    json.and_then(|json| String::from_utf8(json).ok())
+                        .unwrap_or_else(|| "{}".into())
+                };
+                Stored::Json {
+                    meta: text(&self.meta),
+                    cb_kwargs: text(&self.cb_kwargs),
+                }
+            }
+            (Keep::Pickle, Some(function)) => {
+                let name = function
+                    .getattr(py, "__qualname__")
+                    .map_or_else(|_| type_name(function.bind(py)), |name| name.to_string());
+                Stored::Impossible(format!(
+                    "a request cannot be stored, since its callback {name} is not a method of the spider"
+                ))
+            }
+            (Keep::Pickle, None) => match pickle(py, (&self.meta, &self.cb_kwargs)) {
+                Ok(bytes) => Stored::Pickle(bytes),
+                Err(cause) => Stored::Impossible(format!(
+                    "a request's meta or cb_kwargs cannot be stored ({cause})"
+                )),
+            },
+        }
+    }
+}
+
+/// Protocol 5, which every supported Python reads.
+pub fn pickle<'py>(py: Python<'py>, value: impl IntoPyObject<'py>) -> PyResult<bytes::Bytes> {
+    options::bytes(&imported!(py, "pickle", "dumps")?.call1((value, 5))?)
+}
+
+fn callable(value: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
+    if value.is_callable() || value.is_instance_of::<PyString>() {
+        return Ok(value.clone().unbind());
+    }
+    let message = format!(
+        "a callback must be a method or its name, not a {}",
+        type_name(value)
+    );
+    Err(PyTypeError::new_err(message))
+}
+
+#[pymethods]
+impl Request {
+    #[new]
+    #[pyo3(signature = (url, callback=None, errback=None, **options))]
+    fn new(
+        url: &Bound<'_, PyAny>,
+        callback: Option<&Bound<'_, PyAny>>,
+        errback: Option<&Bound<'_, PyAny>>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Request> {
+        let errback = errback.map(callable).transpose()?;
+        Ok(Request {
+            errback,
+            ..Request::build(Target::read(url)?, callback, options)?
+        })
+    }
+
+    /// A request that reports any fault of its URL when yielded.
+    #[staticmethod]
+    fn _unchecked(url: String) -> Request {
+        Request::plain(parse_url(&url).map_or_else(|why| Target::Invalid(url, why), Target::Url))
+    }
+
+    /// A copy, with the given keywords changed.
+    #[pyo3(signature = (**changes))]
+    fn replace(&self, py: Python<'_>, changes: Option<&Bound<'_, PyDict>>) -> PyResult<Request> {
+        let cleared = |name| {
+            changes
+                .and_then(|changes| changes.get_item(name).ok()?)
+                .is_some_and(|value| value.is_none())
+        };
+        let keep = |name, object: &Option<Py<PyAny>>| {
+            object
+                .as_ref()
+                .filter(|_| !cleared(name))
+                .map(|object| object.clone_ref(py))
+        };
+        let copy = |name, dict: &Option<Py<PyDict>>| {
+            dict.as_ref()
+                .filter(|_| !cleared(name))
+                .map(|dict| dict.bind(py).copy().map(Bound::unbind))
+                .transpose()
+        };
+        let mut request = Request {
+            callback: keep("callback", &self.callback),
+            errback: keep("errback", &self.errback),
+            priority: self.priority,
+            details: self.details_now(py)?,
+            meta: copy("meta", &self.meta)?,
+            cb_kwargs: copy("cb_kwargs", &self.cb_kwargs)?,
+            ..Request::plain(self.target.clone())
+        };
+        changes.map_or(Ok(()), |changes| request.change(changes))?;
+        Ok(request)
+    }
+
+    #[getter]
+    fn url(&self) -> String {
+        match &self.target {
+            Target::Url(url) => url.to_string(),
+            Target::Link(page, href) => page
+                .join(href)
+                .map_or_else(|_| href.to_string(), String::from),
+            Target::Invalid(text, _) => text.clone(),
+        }
+    }
+
+    #[getter]
+    fn method(&self) -> String {
+        self.plain_details().method.to_string()
+    }
+
+    #[getter]
+    fn headers(&mut self, py: Python<'_>) -> PyResult<&Py<PyAny>> {
+        let headers = match self.headers.take() {
+            Some(headers) => headers,
+            None => options::headers_object(py, &self.plain_details().headers)?.unbind(),
+        };
+        Ok(self.headers.insert(headers))
+    }
+
+    #[getter]
+    fn body<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, &self.plain_details().body)
+    }
+
+    #[getter]
+    fn cookies(&self) -> std::collections::BTreeMap<String, String> {
+        self.plain_details().cookies.iter().cloned().collect()
+    }
+
+    #[getter]
+    pub fn meta(&mut self, py: Python<'_>) -> Py<PyDict> {
+        self.meta
+            .get_or_insert_with(|| PyDict::new(py).unbind())
+            .clone_ref(py)
+    }
+
+    #[getter]
+    pub fn cb_kwargs(&mut self, py: Python<'_>) -> Py<PyDict> {
+        self.cb_kwargs
+            .get_or_insert_with(|| PyDict::new(py).unbind())
+            .clone_ref(py)
+    }
+
+    #[getter]
+    fn dont_filter(&self) -> bool {
+        self.plain_details().dont_filter
+    }
+
+    #[setter]
+    fn set_dont_filter(&mut self, dont_filter: bool) {
+        self.details.get_or_insert_default().dont_filter = dont_filter;
+    }
+
+    #[getter]
+    fn allow_redirects(&self) -> bool {
+        !self.plain_details().dont_redirect
+    }
+
+    #[getter]
+    fn timeout(&self) -> Option<f64> {
+        self.plain_details()
+            .timeout
+            .map(|timeout| timeout.as_secs_f64())
+    }
+
+    #[getter]
+    fn proxy(&self) -> Option<String> {
+        self.plain_details().proxy.clone().map(String::from)
+    }
+
+    #[getter]
+    fn taskid(&self) -> Option<String> {
+        self.plain_details().taskid.clone()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<{} {}>", self.method(), self.url())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.callback)?;
+        visit.call(&self.errback)?;
+        visit.call(&self.meta)?;
+        visit.call(&self.cb_kwargs)
+    }
+}

@@ -1,0 +1,172 @@
+//! Reads what a callback returns into its outlet.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyIterator, PyList};
+
+use super::errors::{describe, type_name};
+use super::request::Request;
+use super::spider::PySpider;
+use super::{imported, json};
+use crate::crawl::{Outlet, Reason};
+use crate::model::CrawlError;
+
+/// Takes a callback's result, whichever of the four kinds the callback is.
+pub fn drain(
+    py: Python<'_>,
+    spider: Arc<PySpider>,
+    result: PyResult<Bound<'_, PyAny>>,
+    mut outlet: Outlet,
+) {
+    let result = match result {
+        Ok(result) if result.is_none() => return outlet.finish(None),
+        Ok(result) => result,
+        Err(error) => return fail(py, outlet, &error),
+    };
+    let kind = if json::plain_dict(&result).is_some() || result.is_instance_of::<Request>() {
+        Ok("one".to_owned())
+    } else if result.is_instance_of::<PyIterator>() || result.is_instance_of::<PyList>() {
+        Ok("many".to_owned())
+    } else {
+        imported!(py, "netweir._values", "kind_of_result")
+            .and_then(|kind| kind.call1((&result,))?.extract())
+    };
+    match kind.as_deref() {
+        Ok("async") => spider
+            .clone()
+            .run_async(result, Sink(Some((spider, outlet)))),
+        Ok("many") => match result.try_iter() {
+            Ok(outputs) => iterate(spider, outputs, outlet),
+            Err(error) => fail(py, outlet, &error),
+        },
+        Ok(_) => match put(&spider, &result, &mut outlet) {
+            Ok(()) => outlet.finish(None),
+            Err(error) => fail(py, outlet, &error),
+        },
+        Err(error) => fail(py, outlet, error),
+    }
+}
+
+fn iterate(spider: Arc<PySpider>, outputs: Bound<'_, PyIterator>, mut outlet: Outlet) {
+    let py = outputs.py();
+    for output in &outputs {
+        if let Err(error) = output.and_then(|output| put(&spider, &output, &mut outlet)) {
+            return fail(py, outlet, &error);
+        }
+        if outlet.context().is_stopped() {
+            break;
+        }
+        if outlet.is_full() {
+            let outputs = outputs.clone().unbind();
+            return outlet.pause(move |outlet| {
+                spider
+                    .clone()
+                    .enter(|py| iterate(spider, outputs.into_bound(py), outlet))
+            });
+        }
+    }
+    outlet.finish(None);
+}
+
+/// Takes one output. A bad one is an error of its own, and the callback goes on.
+pub fn put(spider: &PySpider, output: &Bound<'_, PyAny>, outlet: &mut Outlet) -> PyResult<()> {
+    let py = output.py();
+    let (kind, taken) = match output.cast::<Request>() {
+        Ok(request) => (
+            "invalid_request",
+            request.try_borrow()?.submit(py, spider, outlet),
+        ),
+        Err(_) if output.is_none() => return Ok(()),
+        Err(_) => ("invalid_item", item(output).map(|json| outlet.item(json))),
+    };
+    match taken {
+        Err(error) if error.is_instance_of::<PyException>(py) => {
+            let what = if kind == "invalid_item" {
+                "an item"
+            } else {
+                "a request"
+            };
+            outlet.error(CrawlError::new(
+                kind,
+                format!("{what} was left out: {}", error.value(py)),
+            ));
+            Ok(())
+        }
+        taken => taken,
+    }
+}
+
+fn item(output: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+    if json::plain_dict(output).is_some() {
+        return json::to_json(output);
+    }
+    let fields = imported!(output.py(), "netweir._values", "fields")?.call1((output,))?;
+    if fields.is_none() {
+        let kind = type_name(output);
+        return Err(PyTypeError::new_err(format!(
+            "a callback gives items, such as dicts, and requests, not a {kind}"
+        )));
+    }
+    json::to_json(&fields)
+}
+
+pub fn fail(py: Python<'_>, outlet: Outlet, error: &PyErr) {
+    if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+        outlet.stop(Reason::Interrupted);
+    } else {
+        outlet.finish(Some(describe(py, error)));
+    }
+}
+
+/// An outlet in the hands of a coroutine.
+#[pyclass(module = "netweir._native")]
+pub struct Sink(Option<(Arc<PySpider>, Outlet)>);
+
+#[pymethods]
+impl Sink {
+    /// Takes one output, and tells whether more may follow without a pause.
+    fn put(&mut self, output: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let Some((spider, outlet)) = &mut self.0 else {
+            return Ok(false);
+        };
+        put(spider, output, outlet)?;
+        Ok(!outlet.is_full() && !outlet.context().is_stopped())
+    }
+
+    /// Has `resume` called when the crawl takes more. False if it never will.
+    fn pause(sink: Bound<'_, Sink>, resume: Py<PyAny>) -> bool {
+        let open = sink
+            .borrow_mut()
+            .0
+            .take_if(|(_, outlet)| !outlet.context().is_stopped());
+        let Some((spider, outlet)) = open else {
+            return false;
+        };
+        let sink = sink.unbind();
+        outlet.pause(move |outlet| {
+            Python::attach(|py| {
+                sink.borrow_mut(py).0 = Some((spider, outlet));
+                if let Err(error) = resume.call0(py) {
+                    sink.borrow_mut(py)
+                        .fail(error.into_value(py).into_bound(py).into_any());
+                }
+            });
+        });
+        true
+    }
+
+    /// Ends the callback with what it returned.
+    fn finish(&mut self, result: Bound<'_, PyAny>) {
+        if let Some((spider, outlet)) = self.0.take() {
+            drain(result.py(), spider, Ok(result), outlet);
+        }
+    }
+
+    pub fn fail(&mut self, error: Bound<'_, PyAny>) {
+        if let Some((_, outlet)) = self.0.take() {
+            fail(error.py(), outlet, &PyErr::from_value(error));
+        }
+    }
+}
