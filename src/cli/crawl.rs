@@ -37,14 +37,25 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     if destinations.is_empty() {
         destinations.push(Destination::Stdout);
     }
+    let open = |to: &Destination| to.open().map_err(|cause| Exit::Usage(cause.to_string()));
+    let (stdout, files): (Vec<_>, Vec<_>) = destinations
+        .iter()
+        .partition(|to| **to == Destination::Stdout);
+    let mut writers = stdout
+        .into_iter()
+        .map(open)
+        .collect::<Result<Vec<_>, _>>()?;
+    if !writers.is_empty() {
+        // What the spider prints must not land among the items.
+        nix::unistd::dup2_stdout(std::io::stderr())
+            .map_err(|cause| Exit::Failed(cause.to_string()))?;
+    }
     let plan = args.options.plan(&args.spider, host)?;
-    for destination in &destinations {
-        destination
-            .open()
-            .map_err(|cause| Exit::Usage(cause.to_string()))?;
+    for file in files {
+        writers.push(open(file)?);
     }
     host.catch_signals();
-    let outcome = match run_to_files(host, plan, destinations) {
+    let outcome = match run_to_files(host, plan, writers) {
         Ok((_, outcome)) => outcome,
         // The reader, such as `head`, has had enough.
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => return Ok(()),

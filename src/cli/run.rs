@@ -3,27 +3,23 @@
 use std::io;
 
 use super::progress::Progress;
-use crate::crawl::{Batch, Host, Outcome, Plan, Reason, drive};
-use crate::export::{Destination, Writer};
+use crate::crawl::{Batch, Cause, Fault, Host, Outcome, Plan, Reason, drive};
+use crate::export::Writer;
 use crate::model::Stats;
 
 /// The error is that of an output, and the crawl stopped there.
 pub fn run_to_files(
     host: &'static dyn Host,
     plan: Plan,
-    destinations: Vec<Destination>,
+    mut writers: Vec<Writer>,
 ) -> io::Result<(Stats, Outcome)> {
-    let mut writers = destinations
-        .iter()
-        .map(Destination::open)
-        .collect::<io::Result<Vec<_>>>()?;
     let progress = Progress::new(&plan.spider);
     drive(host, |engine| async move {
         let mut crawl = engine.crawl(plan);
         let stopper = crawl.stopper();
         let mut written = Ok(());
         loop {
-            let batch = tokio::select! {
+            let mut batch = tokio::select! {
                 batch = crawl.next() => batch,
                 () = engine.interrupted() => {
                     stopper.stop(Reason::Interrupted);
@@ -35,6 +31,9 @@ pub fn run_to_files(
                 if written.is_err() {
                     stopper.stop(Reason::Cancelled);
                 }
+            }
+            if let (Err(cause), Some(outcome)) = (&written, &mut batch.outcome) {
+                outcome.fault = Some(Fault::new(Cause::Spider, cause.to_string()));
             }
             progress.show(&batch);
             if let Some(outcome) = batch.outcome {

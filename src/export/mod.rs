@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -38,8 +39,10 @@ impl Destination {
     /// Opens it, so that a wrong path is known before the crawl. Nothing in it changes yet.
     pub fn open(&self) -> io::Result<Writer> {
         let Destination::File { path, overwrite } = self else {
+            let file = io::stdout().as_fd().try_clone_to_owned()?.into();
             return Ok(Writer {
-                file: None,
+                file,
+                path: "standard output".into(),
                 begun: true,
                 overwrite: false,
             });
@@ -54,7 +57,8 @@ impl Destination {
         };
         let file = open().map_err(|cause| cannot_write(path, &cause))?;
         Ok(Writer {
-            file: Some((file, path.clone())),
+            file,
+            path: path.clone(),
             begun: false,
             overwrite: *overwrite,
         })
@@ -62,8 +66,8 @@ impl Destination {
 }
 
 pub struct Writer {
-    /// `None` is standard output.
-    file: Option<(File, PathBuf)>,
+    file: File,
+    path: PathBuf,
     begun: bool,
     overwrite: bool,
 }
@@ -71,19 +75,15 @@ pub struct Writer {
 impl Writer {
     /// Takes whole lines of JSON. The first call, even with none, empties a file to be overwritten.
     pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
-        let Some((file, path)) = &mut self.file else {
-            let mut stdout = io::stdout().lock();
-            return stdout.write_all(lines).and_then(|()| stdout.flush());
-        };
         let begun = std::mem::replace(&mut self.begun, true);
         let ready = if begun {
             Ok(())
         } else {
-            begin(file, self.overwrite)
+            begin(&mut self.file, self.overwrite)
         };
         ready
-            .and_then(|()| file.write_all(lines))
-            .map_err(|cause| cannot_write(path, &cause))
+            .and_then(|()| self.file.write_all(lines))
+            .map_err(|cause| cannot_write(&self.path, &cause))
     }
 }
 

@@ -354,7 +354,7 @@ pub fn run<'py>(
     let destination = output.map_or(Ok(Destination::Stdout), |path| {
         Destination::file(path, overwrite)
     });
-    let destination = destination.map_err(value_error)?;
+    let writer = destination.map_err(value_error)?.open()?;
     let plan = Plan {
         spider: name,
         file: PathBuf::new(),
@@ -366,7 +366,7 @@ pub fn run<'py>(
         mode: Mode::Plain,
     };
     let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
-    let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![destination]));
+    let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![writer]));
     host.classes
         .lock()
         .unwrap_or_else(PoisonError::into_inner)

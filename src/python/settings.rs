@@ -18,8 +18,14 @@ pub fn read(values: &Bound<'_, PyAny>) -> PyResult<Settings> {
 
 #[pyfunction]
 pub fn check_settings(values: &Bound<'_, PyDict>) -> PyResult<()> {
-    for name in values.keys() {
+    for (name, value) in values {
         declared(&name.to_string()).map_err(PyTypeError::new_err)?;
+        // As JSON it would be null, which unsets.
+        if value.extract().is_ok_and(|number: f64| !number.is_finite()) {
+            return Err(value_error(format!(
+                "setting {name} must be a number, not {value}"
+            )));
+        }
     }
     read(values).map(drop)
 }
