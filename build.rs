@@ -8,5 +8,7 @@ fn main() {
         .run_python_script(script)
         .unwrap_or_default();
     println!("cargo::rustc-env=NETWEIR_PYTHON={}", python.trim());
-    println!("cargo::rerun-if-changed=python/netweir");
+    for embedded in ["python/netweir", "migrations", "spiders-example"] {
+        println!("cargo::rerun-if-changed={embedded}");
+    }
 }

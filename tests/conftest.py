@@ -1,12 +1,15 @@
 """The tests use what `cargo build` made: the binary, and the library as the `netweir` module."""
 
 import os
+import signal
 import sys
+import threading
 
 import pytest
 from support.build import MODULE_PATH, link_module
+from support.daemon import Daemon
 from support.project import Project
-from support.site import Site
+from support.site import Site, links
 
 link_module()
 sys.path.insert(0, str(MODULE_PATH))
@@ -38,3 +41,37 @@ def project(tmp_path, site):
 def crawl(project):
     """Runs a spider from the command line; see `Project.crawl`."""
     return project.crawl
+
+
+@pytest.fixture
+def shop(site):
+    """`site`, where `/page/N` links to the next, `/stall` never answers, and a path is a title."""
+    over = threading.Event()
+
+    def page(visit):
+        folder, _, number = visit.path.rpartition("/")
+        following = [int(number) + 1] if folder == "/page" else []
+        return f"<h1>{visit.path}</h1>{links(*following)}"
+
+    site["*"] = page
+    site["/stall"] = lambda _: over.wait() and None
+    yield site
+    over.set()
+
+
+@pytest.fixture
+def serve(project, shop, tmp_path):
+    """Starts a `Daemon` with these flags. Each keyword is a file of `project`, which it serves."""
+    daemons = []
+
+    def serve(*flags, env=None, **files):
+        for name, source in files.items():
+            project.write(f"{name}.py", source)
+        served = ["--project", project.root] if files else []
+        daemons.append(Daemon(tmp_path / f"daemon-{len(daemons)}", *served, *flags, env=env))
+        return daemons[-1]
+
+    yield serve
+    for daemon in daemons:
+        daemon.stop(signal.SIGKILL)
+        print(daemon.output)

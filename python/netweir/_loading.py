@@ -165,6 +165,7 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
         "callbacks": sorted((functions - own) | parses),
         "reserved": sorted(name for name in own | methods if not name.startswith("_")),
+        "settings": changed_settings(cls.settings) if isinstance(cls.settings, Settings) else {},
     }
 
 

@@ -1,8 +1,10 @@
 //! The commands.
 
 mod crawl;
+mod demo;
 mod progress;
 mod run;
+mod serve;
 mod target;
 
 use std::ffi::OsString;
@@ -29,6 +31,10 @@ enum Command {
     /// Run a spider, by its name or its file
     #[command(visible_alias = "runspider")]
     Crawl(crawl::Args),
+    /// Run spiders as jobs and realtime calls, over HTTP
+    Serve(serve::Args),
+    #[command(name = serve::TEMPLATE_COMMAND, hide = true)]
+    Template,
 }
 
 /// How a command ends when it does not succeed.
@@ -59,6 +65,8 @@ fn run(args: Vec<OsString>, host: &'static dyn Host) -> Result<(), Exit> {
     let words = std::iter::once("netweir".into()).chain(args);
     match Cli::try_parse_from(words).map_err(usage)?.command {
         Command::Crawl(args) => crawl::run(args, host),
+        Command::Serve(args) => serve::run(args, host),
+        Command::Template => serve::template(host),
     }
 }
 

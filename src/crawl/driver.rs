@@ -55,6 +55,13 @@ impl Engine {
         self.0.interrupt.notified().await;
     }
 
+    /// Waits until the main thread is between two callbacks, which a stuck one never lets it be.
+    pub async fn responsive(&self) {
+        let (answer, answered) = tokio::sync::oneshot::channel::<()>();
+        self.post(move || drop(answer));
+        let _ = answered.await;
+    }
+
     /// Has the main thread make the call, after those posted before it.
     pub(super) fn post(&self, call: impl FnOnce() + Send + 'static) {
         if self.0.calls.send(Box::new(call)).is_ok() && self.0.listening.swap(false, SeqCst) {

@@ -18,6 +18,8 @@ pub struct SpiderInfo {
     pub callbacks: Vec<String>,
     /// Its methods and `Spider`'s own attributes, which no argument may replace.
     pub reserved: Vec<String>,
+    /// The settings that its class changes. They may hold credentials.
+    pub settings: Object,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

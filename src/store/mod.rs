@@ -1,1 +1,117 @@
-//! All the SQL.
+//! All the SQL: the queue of jobs, their journals, items and logs.
+//!
+//! One connection writes, so no transaction waits to upgrade a lock, and a write is on disk when
+//! its call returns. Reads are short and hold no cursor, so the write-ahead log can be emptied.
+//! Statements outside this file use only what PostgreSQL also has.
+
+mod jobs;
+mod journal;
+mod runs;
+#[cfg(test)]
+mod tests;
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use sqlx::migrate::MigrateError;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{Sqlite, SqlitePool, Transaction};
+
+pub use jobs::{Filter, Inputs, Job, JobPage, Order, State};
+pub use journal::{Claim, Ending, Entry, Lease};
+pub use runs::{Feed, Lines};
+
+const READERS: u32 = 4;
+
+/// SQLite's own checkpoints give way to readers, so after this many bytes we insist on one.
+const CHECKPOINT_AFTER: usize = 32 << 20;
+
+/// About what the pages that any transaction touches add to the write-ahead log.
+const TRANSACTION_BYTES: usize = 32 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("a stored record cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+    #[error("it was written by a newer release of Netweir")]
+    Newer,
+    #[error(transparent)]
+    Migration(MigrateError),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+pub struct Store {
+    writer: SqlitePool,
+    readers: SqlitePool,
+    /// Bytes written since the write-ahead log was last emptied.
+    logged: Arc<AtomicUsize>,
+}
+
+impl Store {
+    /// Opens the database, creating it and its tables if need be.
+    pub async fn open(file: &Path) -> Result<Store> {
+        // SQLite gives the files beside it the same mode.
+        let mut private = OpenOptions::new();
+        private.create(true).append(true).mode(0o600).open(file)?;
+        let options = SqliteConnectOptions::new().filename(file);
+        let pool = |size| {
+            SqlitePoolOptions::new()
+                .max_connections(size)
+                .test_before_acquire(false)
+                .idle_timeout(None)
+                .max_lifetime(None)
+        };
+        let durable = (options.clone())
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full);
+        let writer = pool(1).connect_with(durable).await?;
+        match sqlx::migrate!("migrations/sqlite").run(&writer).await {
+            Ok(()) => {}
+            Err(MigrateError::VersionMissing(_)) => return Err(Error::Newer),
+            Err(cause) => return Err(Error::Migration(cause)),
+        }
+        Ok(Store {
+            writer,
+            readers: pool(READERS).connect_with(options.read_only(true)).await?,
+            logged: Arc::default(),
+        })
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+
+    /// Begins a transaction that will write about `bytes`.
+    async fn begin(&self, bytes: usize) -> Result<Transaction<'static, Sqlite>> {
+        let logged = (self.logged).fetch_add(bytes + TRANSACTION_BYTES, Ordering::Relaxed);
+        if logged > CHECKPOINT_AFTER {
+            self.logged.store(bytes, Ordering::Relaxed);
+            let checkpoint = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)");
+            checkpoint.execute(&self.writer).await?;
+        }
+        Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
+    }
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// Runs `work`, on another thread if its `bytes` would hold up the daemon's one I/O thread.
+async fn aside<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if bytes < 16 << 10 {
+        return work();
+    }
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|cause| std::panic::resume_unwind(cause.into_panic()))
+}

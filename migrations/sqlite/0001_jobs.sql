@@ -1,0 +1,68 @@
+-- Times are milliseconds since 1970, UTC.
+
+CREATE TABLE jobs (
+    -- The order of arrival, and the key that other tables use.
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    project TEXT NOT NULL,
+    spider TEXT NOT NULL,
+    priority BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    finish_reason TEXT,
+    error TEXT,
+    node TEXT,
+    -- Raised by every claim. A write that carries an older one is refused.
+    epoch BIGINT NOT NULL DEFAULT 0,
+    attempts BIGINT NOT NULL DEFAULT 0,
+    -- Attempts begun since `progress` last grew.
+    stalls BIGINT NOT NULL DEFAULT 0,
+    progress BIGINT NOT NULL DEFAULT 0,
+    -- 1 once a caller has cancelled the running job, so that a crash cannot undo that.
+    cancelling BIGINT NOT NULL DEFAULT 0,
+    commits BIGINT NOT NULL DEFAULT 0,
+    item_lines BIGINT NOT NULL DEFAULT 0,
+    log_lines BIGINT NOT NULL DEFAULT 0,
+    stats TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    started_at BIGINT,
+    finished_at BIGINT
+);
+
+CREATE INDEX jobs_queue ON jobs (state, priority DESC, seq) WHERE state = 'pending';
+CREATE INDEX jobs_by_state ON jobs (state, seq);
+CREATE INDEX jobs_by_project ON jobs (project, seq);
+CREATE INDEX jobs_by_spider ON jobs (spider, seq);
+
+-- What the caller asked for, as JSON. It can be large, and a job's row is rewritten by every batch.
+CREATE TABLE inputs (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    -- These three are shown to callers, and hold no secret.
+    args TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    start_urls TEXT NOT NULL,
+    -- The same with its secrets, for the run.
+    private TEXT NOT NULL
+);
+
+-- Items and log lines: zstd of the lines numbered from `since` up to, but not including, `until`.
+CREATE TABLE runs (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    feed TEXT NOT NULL,
+    since BIGINT NOT NULL,
+    until BIGINT NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (job, feed, until)
+);
+
+-- The journal, as zstd of blobs that only the engine reads.
+CREATE TABLE ledgers (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    number BIGINT NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (job, number)
+);
+
+CREATE TABLE snapshots (
+    job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+    data BLOB NOT NULL
+);

@@ -1,0 +1,1007 @@
+openapi: 3.1.0
+info:
+  title: Netweir
+  description: Runs Python spiders as jobs and as realtime calls. Bodies are JSON whatever their Content-Type, and every error is an RFC 9457 problem document.
+  version: 0.1.0
+paths:
+  /crawl:
+    post:
+      tags:
+      - jobs
+      summary: Start a job.
+      operationId: crawl
+      parameters:
+      - name: wait
+        in: query
+        description: Hold the reply until the job ends, for at most this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 86400
+          minimum: 0
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewJob'
+        required: true
+      responses:
+        '200':
+          description: It ended within `wait`; or, without `wait`, this `id` and body were sent before.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        '202':
+          description: The job is on disk.
+          headers:
+            Location:
+              schema:
+                type: string
+              description: The job's path.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /healthz:
+    get:
+      tags:
+      - service
+      summary: Check that the service is alive. It needs no token.
+      operationId: health
+      responses:
+        '200':
+          description: It is.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+      security:
+      - {}
+  /jobs:
+    get:
+      tags:
+      - jobs
+      summary: List jobs, newest first.
+      operationId: list_jobs
+      parameters:
+      - name: project
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: spider
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: state
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - pending
+          - running
+          - finished
+          - failed
+          - cancelled
+      - name: limit
+        in: query
+        description: The most jobs in the page.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next` of the page before.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: One page.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JobPage'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}:
+    get:
+      tags:
+      - jobs
+      summary: Get a job.
+      operationId: get_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Hold the reply until the job ends, for at most this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 86400
+          minimum: 0
+      responses:
+        '200':
+          description: The job.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/cancel:
+    post:
+      tags:
+      - jobs
+      summary: Cancel a job. Items already stored are kept.
+      operationId: cancel_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The job, once it has stopped.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused; 409 if it had finished or failed.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/items:
+    get:
+      tags:
+      - jobs
+      summary: Get the items that a job has stored so far.
+      operationId: get_items
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: offset
+        in: query
+        description: Lines to skip.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: limit
+        in: query
+        description: The most lines to give.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      responses:
+        '200':
+          description: JSON Lines.
+          content:
+            application/x-ndjson: {}
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/log:
+    get:
+      tags:
+      - jobs
+      summary: Get a job's log so far.
+      operationId: get_log
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: offset
+        in: query
+        description: Lines to skip.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: limit
+        in: query
+        description: The most lines to give.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      responses:
+        '200':
+          description: Lines of text.
+          content:
+            text/plain: {}
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /openapi.yaml:
+    get:
+      tags:
+      - service
+      summary: Get this document.
+      operationId: specification
+      responses:
+        '200':
+          description: OpenAPI.
+          content:
+            application/yaml: {}
+  /parse:
+    get:
+      tags:
+      - realtime
+      summary: Run one page through a spider, with the options in the query.
+      operationId: parse_by_query
+      parameters:
+      - name: url
+        in: query
+        description: The page to fetch.
+        required: true
+        schema:
+          type: string
+      - name: spider
+        in: query
+        description: By default, the one spider whose `allowed_domains` cover the URL.
+        required: false
+        schema:
+          type: string
+      - name: project
+        in: query
+        description: Needed only when several projects have the spider.
+        required: false
+        schema:
+          type: string
+      - name: callback
+        in: query
+        description: The method to call. By default the spider's rules, or `parse` if it has none.
+        required: false
+        schema:
+          type: string
+      - name: rules
+        in: query
+        description: Handle the page as the rule that would lead to it does.
+        required: false
+        schema:
+          type: boolean
+      - name: depth
+        in: query
+        description: Levels to fetch. 1, the default, is the page alone.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 0
+      - name: max_requests
+        in: query
+        description: The most pages to fetch.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: timeout
+        in: query
+        description: Seconds for the whole call, 30 by default.
+        required: false
+        schema:
+          type: number
+          format: double
+      - name: method
+        in: query
+        description: The request's HTTP method, GET by default.
+        required: false
+        schema:
+          type: string
+      - name: body
+        in: query
+        description: The request's body.
+        required: false
+        schema:
+          type: string
+      - name: args
+        in: query
+        description: |2-
+           For the spider's constructor.
+          A JSON object, as text.
+        required: false
+        schema:
+          type: string
+      - name: settings
+        in: query
+        description: |2-
+           Changes to the spider's settings.
+          A JSON object, as text.
+        required: false
+        schema:
+          type: string
+      - name: meta
+        in: query
+        description: |2-
+           The request's `meta`.
+          A JSON object, as text.
+        required: false
+        schema:
+          type: string
+      - name: cb_kwargs
+        in: query
+        description: |2-
+           Keyword arguments for the callback.
+          A JSON object, as text.
+        required: false
+        schema:
+          type: string
+      - name: headers
+        in: query
+        description: |2-
+           The request's headers.
+          A JSON object, as text.
+        required: false
+        schema:
+          type: string
+      - name: cookies
+        in: query
+        description: |2-
+           The request's cookies.
+          A JSON object, as text.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: What came out.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Reply'
+        default:
+          description: As for POST.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - realtime
+      summary: Run one page through a spider.
+      operationId: parse
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ParseOptions'
+        required: true
+      responses:
+        '200':
+          description: What came out.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Reply'
+        default:
+          description: Refused; or 502 if the page could not be fetched, 500 if its callback raised and 504 at the deadline, each with the members of a reply too.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /spiders:
+    get:
+      tags:
+      - service
+      summary: List the spiders, and the files that did not load.
+      operationId: list_spiders
+      parameters:
+      - name: project
+        in: query
+        description: Only this project's.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: Both lists.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Spiders'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+components:
+  schemas:
+    CrawlError:
+      type: object
+      required:
+      - kind
+      - message
+      properties:
+        kind:
+          type: string
+          description: The kind of failed download, such as `timeout`, or the class of the exception.
+        message:
+          type: string
+        traceback:
+          type:
+          - string
+          - 'null'
+        url:
+          type:
+          - string
+          - 'null'
+    Dropped:
+      type: object
+      description: An item that was left out on purpose.
+      required:
+      - item
+      - reason
+      - url
+      properties:
+        item:
+          type: object
+        reason:
+          type: string
+        url:
+          type: string
+          description: The page that it came from.
+    ErrorTally:
+      type: object
+      required:
+      - count
+      - example
+      properties:
+        count:
+          type: integer
+          format: int64
+          minimum: 0
+        example:
+          $ref: '#/components/schemas/CrawlError'
+    Health:
+      type: object
+      required:
+      - status
+      properties:
+        status:
+          type: string
+          description: Always `ok`.
+    Job:
+      type: object
+      description: One run of a spider. Secrets in its inputs are shown as `***`.
+      required:
+      - id
+      - project
+      - spider
+      - state
+      - args
+      - settings
+      - priority
+      - attempts
+      - stats
+      - created_at
+      properties:
+        args:
+          type: object
+        attempts:
+          type: integer
+          format: int64
+          description: 1 once it has started, and one more after each crash.
+        created_at:
+          type: string
+          format: date-time
+        error:
+          type:
+          - string
+          - 'null'
+          description: Why it failed, in one line.
+        finish_reason:
+          type:
+          - string
+          - 'null'
+          description: Why it ended, such as `finished`, `max_items`, `cancelled`, `not_started` or `crashed`.
+        finished_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        id:
+          type: string
+        node:
+          type:
+          - string
+          - 'null'
+          description: The machine that ran it last.
+        priority:
+          type: integer
+          format: int64
+        project:
+          type: string
+        settings:
+          type: object
+        spider:
+          type: string
+        start_urls:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+        started_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        state:
+          $ref: '#/components/schemas/State'
+        stats:
+          $ref: '#/components/schemas/Stats'
+    JobPage:
+      type: object
+      required:
+      - jobs
+      properties:
+        jobs:
+          type: array
+          items:
+            $ref: '#/components/schemas/Job'
+          description: Newest first.
+        next:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The `cursor` of the next page; null on the last.
+    LoadError:
+      type: object
+      required:
+      - project
+      - file
+      - message
+      properties:
+        file:
+          type: string
+        message:
+          type: string
+        project:
+          type: string
+    NewJob:
+      type: object
+      required:
+      - spider
+      properties:
+        args:
+          type:
+          - object
+          - 'null'
+          description: For the spider's constructor.
+        id:
+          type:
+          - string
+          - 'null'
+          description: An id of your own, which makes it safe to send the call again.
+          pattern: ^[A-Za-z0-9_:-][A-Za-z0-9_.:-]{0,127}$
+        priority:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Higher starts first. 0 by default.
+        project:
+          type:
+          - string
+          - 'null'
+          description: Needed only when several projects have the spider.
+        settings:
+          type:
+          - object
+          - 'null'
+          description: Changes to the spider's settings.
+        spider:
+          type: string
+        start_urls:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Fetched in place of the spider's own start requests.
+          minItems: 1
+      additionalProperties: false
+    ParseOptions:
+      type: object
+      required:
+      - url
+      properties:
+        args:
+          type:
+          - object
+          - 'null'
+          description: For the spider's constructor.
+        body:
+          type:
+          - string
+          - 'null'
+          description: The request's body.
+        callback:
+          type:
+          - string
+          - 'null'
+          description: The method to call. By default the spider's rules, or `parse` if it has none.
+        cb_kwargs:
+          type:
+          - object
+          - 'null'
+          description: Keyword arguments for the callback.
+        cookies:
+          type:
+          - object
+          - 'null'
+          description: The request's cookies.
+        depth:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Levels to fetch. 1, the default, is the page alone.
+          minimum: 0
+        headers:
+          type:
+          - object
+          - 'null'
+          description: The request's headers.
+        max_requests:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The most pages to fetch.
+          minimum: 0
+        meta:
+          type:
+          - object
+          - 'null'
+          description: The request's `meta`.
+        method:
+          type:
+          - string
+          - 'null'
+          description: The request's HTTP method, GET by default.
+        project:
+          type:
+          - string
+          - 'null'
+          description: Needed only when several projects have the spider.
+        rules:
+          type:
+          - boolean
+          - 'null'
+          description: Handle the page as the rule that would lead to it does.
+        settings:
+          type:
+          - object
+          - 'null'
+          description: Changes to the spider's settings.
+        spider:
+          type:
+          - string
+          - 'null'
+          description: By default, the one spider whose `allowed_domains` cover the URL.
+        timeout:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: Seconds for the whole call, 30 by default.
+        url:
+          type: string
+          description: The page to fetch.
+      additionalProperties: false
+    Problem:
+      type: object
+      description: An RFC 9457 problem document.
+      required:
+      - type
+      - title
+      - status
+      - detail
+      properties:
+        detail:
+          type: string
+          description: What is wrong, and what to do about it.
+        status:
+          type: integer
+          format: int32
+          minimum: 0
+        title:
+          type: string
+        type:
+          type: string
+          description: 'Always `about:blank`: the status says what kind of problem it is.'
+    Reply:
+      type: object
+      description: What a realtime call gave.
+      required:
+      - spider
+      - items
+      - requests
+      - dropped
+      - errors
+      - stats
+      properties:
+        dropped:
+          type: array
+          items:
+            $ref: '#/components/schemas/Dropped'
+          description: The items that were left out on purpose.
+        errors:
+          type: array
+          items:
+            $ref: '#/components/schemas/CrawlError'
+        items:
+          type: array
+          items:
+            type: object
+        requests:
+          type: array
+          items:
+            $ref: '#/components/schemas/Unfollowed'
+          description: The requests that came out and were not fetched.
+        spider:
+          type: string
+        stats:
+          $ref: '#/components/schemas/Stats'
+    Spider:
+      type: object
+      required:
+      - project
+      - name
+      - file
+      - allowed_domains
+      - callbacks
+      properties:
+        allowed_domains:
+          type: array
+          items:
+            type: string
+        callbacks:
+          type: array
+          items:
+            type: string
+          description: What `/parse` takes as `callback`.
+        description:
+          type:
+          - string
+          - 'null'
+          description: The first line of its docstring.
+        file:
+          type: string
+          description: From the project's root.
+        name:
+          type: string
+        project:
+          type: string
+    Spiders:
+      type: object
+      required:
+      - spiders
+      - errors
+      properties:
+        errors:
+          type: array
+          items:
+            $ref: '#/components/schemas/LoadError'
+        spiders:
+          type: array
+          items:
+            $ref: '#/components/schemas/Spider'
+    State:
+      type: string
+      enum:
+      - pending
+      - running
+      - finished
+      - failed
+      - cancelled
+    Stats:
+      type: object
+      properties:
+        bytes:
+          type: integer
+          format: int64
+          description: Size of the bodies received, after decompression.
+          default: 0
+          minimum: 0
+        custom:
+          type: object
+          description: What the spider set through `self.stats`.
+        dropped:
+          type: integer
+          format: int64
+          description: Items left out on purpose, such as those without a required field.
+          default: 0
+          minimum: 0
+        duplicates:
+          type: integer
+          format: int64
+          description: Requests skipped as already seen.
+          default: 0
+          minimum: 0
+        elapsed:
+          type: number
+          format: double
+          description: Seconds spent running.
+          default: 0.0
+        error_kinds:
+          type: object
+          description: Errors by kind, each with its first example.
+          default: {}
+          additionalProperties:
+            $ref: '#/components/schemas/ErrorTally'
+          propertyNames:
+            type: string
+        errors:
+          type: integer
+          format: int64
+          description: Failed downloads, blocks, raising callbacks and items that could not be stored.
+          default: 0
+          minimum: 0
+        failed_requests:
+          type: integer
+          format: int64
+          description: Those of `requests` that ended in an error.
+          default: 0
+          minimum: 0
+        invalid_links:
+          type: integer
+          format: int64
+          description: Links skipped because they are not valid http or https URLs.
+          default: 0
+          minimum: 0
+        items:
+          type: integer
+          format: int64
+          default: 0
+          minimum: 0
+        offsite:
+          type: integer
+          format: int64
+          description: Requests skipped as outside `allowed_domains`.
+          default: 0
+          minimum: 0
+        pages:
+          type: integer
+          format: int64
+          description: Pages that reached a callback or the rules.
+          default: 0
+          minimum: 0
+        queued:
+          type: integer
+          format: int64
+          description: Requests that are waiting or under way.
+          default: 0
+          minimum: 0
+        redirects:
+          type: integer
+          format: int64
+          default: 0
+          minimum: 0
+        requests:
+          type: integer
+          format: int64
+          description: Requests that ended in a page or an error.
+          default: 0
+          minimum: 0
+        retries:
+          type: integer
+          format: int64
+          default: 0
+          minimum: 0
+        robots_denied:
+          type: integer
+          format: int64
+          description: Requests skipped because robots.txt forbids them.
+          default: 0
+          minimum: 0
+        statuses:
+          type: object
+          description: Pages by HTTP status.
+          default: {}
+          additionalProperties:
+            type: integer
+            format: int64
+            minimum: 0
+          propertyNames:
+            type: integer
+            format: int32
+            minimum: 0
+        too_deep:
+          type: integer
+          format: int64
+          description: Requests skipped as deeper than `max_depth`.
+          default: 0
+          minimum: 0
+    Unfollowed:
+      type: object
+      description: A request that came out of a page and was not fetched.
+      required:
+      - url
+      - method
+      - priority
+      - depth
+      - meta
+      - cb_kwargs
+      properties:
+        callback:
+          type:
+          - string
+          - 'null'
+        cb_kwargs:
+          type: object
+        depth:
+          type: integer
+          format: int32
+          minimum: 0
+        meta:
+          type: object
+        method:
+          type: string
+        priority:
+          type: integer
+          format: int32
+        url:
+          type: string
+  securitySchemes:
+    basic:
+      type: http
+      scheme: basic
+    bearer:
+      type: http
+      scheme: bearer
+security:
+- {}
+- bearer: []
+- basic: []

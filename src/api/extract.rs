@@ -1,0 +1,97 @@
+//! Reads a request's body, query and path. Whatever is wrong with them becomes a problem document.
+
+use std::error::Error;
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Problem;
+
+const LARGEST_BODY: usize = 10 << 20;
+
+/// The most that a caller may ask to wait.
+const LONGEST_WAIT: f64 = 86_400.0;
+
+/// A JSON object, whatever the Content-Type says.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(mut request: Request, _: &S) -> Result<Self, Problem> {
+        let too_large = || {
+            let detail = format!("the body is larger than {} MiB", LARGEST_BODY >> 20);
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        };
+        let length = request.headers().get(header::CONTENT_LENGTH);
+        if length.and_then(|text| text.to_str().ok()?.parse().ok()) > Some(LARGEST_BODY) {
+            return Err(too_large());
+        }
+        DefaultBodyLimit::max(LARGEST_BODY).apply(&mut request);
+        let bytes = Bytes::from_request(request, &()).await;
+        let bytes = bytes.map_err(|refusal| match refusal.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+            _ => invalid("the body could not be read", &refusal),
+        })?;
+        // serde would also take a list, as the fields in order.
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            let wanted = r#"the body must be a JSON object, such as {"spider": "books"}"#;
+            return Err(Problem::invalid(wanted));
+        }
+        match axum::Json::from_bytes(&bytes) {
+            Ok(axum::Json(value)) => Ok(Body(value)),
+            Err(refusal) => Err(invalid("the JSON body is wrong", &refusal)),
+        }
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        match axum::extract::Query::try_from_uri(&parts.uri) {
+            Ok(query) => Ok(Query(query.0)),
+            Err(refusal) => Err(invalid("the query is wrong", &refusal)),
+        }
+    }
+}
+
+/// The query of a route that takes none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+/// The `{id}` in a route's path.
+pub struct Id(pub String);
+
+impl<S: Sync> FromRequestParts<S> for Id {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        match axum::extract::Path::from_request_parts(parts, &()).await {
+            Ok(path) => Ok(Id(path.0)),
+            Err(refusal) => Err(Problem::invalid(refusal.body_text())),
+        }
+    }
+}
+
+/// axum's own wording speaks of Rust types, and the error beneath it names the field.
+fn invalid(what: &str, refusal: &dyn Error) -> Problem {
+    let cause = refusal.source().unwrap_or(refusal);
+    Problem::invalid(format!("{what}: {cause}"))
+}
+
+pub fn seconds(name: &str, value: f64) -> Result<Duration, Problem> {
+    if (0.0..=LONGEST_WAIT).contains(&value) {
+        return Ok(Duration::from_secs_f64(value));
+    }
+    let wanted = format!("{name} must be from 0 to {LONGEST_WAIT} seconds, not {value}");
+    Err(Problem::invalid(wanted))
+}

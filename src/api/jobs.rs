@@ -1,0 +1,215 @@
+//! The routes for jobs.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::{Body, Id, Nothing, Query, seconds};
+use super::{App, Problem};
+use crate::model::{Object, parse_url};
+use crate::service::Submission;
+use crate::store::{self, Feed, Filter, Inputs, Job, JobPage};
+
+const LARGEST_PAGE: usize = 1000;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJob {
+    spider: String,
+    /// Needed only when several projects have the spider.
+    project: Option<String>,
+    /// For the spider's constructor.
+    #[schema(value_type = Option<Object>)]
+    args: Option<Object>,
+    /// Changes to the spider's settings.
+    #[schema(value_type = Option<Object>)]
+    settings: Option<Object>,
+    /// Fetched in place of the spider's own start requests.
+    #[schema(min_items = 1)]
+    start_urls: Option<Vec<String>>,
+    /// Higher starts first. 0 by default.
+    priority: Option<i32>,
+    /// An id of your own, which makes it safe to send the call again.
+    #[schema(pattern = "^[A-Za-z0-9_:-][A-Za-z0-9_.:-]{0,127}$")]
+    id: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Wait {
+    /// Hold the reply until the job ends, for at most this many seconds.
+    #[param(minimum = 0, maximum = 86400)]
+    wait: Option<f64>,
+}
+
+impl Wait {
+    fn duration(&self) -> Result<Duration, Problem> {
+        seconds("wait", self.wait.unwrap_or_default())
+    }
+}
+
+/// Start a job.
+#[utoipa::path(post, path = "/crawl", tag = "jobs", params(Wait), request_body = NewJob, responses(
+    (status = 202, description = "The job is on disk.", body = Job,
+        headers(("Location" = String, description = "The job's path."))),
+    (status = 200, description = "It ended within `wait`; or, without `wait`, this `id` and body were sent before.", body = Job),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn crawl(
+    State(app): State<App>,
+    Query(query): Query<Wait>,
+    Body(new): Body<NewJob>,
+) -> Result<Response, Problem> {
+    let wait = query.duration()?;
+    if new.start_urls.as_ref().is_some_and(Vec::is_empty) {
+        let empty = "start_urls is empty; leave it out to use the spider's own";
+        return Err(Problem::invalid(empty));
+    }
+    let parse_all = |urls: Vec<String>| urls.iter().map(|url| parse_url(url)).collect();
+    let start_urls: Result<_, String> = new.start_urls.map(parse_all).transpose();
+    let submission = Submission {
+        id: new.id,
+        project: new.project,
+        spider: new.spider,
+        priority: new.priority.unwrap_or_default(),
+        inputs: Inputs {
+            args: new.args.unwrap_or_default(),
+            settings: new.settings.unwrap_or_default(),
+            start_urls: start_urls.map_err(|why| Problem::invalid(format!("start_urls: {why}")))?,
+        },
+    };
+    let (id, is_new) = app.submit(submission).await?;
+    let job = app.job(&id, wait).await?;
+    let status = match query.wait {
+        Some(_) if job.state.is_over() => StatusCode::OK,
+        None if !is_new => StatusCode::OK,
+        _ => StatusCode::ACCEPTED,
+    };
+    let location = [(header::LOCATION, format!("/jobs/{id}"))];
+    Ok((status, location, Json(job)).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Listing {
+    project: Option<String>,
+    spider: Option<String>,
+    #[param(inline)]
+    state: Option<store::State>,
+    /// The most jobs in the page.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<i64>,
+}
+
+/// List jobs, newest first.
+#[utoipa::path(get, path = "/jobs", tag = "jobs", params(Listing), responses(
+    (status = 200, description = "One page.", body = JobPage),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn list_jobs(
+    State(app): State<App>,
+    Query(listing): Query<Listing>,
+) -> Result<Json<JobPage>, Problem> {
+    let limit = listing.limit.unwrap_or(100);
+    if !(1..=LARGEST_PAGE).contains(&limit) {
+        let wanted = format!("limit must be from 1 to {LARGEST_PAGE}, not {limit}");
+        return Err(Problem::invalid(wanted));
+    }
+    let filter = Filter {
+        project: listing.project,
+        spider: listing.spider,
+        state: listing.state,
+        cursor: listing.cursor,
+    };
+    Ok(Json(app.jobs(&filter, limit).await?))
+}
+
+/// Get a job.
+#[utoipa::path(get, path = "/jobs/{id}", tag = "jobs", params(("id" = String, Path), Wait), responses(
+    (status = 200, description = "The job.", body = Job),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn get_job(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(query): Query<Wait>,
+) -> Result<Json<Job>, Problem> {
+    Ok(Json(app.job(&id, query.duration()?).await?))
+}
+
+/// Cancel a job. Items already stored are kept.
+#[utoipa::path(post, path = "/jobs/{id}/cancel", tag = "jobs", params(("id" = String, Path)), responses(
+    (status = 200, description = "The job, once it has stopped.", body = Job),
+    (status = "default", description = "Refused; 409 if it had finished or failed.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn cancel_job(
+    State(app): State<App>,
+    Id(id): Id,
+    _: Query<Nothing>,
+) -> Result<Json<Job>, Problem> {
+    Ok(Json(app.cancel(&id).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Stretch {
+    /// Lines to skip.
+    offset: Option<u64>,
+    /// The most lines to give.
+    limit: Option<u64>,
+}
+
+/// Get the items that a job has stored so far.
+#[utoipa::path(get, path = "/jobs/{id}/items", tag = "jobs", params(("id" = String, Path), Stretch), responses(
+    (status = 200, description = "JSON Lines.", content_type = "application/x-ndjson"),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn get_items(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(stretch): Query<Stretch>,
+) -> Result<Response, Problem> {
+    stream(&app, &id, Feed::Items, stretch, "application/x-ndjson").await
+}
+
+/// Get a job's log so far.
+#[utoipa::path(get, path = "/jobs/{id}/log", tag = "jobs", params(("id" = String, Path), Stretch), responses(
+    (status = 200, description = "Lines of text.", content_type = "text/plain"),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn get_log(
+    State(app): State<App>,
+    Id(id): Id,
+    Query(stretch): Query<Stretch>,
+) -> Result<Response, Problem> {
+    stream(&app, &id, Feed::Log, stretch, "text/plain; charset=utf-8").await
+}
+
+/// A failure part-way breaks the connection, so a short reply cannot pass for a whole one.
+async fn stream(
+    app: &App,
+    id: &str,
+    feed: Feed,
+    Stretch { offset, limit }: Stretch,
+    kind: &'static str,
+) -> Result<Response, Problem> {
+    let lines = app.lines(id, feed, offset.unwrap_or(0), limit).await?;
+    let pages = futures_util::stream::try_unfold(lines, |mut lines| async {
+        store::Result::Ok(lines.page().await?.map(|page| (page, lines)))
+    });
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    Ok((headers, axum::body::Body::from_stream(pages)).into_response())
+}

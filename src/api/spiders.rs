@@ -1,0 +1,73 @@
+//! `/spiders`: what can be run, and the files that did not load.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::Query;
+use super::{App, Problem};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Scope {
+    /// Only this project's.
+    project: Option<String>,
+}
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct Spiders {
+    spiders: Vec<Spider>,
+    errors: Vec<LoadError>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Spider {
+    project: String,
+    name: String,
+    /// From the project's root.
+    file: String,
+    /// The first line of its docstring.
+    description: Option<String>,
+    allowed_domains: Vec<String>,
+    /// What `/parse` takes as `callback`.
+    callbacks: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct LoadError {
+    project: String,
+    file: String,
+    message: String,
+}
+
+/// List the spiders, and the files that did not load.
+#[utoipa::path(get, path = "/spiders", tag = "service", params(Scope), responses(
+    (status = 200, description = "Both lists.", body = Spiders),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn list_spiders(
+    State(app): State<App>,
+    Query(scope): Query<Scope>,
+) -> Result<Json<Spiders>, Problem> {
+    let mut all = Spiders::default();
+    for served in app.among(scope.project.as_deref())? {
+        let catalog = served.catalog().await;
+        all.spiders.extend(catalog.spiders.iter().map(|one| Spider {
+            project: served.name.clone(),
+            name: one.name.clone(),
+            file: served.relative(&one.file).display().to_string(),
+            description: one.description.clone(),
+            allowed_domains: one.allowed_domains.clone(),
+            callbacks: one.callbacks.clone(),
+        }));
+        all.errors
+            .extend(catalog.errors.iter().map(|one| LoadError {
+                project: served.name.clone(),
+                file: served.relative(&one.file).display().to_string(),
+                message: one.message.clone(),
+            }));
+    }
+    Ok(Json(all))
+}

@@ -1,0 +1,304 @@
+//! `netweir serve`: reads its flags, binds its ports, and runs the service until a signal.
+
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use http::HeaderValue;
+use ipnet::IpNet;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Exit, demo};
+use crate::api::{self, Guard};
+use crate::crawl::{Host, Project};
+use crate::model::settings;
+use crate::service::{Config, DataFolder, Service, TOKEN_VARIABLE};
+
+/// The hidden command that [`template`] runs as.
+pub const TEMPLATE_COMMAND: &str = "__template";
+
+/// For jobs to be suspended and calls to end; then for each step after that. Under 10 s in all.
+const STOP_GRACE: Duration = Duration::from_secs(7);
+const LAST_STEP: Duration = Duration::from_secs(1);
+
+/// Room for every realtime call that the service takes to connect at once.
+const BACKLOG: u32 = 4096;
+
+#[derive(clap::Args)]
+#[command(after_help = "NETWEIR_TOKEN sets the token that callers must send. \
+    In a variable, separate several values with commas.")]
+pub struct Args {
+    /// A project's root or its spiders folder [default: the project you are in]
+    #[arg(
+        long,
+        value_name = "[NAME=]PATH",
+        env = "NETWEIR_PROJECT",
+        value_delimiter = ','
+    )]
+    project: Vec<String>,
+    /// The address to listen on; any but loopback needs NETWEIR_TOKEN
+    #[arg(long, value_name = "ADDRESS", env = "NETWEIR_BIND", default_value = "127.0.0.1", value_parser = parse_bind)]
+    bind: IpAddr,
+    /// A port to listen on; 0 picks a free one
+    #[arg(
+        long,
+        env = "NETWEIR_PORT",
+        value_delimiter = ',',
+        default_value = "6800"
+    )]
+    port: Vec<u16>,
+    /// The folder for the database
+    #[arg(
+        long,
+        value_name = "PATH",
+        env = "NETWEIR_DIR",
+        default_value = "netweir-data"
+    )]
+    dir: PathBuf,
+    /// Jobs that run at once [default: four for each core]
+    #[arg(long, value_name = "N", env = "NETWEIR_MAX_JOBS")]
+    max_jobs: Option<NonZeroU16>,
+    /// The most workers that answer /parse, for each project [default: one for every two cores]
+    #[arg(long, value_name = "N", env = "NETWEIR_REALTIME_WORKERS")]
+    realtime_workers: Option<NonZeroU16>,
+    /// A loopback or private address or range that any crawl may fetch
+    #[arg(long, value_name = "CIDR", env = "NETWEIR_ALLOW_ADDRESS", value_delimiter = ',', value_parser = parse_range)]
+    allow_address: Vec<IpNet>,
+    /// A library to import once, ahead of all jobs
+    #[arg(
+        long,
+        value_name = "MODULE",
+        env = "NETWEIR_PRELOAD",
+        value_delimiter = ','
+    )]
+    preload: Vec<String>,
+    /// A further setting that callers may change
+    #[arg(long, value_name = "NAME", env = "NETWEIR_ALLOW_SETTING", value_delimiter = ',', value_parser = parse_setting)]
+    allow_setting: Vec<String>,
+    /// A site whose pages may call the service
+    #[arg(long, value_name = "ORIGIN", env = "NETWEIR_ALLOW_ORIGIN", value_delimiter = ',', value_parser = api::parse_origin)]
+    allow_origin: Vec<HeaderValue>,
+    /// Serve the example project, and a small shop for it to crawl
+    #[arg(long, env = "NETWEIR_DEMO", value_parser = clap::builder::BoolishValueParser::new())]
+    demo: bool,
+}
+
+fn parse_bind(text: &str) -> Result<IpAddr, &'static str> {
+    let address = if text == "localhost" {
+        "127.0.0.1"
+    } else {
+        text
+    };
+    let address = address.trim_matches(['[', ']']).parse();
+    address.map_err(|_| "write an IP address, such as 0.0.0.0 or ::1")
+}
+
+fn parse_range(text: &str) -> Result<IpNet, &'static str> {
+    let range = text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    range.map_err(|_| "write an IP address or a range, such as 10.0.0.0/8")
+}
+
+fn parse_setting(name: &str) -> Result<String, String> {
+    settings::declared(name).map(|setting| setting.name.to_owned())
+}
+
+pub fn template(host: &'static dyn Host) -> Result<(), Exit> {
+    crate::worker::run_template(host).map_err(|cause| Exit::Failed(format!("template: {cause}")))
+}
+
+pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
+    let token = read_token(args.bind)?;
+    let mut projects = locate(&args.project).map_err(Exit::Usage)?;
+    if projects.is_empty() && !args.demo {
+        let project = Project::locate(None).map_err(Exit::Usage)?;
+        projects.push((project.name(), project));
+    }
+    // The usual soft limit of 1,024 open files is less than the calls that the service takes.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).map_err(failed)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).map_err(failed)?;
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr);
+    let log = log.with_ansi(false).with_target(false);
+    log.with_env_filter("netweir=info").init();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().map_err(failed)?;
+    let ended = runtime.block_on(serve(args, projects, token, host));
+    runtime.shutdown_background();
+    ended
+}
+
+fn read_token(bind: IpAddr) -> Result<Option<String>, Exit> {
+    let token = std::env::var_os(TOKEN_VARIABLE).unwrap_or_default();
+    let token = token.to_string_lossy().trim().to_owned();
+    if token.is_empty() && bind.to_canonical().is_loopback() {
+        return Ok(None);
+    }
+    if token.is_empty() {
+        return Err(Exit::Usage(format!(
+            "--bind {bind} lets other machines call; set {TOKEN_VARIABLE} to the token they must send"
+        )));
+    }
+    if !token.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        let wanted = format!("{TOKEN_VARIABLE} must be printable ASCII, to fit in a header");
+        return Err(Exit::Usage(wanted));
+    }
+    // Otherwise a spider could read it in this process's /proc/PID/environ.
+    nix::sys::prctl::set_dumpable(false).map_err(failed)?;
+    Ok(Some(token))
+}
+
+fn locate(flags: &[String]) -> Result<Vec<(String, Project)>, String> {
+    let locate_one = |flag: &String| {
+        let named = flag.split_once('=');
+        let (name, path) = named
+            .filter(|(name, _)| !name.is_empty() && !name.contains('/'))
+            .unzip();
+        let project = Project::locate(Some(Path::new(path.unwrap_or(flag))))?;
+        Ok((name.map_or_else(|| project.name(), str::to_owned), project))
+    };
+    flags.iter().map(locate_one).collect()
+}
+
+fn check_names(projects: &[(String, Project)]) -> Result<(), Exit> {
+    let mut names = std::collections::HashSet::new();
+    match projects.iter().find(|(name, _)| !names.insert(name)) {
+        Some((name, _)) => Err(Exit::Usage(format!(
+            "two projects are named {name:?}; name one with --project NAME=PATH"
+        ))),
+        None => Ok(()),
+    }
+}
+
+async fn serve(
+    args: Args,
+    mut projects: Vec<(String, Project)>,
+    token: Option<String>,
+    host: &'static dyn Host,
+) -> Result<(), Exit> {
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
+    let folder = DataFolder::claim(&args.dir).map_err(Exit::Failed)?;
+    let listeners = args
+        .port
+        .iter()
+        .map(|port| listen((args.bind, *port).into()));
+    let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+    let shop = match args.demo {
+        true => Some(demo::open(folder.path(), &mut projects)?),
+        false => None,
+    };
+    check_names(&projects)?;
+
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let count = |flag: Option<NonZeroU16>, default| flag.map_or(default, |n| n.get().into());
+    let environment = shop.clone().map(|url| (demo::SHOP_VARIABLE, url));
+    let config = Config {
+        projects,
+        template_command: Box::new(move || {
+            let mut command = host.relaunch();
+            command.arg(TEMPLATE_COMMAND).envs(environment.clone());
+            command
+        }),
+        preload: args.preload,
+        max_jobs: count(args.max_jobs, 4 * cores),
+        realtime_workers: count(args.realtime_workers, cores.div_ceil(2)),
+        allowed_addresses: args.allow_address,
+        allowed_settings: args.allow_setting,
+    };
+    let service = Arc::new(Service::open(config, &folder).await.map_err(Exit::Failed)?);
+    let has_token = token.is_some();
+    let origins = args.allow_origin;
+    let router = api::router(service.clone(), Guard { token, origins });
+
+    let servers = Servers::default();
+    let addresses: Vec<_> = listeners.iter().map(|listener| listener.1).collect();
+    for (listener, address) in listeners {
+        servers.start(listener, router.clone());
+        say(format_args!("Listening on http://{address}"));
+    }
+    let run = async {
+        service.start().await.map_err(Exit::Failed)?;
+        for served in service.projects() {
+            let spiders = served.catalog().await.spiders.iter();
+            let names: Vec<_> = spiders.map(|spider| spider.name.as_str()).collect();
+            let names = Some(names.join(", ")).filter(|names| !names.is_empty());
+            let names = names.as_deref().unwrap_or("no spiders");
+            say(format_args!("Project {}: {names}", served.name));
+        }
+        if let Some(shop) = &shop {
+            say(demo::invitation(addresses[0], shop, has_token));
+        }
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
+        failure = run => return failure,
+        _ = interrupt.recv() => Err(Exit::Interrupted),
+        _ = terminate.recv() => Ok(()),
+    };
+
+    servers.closing.cancel();
+    servers.tasks.close();
+    let _ = timeout(STOP_GRACE, async {
+        tokio::join!(service.stop(), servers.tasks.wait())
+    })
+    .await;
+    let _ = timeout(LAST_STEP, async {
+        tokio::join!(service.end_workers(), servers.tasks.wait())
+    })
+    .await;
+    let _ = timeout(LAST_STEP, service.close()).await;
+    ended
+}
+
+#[derive(Default)]
+struct Servers {
+    tasks: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Servers {
+    fn start(&self, listener: TcpListener, router: Router) {
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let server = axum::serve(listener, router.into_make_service());
+        let server = server.with_graceful_shutdown(self.closing.clone().cancelled_owned());
+        self.tasks.spawn(server.into_future());
+    }
+}
+
+pub(super) fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Exit> {
+    let bind = || {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        std::io::Result::Ok((socket.listen(BACKLOG)?, bound))
+    };
+    bind().map_err(|cause| {
+        Exit::Failed(format!(
+            "cannot listen on {address}: {cause}; choose another --port or --bind"
+        ))
+    })
+}
+
+/// Unlike `println!`, it lets the service go on when nobody reads its output any more.
+fn say(text: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+fn failed(cause: impl std::fmt::Display) -> Exit {
+    Exit::Failed(cause.to_string())
+}

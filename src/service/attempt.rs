@@ -1,0 +1,253 @@
+//! One attempt at a job: a worker, from its fork to its end.
+//!
+//! Every way out commits an ending, so the job leaves `running`, unless the service stops while
+//! the database is failing; the next start then finds it.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::output::Output;
+use super::template::{Process, Worker};
+use super::{Served, Service, redact};
+use crate::crawl::{Batch, Cause, Fault, Mode, Outcome, Plan, Reason};
+use crate::model::{Level, Log, SpiderInfo};
+use crate::store::{Claim, Ending, Entry, Inputs, Lease};
+use crate::worker::messages::{Role, Stop};
+use crate::worker::wire::{Inbox, Outbox};
+
+/// How long a worker has to stop by itself before it is killed.
+const CANCEL_GRACE: Duration = Duration::from_secs(3);
+const SUSPEND_GRACE: Duration = Duration::from_secs(6);
+
+/// After its last batch, for a spider's exit hooks.
+const EXIT_GRACE: Duration = Duration::from_secs(5);
+
+/// After a worker could not be started, so that a moment's shortage cannot fail the whole queue.
+const SHORTAGE_PAUSE: Duration = Duration::from_secs(2);
+
+/// How long printed lines wait for a batch to be stored with.
+const OUTPUT_DELAY: Duration = Duration::from_millis(250);
+
+struct Attempt<'a> {
+    service: &'a Service,
+    id: String,
+    lease: Lease,
+    cancelled: &'a CancellationToken,
+    /// What the worker printed and what we have to say, until the next entry.
+    log: Log,
+}
+
+pub async fn run(service: &Service, claim: Claim, cancelled: &CancellationToken) -> Option<()> {
+    let Claim { id, lease, order } = claim;
+    let found = service
+        .spider_named(Some(&order.project), &order.spider)
+        .await;
+    let own = found.iter().map(|(_, spider)| &spider.settings);
+    let secrets = redact::secrets(&order.inputs.args, own.chain([&order.inputs.settings]));
+    let log = Log::new(Level::Info, secrets);
+    let attempt = Attempt {
+        service,
+        id,
+        lease,
+        cancelled,
+        log,
+    };
+    match found {
+        Ok((served, spider)) => attempt.run(served, spider, order.inputs).await,
+        Err(gone) => {
+            attempt.log.write(Level::Error, &gone);
+            let fault = Some(Fault::new(Cause::Plan, gone.to_string()));
+            attempt.end(judged(Reason::NotStarted, fault)).await
+        }
+    }
+}
+
+impl Attempt<'_> {
+    /// `None` as soon as nothing more can be stored.
+    async fn run(&self, served: &Served, spider: &SpiderInfo, inputs: Inputs) -> Option<()> {
+        let service = self.service;
+        let committed = service.persist(|| service.store.committed(self.lease));
+        let plan = service.plan(spider, inputs, Mode::Journalled(committed.await?));
+        let Worker {
+            inbox,
+            outbox,
+            mut output,
+            process,
+        } = match served.fork(&service.launcher, Role::Job).await {
+            Ok(worker) => worker,
+            Err(cause) => {
+                sleep(SHORTAGE_PAUSE).await;
+                return self.lose(cause).await;
+            }
+        };
+        let listen = async {
+            self.store_batches(inbox, &mut output, &process).await?;
+            self.see_off(&mut output, &process).await
+        };
+        tokio::select! {
+            stored = listen => stored,
+            never = self.command(outbox, plan, &process) => match never {},
+        }
+    }
+
+    /// Sends the plan, and later asks the worker to stop and then makes it.
+    async fn command(&self, mut outbox: Outbox, plan: Plan, process: &Process) -> Infallible {
+        let ask = async {
+            outbox.send(&plan).await?;
+            drop(plan);
+            outbox.send(&Stop(self.reason_to_stop().await)).await
+        };
+        let insist = async {
+            let cancelled = self.reason_to_stop().await == Reason::Cancelled;
+            let grace = if cancelled {
+                CANCEL_GRACE
+            } else {
+                SUSPEND_GRACE
+            };
+            sleep(grace).await;
+            process.kill();
+        };
+        // A failed write means that the worker is gone, which reading finds too.
+        let _ = tokio::join!(ask, insist);
+        std::future::pending().await
+    }
+
+    async fn reason_to_stop(&self) -> Reason {
+        tokio::select! {
+            biased;
+            () = self.cancelled.cancelled() => Reason::Cancelled,
+            () = self.service.stopping.cancelled() => Reason::Suspended,
+        }
+    }
+
+    /// Stores what the worker sends and prints, up to and including the attempt's ending.
+    async fn store_batches(
+        &self,
+        mut inbox: Inbox<Batch>,
+        output: &mut Output,
+        process: &Process,
+    ) -> Option<()> {
+        let mut due = None;
+        loop {
+            tokio::select! {
+                batch = inbox.next() => {
+                    let Some(mut batch) = batch else { break };
+                    let last = batch.outcome.is_some();
+                    self.note(&output.lines_so_far());
+                    batch.log = merge(&batch.log, &self.log.take());
+                    due = None;
+                    self.commit(Entry::of_batch(batch).await).await?;
+                    if last {
+                        return Some(());
+                    }
+                }
+                lines = output.lines() => {
+                    self.note(&lines);
+                    due.get_or_insert_with(|| Instant::now() + OUTPUT_DELAY);
+                }
+                Some(()) = OptionFuture::from(due.map(sleep_until)) => {
+                    due = None;
+                    self.store_log().await?;
+                }
+            }
+        }
+        let how = process.finish_off().await;
+        self.note(&output.last_words());
+        self.lose(format!("the worker {how}")).await
+    }
+
+    /// Lets the worker run its exit hooks, and keeps what they print.
+    async fn see_off(&self, output: &mut Output, process: &Process) -> Option<()> {
+        let exit = async {
+            loop {
+                tokio::select! {
+                    _ = process.exited() => return,
+                    lines = output.lines() => self.note(&lines),
+                }
+            }
+        };
+        let _ = tokio::time::timeout(EXIT_GRACE, exit).await;
+        process.finish_off().await;
+        self.note(&output.last_words());
+        self.store_log().await
+    }
+
+    fn note(&self, printed: &str) {
+        // As a whole first, since a secret such as a private key may span lines.
+        let printed = self.log.scrub(printed);
+        for line in printed.lines().filter(|line| !line.trim().is_empty()) {
+            self.log.write(Level::Info, format_args!("[output] {line}"));
+        }
+    }
+
+    async fn store_log(&self) -> Option<()> {
+        let lines = self.log.take();
+        if lines.is_empty() {
+            return Some(());
+        }
+        self.commit(Entry::of_log(lines, None).await).await
+    }
+
+    /// Ends an attempt that has no worker to say how it went.
+    async fn lose(&self, how: String) -> Option<()> {
+        self.log.write(Level::Error, &how);
+        if self.service.stopping.is_cancelled() {
+            return self.end(judged(Reason::Suspended, None)).await;
+        }
+        if !self.cancelled.is_cancelled() {
+            tracing::warn!("job {}: {how}", self.id);
+        }
+        self.end(Ending::Lost(how)).await
+    }
+
+    async fn end(&self, ending: Ending) -> Option<()> {
+        let entry = Entry::of_log(self.log.take(), Some(ending)).await;
+        self.commit(entry).await
+    }
+
+    async fn commit(&self, entry: Entry) -> Option<()> {
+        let service = self.service;
+        let commit = service.persist(|| service.store.commit(self.lease, &entry));
+        let state = commit.await??;
+        if entry.ending.is_some() {
+            service.queue.announce(&self.id, state);
+            if state.is_over() {
+                tracing::info!("job {}: {}", self.id, format!("{state:?}").to_lowercase());
+            }
+        }
+        Some(())
+    }
+}
+
+fn judged(reason: Reason, fault: Option<Fault>) -> Ending {
+    Ending::Judged(Outcome { reason, fault })
+}
+
+/// Two logs as one, in the order of the times that begin their entries.
+fn merge(logged: &str, printed: &str) -> String {
+    let time = |line: &str| line.split(' ').next().unwrap_or_default().to_owned();
+    let mut merged = String::with_capacity(logged.len() + printed.len());
+    let mut printed = printed.split_inclusive('\n').peekable();
+    for line in logged.split_inclusive('\n') {
+        // The later lines of an entry are indented: their time is empty, and nothing precedes it.
+        while let Some(earlier) = printed.next_if(|other| time(other) < time(line)) {
+            merged += earlier;
+        }
+        merged += line;
+    }
+    merged.extend(printed);
+    merged
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn printed_lines_fall_between_whole_entries() {
+        let merged = super::merge("1 a\n    more\n3 b\n", "0 x\n2 y\n4 z\n");
+        assert_eq!(merged, "0 x\n1 a\n    more\n2 y\n3 b\n4 z\n");
+    }
+}

@@ -1,0 +1,282 @@
+//! A job's attempts: claiming it, committing what it reports, and ending it.
+//!
+//! An entry is one transaction, and commits only under the job's current lease. So a worker that
+//! was given up for dead cannot write, and no item is stored twice.
+
+use bytes::Bytes;
+use sqlx::{Row, SqliteConnection};
+
+use super::runs::{self, Feed, Run};
+use super::{Order, Result, State, Store, aside, now};
+use crate::crawl::{Batch, Committed, Outcome, Reason};
+
+/// Attempts in a row that may die without a finished request or an item.
+const MOST_STALLS: i64 = 3;
+
+/// The right to write to a job, until it is claimed again.
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    job: i64,
+    epoch: i64,
+}
+
+pub struct Claim {
+    pub id: String,
+    pub lease: Lease,
+    pub order: Order,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug)]
+pub enum Ending {
+    /// As the engine, or the daemon on its behalf, judged it.
+    Judged(Outcome),
+    /// Its worker or daemon died; the text says how.
+    Lost(String),
+}
+
+/// What one transaction stores, already compressed.
+#[derive(Default)]
+pub struct Entry {
+    items: Vec<Run>,
+    log: Vec<Run>,
+    ledger: Option<Vec<u8>>,
+    snapshot: Option<Vec<u8>>,
+    /// As JSON, with a count that grows whenever the job gets further.
+    stats: Option<(String, i64)>,
+    pub ending: Option<Ending>,
+}
+
+impl Entry {
+    pub async fn of_batch(batch: Batch) -> Entry {
+        let snapshot = batch.snapshot.as_ref().map_or(0, Bytes::len);
+        let size = batch.items.len() + batch.log.len() + batch.ledger.len() + snapshot;
+        // A spider that did not start knows nothing of earlier attempts' figures.
+        let started = (batch.outcome.as_ref()).is_none_or(|end| end.reason != Reason::NotStarted);
+        aside(size, move || Entry {
+            items: runs::split(&batch.items),
+            log: runs::split(batch.log.as_bytes()),
+            ledger: (!batch.ledger.is_empty()).then(|| runs::compress(&batch.ledger)),
+            snapshot: batch.snapshot.as_deref().map(runs::compress),
+            stats: started.then(|| {
+                let json = serde_json::to_string(&batch.stats).expect("stats are plain data");
+                (json, (batch.stats.requests + batch.stats.items) as i64)
+            }),
+            ending: batch.outcome.map(Ending::Judged),
+        })
+        .await
+    }
+
+    pub async fn of_log(lines: String, ending: Option<Ending>) -> Entry {
+        let log = aside(lines.len(), move || runs::split(lines.as_bytes())).await;
+        Entry {
+            log,
+            ending,
+            ..Entry::default()
+        }
+    }
+
+    fn size(&self) -> usize {
+        let runs = self.items.iter().chain(&self.log).map(|run| &run.data);
+        let blobs = runs.chain(&self.ledger).chain(&self.snapshot);
+        blobs.map(Vec::len).sum()
+    }
+}
+
+impl Store {
+    /// Takes the pending job of the highest priority, the oldest first.
+    pub async fn claim(&self, node: &str) -> Result<Option<Claim>> {
+        // Outside a transaction the statement commits only once all its rows have been read.
+        let rows = sqlx::query(
+            "UPDATE jobs SET state = 'running', node = $1, started_at = COALESCE(started_at, $2),
+                epoch = epoch + 1, attempts = attempts + 1, stalls = stalls + 1
+             WHERE seq = (SELECT seq FROM jobs WHERE state = 'pending'
+                          ORDER BY priority DESC, seq LIMIT 1)
+             RETURNING seq, epoch, id, project, spider, priority,
+                (SELECT private FROM inputs WHERE job = seq) AS private",
+        )
+        .bind(node)
+        .bind(now())
+        .fetch_all(&self.writer)
+        .await?;
+        let Some(row) = rows.first() else {
+            return Ok(None);
+        };
+        Ok(Some(Claim {
+            id: row.try_get("id")?,
+            lease: Lease {
+                job: row.try_get("seq")?,
+                epoch: row.try_get("epoch")?,
+            },
+            order: Order::read(row)?,
+        }))
+    }
+
+    /// The leases of the jobs that are marked as running.
+    pub async fn leases(&self) -> Result<Vec<Lease>> {
+        let query = sqlx::query_as("SELECT seq, epoch FROM jobs WHERE state = 'running'");
+        let rows = query.fetch_all(&self.readers).await?.into_iter();
+        Ok(rows.map(|(job, epoch)| Lease { job, epoch }).collect())
+    }
+
+    /// What earlier attempts committed.
+    pub async fn committed(&self, lease: Lease) -> Result<Committed> {
+        if lease.epoch == 1 {
+            return Ok(Committed::default());
+        }
+        let (stats, snapshot): (String, Option<Vec<u8>>) = sqlx::query_as(
+            "SELECT stats, data FROM jobs LEFT JOIN snapshots ON job = seq WHERE seq = $1",
+        )
+        .bind(lease.job)
+        .fetch_one(&self.readers)
+        .await?;
+        let ledgers: Vec<Vec<u8>> =
+            sqlx::query_scalar("SELECT data FROM ledgers WHERE job = $1 ORDER BY number")
+                .bind(lease.job)
+                .fetch_all(&self.readers)
+                .await?;
+        let size = ledgers.iter().chain(&snapshot).map(Vec::len).sum();
+        aside(size, move || {
+            let ledgers = ledgers.iter().map(|data| runs::expand(data));
+            Ok(Committed {
+                ledgers: ledgers.collect::<Result<_>>()?,
+                snapshot: snapshot.as_deref().map(runs::expand).transpose()?,
+                stats: serde_json::from_str(&stats)?,
+            })
+        })
+        .await
+    }
+
+    /// Stores the entry and gives the job's state, or stores nothing if the lease has lapsed.
+    /// Once the attempt has ended, its lease still serves for log lines alone.
+    pub async fn commit(&self, lease: Lease, entry: &Entry) -> Result<Option<State>> {
+        let mut tx = self.begin(entry.size()).await?;
+        let (stats, progress) = entry.stats.as_ref().map(|(s, p)| (s, *p)).unzip();
+        let row = sqlx::query(
+            "UPDATE jobs SET commits = commits + 1, stats = COALESCE($3, stats),
+                stalls = CASE WHEN $4 > progress THEN 0 ELSE stalls END,
+                progress = COALESCE($4, progress),
+                item_lines = item_lines + $5, log_lines = log_lines + $6
+             WHERE seq = $1 AND epoch = $2 AND (state = 'running' OR $7)
+             RETURNING state, commits, item_lines, log_lines, stalls, cancelling",
+        )
+        .bind(lease.job)
+        .bind(lease.epoch)
+        .bind(stats)
+        .bind(progress)
+        .bind(runs::count(&entry.items))
+        .bind(runs::count(&entry.log))
+        .bind(entry.stats.is_none() && entry.ending.is_none())
+        .fetch_optional(&mut *tx)
+        .await?;
+        let Some(row) = row else { return Ok(None) };
+        let number = |name| row.try_get::<i64, _>(name);
+        let (items, log) = (number("item_lines")?, number("log_lines")?);
+        runs::append(&mut tx, lease.job, Feed::Items, &entry.items, items).await?;
+        runs::append(&mut tx, lease.job, Feed::Log, &entry.log, log).await?;
+        let mut state = row.try_get("state")?;
+        if let Some(ending) = &entry.ending {
+            let verdict = Verdict::on(ending, number("cancelling")? != 0, number("stalls")?);
+            verdict.record(&mut tx, lease.job).await?;
+            state = verdict.state;
+        }
+        if state != State::Finished {
+            write_journal(&mut tx, lease.job, number("commits")?, entry).await?;
+        } else if number("commits")? > 1 {
+            drop_journal(&mut tx, lease.job).await?;
+        }
+        tx.commit().await?;
+        Ok(Some(state))
+    }
+}
+
+/// What the end of an attempt means for its job.
+struct Verdict {
+    state: State,
+    reason: Option<&'static str>,
+    error: Option<String>,
+    /// A clean stop, which does not count as an attempt.
+    suspended: bool,
+}
+
+impl Verdict {
+    fn on(ending: &Ending, cancelling: bool, stalls: i64) -> Verdict {
+        let verdict = |state, reason, error| Verdict {
+            state,
+            reason,
+            error,
+            suspended: false,
+        };
+        let cancelled = verdict(State::Cancelled, Some(Reason::Cancelled.name()), None);
+        match ending {
+            Ending::Lost(_) if cancelling => cancelled,
+            Ending::Lost(_) if stalls < MOST_STALLS => verdict(State::Pending, None, None),
+            Ending::Lost(how) => {
+                let error = format!("{MOST_STALLS} attempts in a row made no progress: {how}");
+                verdict(State::Failed, Some("crashed"), Some(error))
+            }
+            Ending::Judged(Outcome { reason, fault }) => match (reason, fault) {
+                (Reason::Cancelled, _) => cancelled,
+                (Reason::Suspended | Reason::Interrupted, _) if cancelling => cancelled,
+                (Reason::Suspended | Reason::Interrupted, _) => Verdict {
+                    suspended: true,
+                    ..verdict(State::Pending, None, None)
+                },
+                (_, None) => verdict(State::Finished, Some(reason.name()), None),
+                (_, Some(fault)) => {
+                    let error = Some(fault.message.clone());
+                    verdict(State::Failed, Some(reason.name()), error)
+                }
+            },
+        }
+    }
+
+    async fn record(&self, db: &mut SqliteConnection, job: i64) -> Result<()> {
+        sqlx::query(
+            "UPDATE jobs SET state = $2, finish_reason = $3, error = $4, finished_at = $5,
+                cancelling = 0, attempts = attempts - $6,
+                stalls = CASE WHEN stalls > 0 THEN stalls - $6 ELSE 0 END
+             WHERE seq = $1",
+        )
+        .bind(job)
+        .bind(self.state)
+        .bind(self.reason)
+        .bind(&self.error)
+        .bind(self.state.is_over().then(now))
+        .bind(i64::from(self.suspended))
+        .execute(db)
+        .await?;
+        Ok(())
+    }
+}
+
+async fn write_journal(
+    db: &mut SqliteConnection,
+    job: i64,
+    number: i64,
+    entry: &Entry,
+) -> Result<()> {
+    if let Some(ledger) = &entry.ledger {
+        let insert = sqlx::query("INSERT INTO ledgers (job, number, data) VALUES ($1, $2, $3)");
+        let insert = insert.bind(job).bind(number).bind(ledger);
+        insert.execute(&mut *db).await?;
+    }
+    if let Some(snapshot) = &entry.snapshot {
+        let replace = sqlx::query(
+            "INSERT INTO snapshots (job, data) VALUES ($1, $2)
+             ON CONFLICT (job) DO UPDATE SET data = excluded.data",
+        );
+        replace.bind(job).bind(snapshot).execute(db).await?;
+    }
+    Ok(())
+}
+
+async fn drop_journal(db: &mut SqliteConnection, job: i64) -> Result<()> {
+    for delete in [
+        "DELETE FROM ledgers WHERE job = $1",
+        "DELETE FROM snapshots WHERE job = $1",
+    ] {
+        sqlx::query(delete).bind(job).execute(&mut *db).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Items and logs, stored as compressed runs of numbered lines.
+
+use bytes::Bytes;
+use sqlx::SqliteConnection;
+
+use super::{Result, Store, aside};
+
+/// A run ends with the line that takes it past this size.
+const RUN_BYTES: usize = 256 << 10;
+
+/// With `RUN_BYTES`, this bounds what a slow reader keeps in memory.
+const RUNS_A_PAGE: i64 = 8;
+
+#[derive(Clone, Copy, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum Feed {
+    Items,
+    Log,
+}
+
+pub(super) struct Run {
+    lines: i64,
+    pub data: Vec<u8>,
+}
+
+pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(bytes, 1).expect("any bytes can be compressed")
+}
+
+pub(super) fn expand(data: &[u8]) -> Result<Bytes> {
+    Ok(zstd::decode_all(data)?.into())
+}
+
+/// `text` is whole lines.
+pub(super) fn split(mut text: &[u8]) -> Vec<Run> {
+    let mut runs = Vec::new();
+    while !text.is_empty() {
+        let past = text.get(RUN_BYTES..).unwrap_or_default();
+        let end = memchr::memchr(b'\n', past).map_or(text.len(), |at| RUN_BYTES + at + 1);
+        let (run, rest) = text.split_at(end);
+        runs.push(Run {
+            lines: memchr::memchr_iter(b'\n', run).count() as i64,
+            data: compress(run),
+        });
+        text = rest;
+    }
+    runs
+}
+
+pub(super) fn count(runs: &[Run]) -> i64 {
+    runs.iter().map(|run| run.lines).sum()
+}
+
+/// Stores runs that bring the feed to `total` lines.
+pub(super) async fn append(
+    db: &mut SqliteConnection,
+    job: i64,
+    feed: Feed,
+    runs: &[Run],
+    total: i64,
+) -> Result<()> {
+    let mut since = total - count(runs);
+    for run in runs {
+        sqlx::query("INSERT INTO runs (job, feed, since, until, data) VALUES ($1, $2, $3, $4, $5)")
+            .bind(job)
+            .bind(feed)
+            .bind(since)
+            .bind(since + run.lines)
+            .bind(&run.data)
+            .execute(&mut *db)
+            .await?;
+        since += run.lines;
+    }
+    Ok(())
+}
+
+/// A stretch of a feed. It holds nothing of the database between two pages.
+pub struct Lines {
+    store: Store,
+    job: i64,
+    feed: Feed,
+    next: i64,
+    end: i64,
+}
+
+impl Store {
+    /// Up to `limit` of the lines stored so far, from `offset` on. `None` if there is no such job.
+    pub async fn lines(
+        &self,
+        id: &str,
+        feed: Feed,
+        offset: u64,
+        limit: Option<u64>,
+    ) -> Result<Option<Lines>> {
+        let query = sqlx::query_as("SELECT seq, item_lines, log_lines FROM jobs WHERE id = $1");
+        let row: Option<(i64, i64, i64)> = query.bind(id).fetch_optional(&self.readers).await?;
+        Ok(row.map(|(job, items, log)| {
+            let stored = match feed {
+                Feed::Items => items as u64,
+                Feed::Log => log as u64,
+            };
+            let end = limit.map_or(stored, |limit| offset.saturating_add(limit));
+            Lines {
+                store: self.clone(),
+                job,
+                feed,
+                next: offset.min(stored) as i64,
+                end: end.min(stored) as i64,
+            }
+        }))
+    }
+}
+
+impl Lines {
+    /// The next page of whole lines.
+    pub async fn page(&mut self) -> Result<Option<Bytes>> {
+        let (next, end) = (self.next, self.end);
+        if next >= end {
+            return Ok(None);
+        }
+        let runs: Vec<(i64, i64, Vec<u8>)> = sqlx::query_as(
+            "SELECT since, until, data FROM runs WHERE job = $1 AND feed = $2 AND until > $3
+             ORDER BY until LIMIT $4",
+        )
+        .bind(self.job)
+        .bind(self.feed)
+        .bind(next)
+        .bind(RUNS_A_PAGE)
+        .fetch_all(&self.store.readers)
+        .await?;
+        self.next = runs.last().ok_or(sqlx::Error::RowNotFound)?.1;
+        aside(runs.iter().map(|run| run.2.len()).sum(), move || {
+            let mut page = Vec::new();
+            for (since, _, data) in runs.iter().take_while(|run| run.0 < end) {
+                let text = expand(data)?;
+                let (from, to) = (start_of(&text, next - since), start_of(&text, end - since));
+                page.extend_from_slice(&text[from..to]);
+            }
+            Ok(Some(page.into()))
+        })
+        .await
+    }
+}
+
+/// Where the line of that number starts, or the nearer end of the text if it has none.
+fn start_of(text: &[u8], line: i64) -> usize {
+    usize::try_from(line - 1).map_or(0, |before| {
+        let end = memchr::memchr_iter(b'\n', text).nth(before);
+        end.map_or(text.len(), |at| at + 1)
+    })
+}

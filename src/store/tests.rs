@@ -1,0 +1,228 @@
+use std::ops::Range;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::crawl::{Batch, Cause, Fault, Outcome, Reason};
+use crate::model::Stats;
+
+async fn open() -> (Store, TempDir) {
+    let folder = TempDir::new().unwrap();
+    let store = Store::open(&folder.path().join("db")).await.unwrap();
+    (store, folder)
+}
+
+async fn add(store: &Store, id: &str, priority: i32) -> bool {
+    let order = Order {
+        project: "shop".into(),
+        spider: "books".into(),
+        priority,
+        inputs: Inputs::default(),
+    };
+    store.add(id, &order, &order.inputs).await.unwrap()
+}
+
+async fn claim(store: &Store) -> Claim {
+    store.claim("here").await.unwrap().unwrap()
+}
+
+fn numbered(lines: Range<u64>) -> String {
+    lines.map(|n| format!("{{\"n\":{n:0>60}}}\n")).collect()
+}
+
+fn batch(items: Range<u64>) -> Batch {
+    Batch {
+        ledger: format!("ledger {}", items.end).into(),
+        snapshot: Some(format!("snapshot {}", items.end).into()),
+        stats: Stats {
+            items: items.end,
+            ..Stats::default()
+        },
+        items: numbered(items).into(),
+        ..Batch::default()
+    }
+}
+
+async fn commit(store: &Store, lease: Lease, batch: Batch) -> Option<State> {
+    let entry = Entry::of_batch(batch).await;
+    store.commit(lease, &entry).await.unwrap()
+}
+
+async fn end(store: &Store, lease: Lease, ending: Ending) -> Option<State> {
+    let entry = Entry::of_log(String::new(), Some(ending)).await;
+    store.commit(lease, &entry).await.unwrap()
+}
+
+fn lost() -> Ending {
+    Ending::Lost("it died".into())
+}
+
+fn judged(reason: Reason, fault: Option<Fault>) -> Ending {
+    Ending::Judged(Outcome { reason, fault })
+}
+
+async fn items(store: &Store, offset: u64, limit: Option<u64>) -> String {
+    let lines = store.lines("a", Feed::Items, offset, limit).await;
+    let (mut lines, mut text) = (lines.unwrap().unwrap(), String::new());
+    while let Some(page) = lines.page().await.unwrap() {
+        text += str::from_utf8(&page).unwrap();
+    }
+    text
+}
+
+#[tokio::test]
+async fn jobs_are_claimed_by_priority_and_then_by_age() {
+    let (store, _folder) = open().await;
+    for (id, priority) in [("a", 0), ("b", -1), ("c", 5), ("d", 0)] {
+        assert!(add(&store, id, priority).await);
+    }
+    assert!(!add(&store, "a", 9).await);
+    for id in ["c", "a", "d", "b"] {
+        assert_eq!(claim(&store).await.id, id);
+    }
+    assert!(store.claim("here").await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn any_stretch_of_items_reads_back_as_it_was_written() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let lease = claim(&store).await.lease;
+    for part in [0..1, 1..1, 1..40_000, 40_000..40_003] {
+        commit(&store, lease, batch(part)).await;
+    }
+    assert!(items(&store, 0, None).await == numbered(0..40_003));
+    assert_eq!(items(&store, u64::MAX, Some(u64::MAX)).await, "");
+    let mut random = fastrand::Rng::with_seed(1);
+    let edges = [(0, 0), (0, 1), (1, 1), (39_999, 2), (40_002, 9)];
+    let others = (0..20).map(|_| (random.u64(..40_000), random.u64(..9_000)));
+    for (offset, limit) in edges.into_iter().chain(others) {
+        let wanted = numbered(offset..(offset + limit).min(40_003));
+        let found = items(&store, offset, Some(limit)).await;
+        assert!(found == wanted, "{offset}+{limit}");
+    }
+}
+
+#[tokio::test]
+async fn an_attempt_given_up_for_dead_cannot_write() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let first = claim(&store).await.lease;
+    commit(&store, first, batch(0..2)).await;
+    commit(&store, first, batch(2..3)).await;
+    assert_eq!(end(&store, first, lost()).await, Some(State::Pending));
+    assert_eq!(commit(&store, first, batch(3..4)).await, None);
+    let second = claim(&store).await.lease;
+    assert_eq!(commit(&store, first, batch(3..4)).await, None);
+    assert_eq!(items(&store, 0, None).await, numbered(0..3));
+    let committed = store.committed(second).await.unwrap();
+    assert_eq!(committed.ledgers, ["ledger 2", "ledger 3"]);
+    assert_eq!(committed.snapshot.unwrap(), "snapshot 3");
+    assert_eq!(committed.stats.items, 3);
+}
+
+#[tokio::test]
+async fn three_attempts_without_progress_fail_a_job_and_a_clean_stop_is_none() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let suspended = || judged(Reason::Suspended, None);
+    for (items, ending, state) in [
+        (0..0, lost(), State::Pending),
+        (0..0, lost(), State::Pending),
+        (0..1, lost(), State::Pending),
+        (1..1, lost(), State::Pending),
+        (1..1, suspended(), State::Pending),
+        (1..1, lost(), State::Pending),
+        (1..1, suspended(), State::Pending),
+        (1..1, lost(), State::Failed),
+    ] {
+        let lease = claim(&store).await.lease;
+        commit(&store, lease, batch(items)).await;
+        assert_eq!(end(&store, lease, ending).await, Some(state));
+    }
+    let job = store.job("a").await.unwrap().unwrap();
+    assert_eq!(job.attempts, 6);
+    assert_eq!(job.finish_reason.unwrap(), "crashed");
+    assert!(job.error.unwrap().ends_with("it died"));
+}
+
+#[tokio::test]
+async fn a_crash_does_not_undo_a_cancellation() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    claim(&store).await;
+    store.cancel("a").await.unwrap();
+    let lease = store.leases().await.unwrap()[0];
+    assert_eq!(end(&store, lease, lost()).await, Some(State::Cancelled));
+}
+
+#[tokio::test]
+async fn only_a_finished_job_loses_its_journal() {
+    let (store, _folder) = open().await;
+    let fault = Fault::new(Cause::Site, "no page");
+    for (id, ending, kept) in [
+        ("a", judged(Reason::Finished, None), 0),
+        ("b", judged(Reason::Finished, Some(fault)), 1),
+        ("c", judged(Reason::Cancelled, None), 1),
+    ] {
+        add(&store, id, 0).await;
+        end(&store, claim(&store).await.lease, lost()).await;
+        let lease = claim(&store).await.lease;
+        commit(&store, lease, batch(0..1)).await;
+        end(&store, lease, ending).await;
+        let committed = store.committed(lease).await.unwrap();
+        assert_eq!(committed.ledgers.len(), kept, "{id}");
+        assert_eq!(committed.snapshot.iter().len(), kept, "{id}");
+    }
+}
+
+#[tokio::test]
+async fn writers_at_the_same_time_never_find_the_database_locked() {
+    let (store, _folder) = open().await;
+    let mut tasks = tokio::task::JoinSet::new();
+    for n in 0..40 {
+        let store = store.clone();
+        tasks.spawn(async move {
+            add(&store, &n.to_string(), 0).await;
+            let lease = claim(&store).await.lease;
+            commit(&store, lease, batch(0..5)).await;
+            end(&store, lease, judged(Reason::Finished, None)).await
+        });
+    }
+    assert_eq!(tasks.join_all().await, [Some(State::Finished); 40]);
+}
+
+#[tokio::test]
+async fn a_reader_who_stalls_does_not_make_the_write_ahead_log_grow() {
+    let (store, folder) = open().await;
+    add(&store, "a", 0).await;
+    let lease = claim(&store).await.lease;
+    commit(&store, lease, batch(0..80_000)).await;
+    let stalled = store.lines("a", Feed::Items, 0, None).await;
+    let mut stalled = stalled.unwrap().unwrap();
+    stalled.page().await.unwrap();
+    let mut noise = vec![0; 1 << 20];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let entry = Entry::of_batch(Batch {
+        ledger: noise.into(),
+        ..Batch::default()
+    });
+    let entry = entry.await;
+    for _ in 0..40 {
+        store.commit(lease, &entry).await.unwrap();
+        let size = folder.path().join("db-wal").metadata().unwrap().len();
+        assert!(size < 10 << 20, "{size}");
+    }
+    assert!(stalled.page().await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_database_from_a_newer_release_is_refused() {
+    let (store, folder) = open().await;
+    let future = "INSERT INTO _sqlx_migrations
+        (version, description, success, checksum, execution_time) VALUES (9999, '', 1, x'00', 0)";
+    sqlx::query(future).execute(&store.writer).await.unwrap();
+    store.close().await;
+    let reopened = Store::open(&folder.path().join("db")).await;
+    assert!(matches!(reopened, Err(Error::Newer)));
+}
