@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use http::header::PROXY_AUTHORIZATION;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::robots_txt::RobotsTxt;
+use super::robots_txt::{MOST_PARSED, RobotsTxt};
 use super::run::back_off;
 use crate::fetch::{self, Fetcher};
 use crate::model::{Failure, FailureKind, Request, Settings};
@@ -93,8 +94,14 @@ pub fn request_for(page: &Request) -> Request {
     let mut request = Request::get(page.url.clone());
     request.url.set_path("/robots.txt");
     request.url.set_query(None);
-    request.details_mut().proxy = page.details().proxy.clone();
-    request.details_mut().timeout = page.details().timeout;
+    let (own, page) = (request.details_mut(), page.details());
+    own.proxy = page.proxy.clone();
+    own.timeout = page.timeout;
+    own.left_origin = page.left_origin;
+    if let Some(authorization) = page.headers.get(PROXY_AUTHORIZATION) {
+        own.headers
+            .insert(PROXY_AUTHORIZATION, authorization.clone());
+    }
     request
 }
 
@@ -105,9 +112,10 @@ async fn read(
 ) -> Result<Arc<RobotsTxt>, Failure> {
     let mut retries = 0;
     loop {
-        match read_once(request.clone(), fetcher).await {
+        let may_retry = u64::from(retries) < settings.retries;
+        match read_once(request.clone(), fetcher, may_retry).await {
             Err(failure)
-                if u64::from(retries) < settings.retries
+                if may_retry
                     && (failure.kind.is_transient() || failure.kind == FailureKind::Robots) =>
             {
                 tokio::time::sleep(back_off(retries, settings)).await;
@@ -118,21 +126,25 @@ async fn read(
     }
 }
 
-async fn read_once(mut request: Request, fetcher: &Fetcher) -> Result<RobotsTxt, Failure> {
+async fn read_once(
+    mut request: Request,
+    fetcher: &Fetcher,
+    may_retry: bool,
+) -> Result<RobotsTxt, Failure> {
     for hop in 0..=MOST_HOPS {
-        let response = match fetcher.fetch(&request).await {
+        let response = match fetcher.fetch_start(&request, MOST_PARSED as u64).await {
             // The site answered, with a file that we cannot have: the RFC's "unavailable".
             Err(failure) if hop > 0 && failure.kind == FailureKind::Address => break,
-            Err(failure)
-                if matches!(failure.kind, FailureKind::Decoding | FailureKind::TooLarge) =>
-            {
-                break;
-            }
+            Err(failure) if failure.kind == FailureKind::Decoding => break,
             result => result?,
         };
         match (response.status, fetch::redirect(&request, &response)) {
             (_, Some(Ok(next))) => request = next,
             (200..300, _) => return Ok(RobotsTxt::parse(&response.body, fetcher.user_agent())),
+            // It may be the proxy that is turned away, and another may get the file.
+            _ if response.is_block() && fetcher.rotates() && may_retry => {
+                return Err(Failure::new(FailureKind::Proxy, "robots.txt was blocked"));
+            }
             (status @ 500.., _) => {
                 let message = format!(
                     "robots.txt answered {status}, which closes the site to crawlers; \

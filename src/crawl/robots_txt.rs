@@ -10,7 +10,7 @@ use std::time::Duration;
 use memchr::memmem;
 use url::{Position, Url};
 
-const MOST_PARSED: usize = 500 << 10;
+pub const MOST_PARSED: usize = 500 << 10;
 const LONGEST_DELAY_SECONDS: f64 = 86_400.0;
 const OWN_NAME: &str = "netweir";
 

@@ -26,10 +26,6 @@ pub struct Body {
 
 impl Body {
     pub fn new(headers: &HeaderMap, expected: Option<u64>, limit: u64) -> Result<Body, Failure> {
-        if let Some(length) = expected.filter(|length| *length > limit) {
-            let message = format!("the body is {length} bytes, over max_response_size ({limit})");
-            return Err(Failure::new(FailureKind::TooLarge, message));
-        }
         let lines = headers.get_all(CONTENT_ENCODING).into_iter();
         let codings = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
         let decoders = codings
@@ -53,25 +49,28 @@ impl Body {
     pub fn push(&mut self, chunk: Bytes) -> Result<(), Failure> {
         let is_first = self.received == 0;
         self.received += chunk.len() as u64;
+        if !self.decoders.is_empty() {
+            self.decode(chunk)?;
+        } else if is_first && self.expected.is_none_or(|length| length == self.received) {
+            self.only_chunk = chunk;
+        } else {
+            self.append(&chunk);
+        }
         if self.received > self.limit {
             let message = format!("the body grew past max_response_size ({})", self.limit);
             return Err(Failure::new(FailureKind::TooLarge, message));
         }
-        if !self.decoders.is_empty() {
-            return self.decode(chunk);
-        }
-        if is_first && self.expected.is_none_or(|length| length == self.received) {
-            self.only_chunk = chunk;
-            return Ok(());
-        }
+        Ok(())
+    }
+
+    fn append(&mut self, chunk: &[u8]) {
         if self.gathered.is_empty() {
             let room = self.expected.unwrap_or(2 * self.received);
             self.gathered.reserve(room.min(MOST_RESERVED) as usize);
             self.gathered
                 .extend_from_slice(&std::mem::take(&mut self.only_chunk));
         }
-        self.gathered.extend_from_slice(&chunk);
-        Ok(())
+        self.gathered.extend_from_slice(chunk);
     }
 
     fn decode(&mut self, mut input: Bytes) -> Result<(), Failure> {

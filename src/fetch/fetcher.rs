@@ -89,6 +89,16 @@ impl Fetcher {
 
     /// One exchange. A redirect is a response like any other.
     pub async fn fetch(&self, request: &Request) -> Result<Response, Failure> {
+        self.fetch_up_to(request, None).await
+    }
+
+    /// As `fetch`, but with `length` in place of `max_response_size`, and a longer body is cut
+    /// somewhere past it and marked partial.
+    pub async fn fetch_start(&self, request: &Request, length: u64) -> Result<Response, Failure> {
+        self.fetch_up_to(request, Some(length)).await
+    }
+
+    async fn fetch_up_to(&self, request: &Request, cut: Option<u64>) -> Result<Response, Failure> {
         let (url, details) = (&request.url, request.details());
         let named = self.is_named(url);
         if !named {
@@ -112,7 +122,7 @@ impl Fetcher {
         let route = self.route(request, named, proxy);
 
         let limit = details.timeout.unwrap_or(self.settings.timeout);
-        let outcome = timeout(limit, self.exchange(request, &route)).await;
+        let outcome = timeout(limit, self.exchange(request, &route, cut)).await;
         let outcome = outcome.unwrap_or_else(|_| {
             let seconds = limit.as_secs_f64();
             let message = format!("the download took longer than timeout ({seconds} s)");
@@ -166,7 +176,12 @@ impl Fetcher {
         }
     }
 
-    async fn exchange(&self, request: &Request, route: &Route) -> Result<Response, Failure> {
+    async fn exchange(
+        &self,
+        request: &Request,
+        route: &Route,
+        cut: Option<u64>,
+    ) -> Result<Response, Failure> {
         let (latency, mut incoming) = self.unless_silent(self.send(request, route)).await??;
         let mut response = Response {
             status: incoming.status().as_u16(),
@@ -177,8 +192,15 @@ impl Fetcher {
         };
         self.jar.receive(&request.url, &response.headers);
 
-        let limit = self.settings.max_response_size;
-        let mut body = Body::new(&response.headers, incoming.content_length(), limit)?;
+        let (expected, limit) = (
+            incoming.content_length(),
+            cut.unwrap_or(self.settings.max_response_size),
+        );
+        if let Some(length) = expected.filter(|length| *length > limit && cut.is_none()) {
+            let message = format!("the body is {length} bytes, over max_response_size ({limit})");
+            return Err(Failure::new(FailureKind::TooLarge, message));
+        }
+        let mut body = Body::new(&response.headers, expected, limit)?;
         if let Err(failure) = self.read(&mut incoming, &response.headers, &mut body).await {
             // A browser follows a redirect without looking at its body.
             let redirects = !request.details().dont_redirect
@@ -186,6 +208,7 @@ impl Fetcher {
             response.partial = match failure.kind {
                 FailureKind::Incomplete => redirects || self.settings.allow_partial,
                 FailureKind::Decoding => redirects,
+                FailureKind::TooLarge => cut.is_some(),
                 _ => false,
             };
             if !response.partial {
