@@ -6,7 +6,7 @@ import sys
 import threading
 
 import pytest
-from support.build import MODULE_PATH, link_module
+from support.build import MODULE_PATH, NETWEIR, link_module
 from support.daemon import Daemon
 from support.project import Project
 from support.site import Site, links
@@ -64,11 +64,12 @@ def serve(project, shop, tmp_path):
     """Starts a `Daemon` with these flags. Each keyword is a file of `project`, which it serves."""
     daemons = []
 
-    def serve(*flags, env=None, **files):
+    def serve(*flags, env=None, program=(NETWEIR,), **files):
         for name, source in files.items():
             project.write(f"{name}.py", source)
         served = ["--project", project.root] if files else []
-        daemons.append(Daemon(tmp_path / f"daemon-{len(daemons)}", *served, *flags, env=env))
+        folder = tmp_path / f"daemon-{len(daemons)}"
+        daemons.append(Daemon(folder, *served, *flags, env=env, program=program))
         return daemons[-1]
 
     yield serve

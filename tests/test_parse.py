@@ -199,6 +199,13 @@ def test_what_a_call_prints_reaches_the_daemons_log_without_secrets(daemon, shop
     assert "[output] signing in with ***" in daemon.output
 
 
+def test_a_call_that_outlasts_the_service_gets_503(daemon, shop):
+    caller = daemon.send("GET", f"/parse?url={shop.url}/stall")
+    wait_until(lambda: shop.paths)
+    assert daemon.stop() == 0
+    assert daemon.receive(caller).problem(503)
+
+
 def test_the_crawl_stops_when_its_caller_leaves(serve):
     with socket.create_server(("127.0.0.1", 0)) as site:
         site.settimeout(20)
@@ -257,6 +264,7 @@ def test_a_wrong_call_is_refused_with_its_cause_and_fetches_nothing(daemon, shop
         ({"method": "GE T"}, 400, "method"),
         ({"headers": {"X-A": "1\r\nX-B: 2"}}, 400, "X-A"),
         ({"cookies": {"c": 1}}, 400, "cookies"),
+        ({"cookies": {"c": "1\r\nX-B: 2"}}, 400, "cookies"),
         ({"meta": [1]}, 400, "meta"),
         ({"args": {"settings": {}}}, 400, "settings"),
         ({"settings": {"proxy": f"{shop.url}/"}}, 403, "--allow-setting proxy"),

@@ -4,13 +4,16 @@ import base64
 import json
 import os
 import re
+import signal
 import socket
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from support.build import NETWEIR, ROOT
+from support.build import MODULE_PATH, NETWEIR, ROOT
+from support.daemon import descendants
 from support.project import Project, wait_until
 
 SPIDER = '''
@@ -96,6 +99,29 @@ def test_projects_are_kept_apart_and_named_when_they_share_a_spider(serve, shop,
         reply = daemon.get("/parse", url=f"{shop.url}/page/1", project=project)
         assert reply.ok()["items"][0]["helper"] == value
         assert len(daemon.get("/spiders", project=project).ok()["spiders"]) == 1
+
+
+def test_the_python_package_serves_as_the_binary_does(serve, shop):
+    program, env = [sys.executable, "-m", "netweir"], {"PYTHONPATH": str(MODULE_PATH)}
+    daemon = serve(program=program, env=env, books=SPIDER, helper="VALUE = 1")
+    assert daemon.items(daemon.crawl("books")["id"])[0]["helper"] == 1
+    assert daemon.parse("books", f"{shop.url}/page/1").ok()["items"][0]["helper"] == 1
+    assert daemon.stop(signal.SIGINT) == 130 and "Traceback" not in daemon.output
+
+
+def test_jobs_and_calls_leave_no_descriptor_open(serve, shop):
+    daemon = serve("--realtime-workers", "1", books=SPIDER, helper="VALUE = 1")
+
+    def work(times):
+        for _ in range(times):
+            daemon.crawl("books", settings={"throttle": False})
+            daemon.parse("books", f"{shop.url}/page/1").ok()
+        wait_until(lambda: len(daemon.workers) == 1)
+        family = [daemon.process.pid, *descendants(daemon.process.pid)]
+        return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in family)
+
+    # The database may open a few more readers.
+    assert work(3) + 15 > work(30)
 
 
 def test_every_port_serves(serve):

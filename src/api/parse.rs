@@ -121,6 +121,13 @@ impl ParseOptions {
         details.body = self.body.take().unwrap_or_default().into();
         details.headers = parse_headers(texts("headers", self.headers.take())?)?;
         details.cookies = texts("cookies", self.cookies.take())?;
+        let breaks = |text: &str| text.contains(|c: char| c == ';' || c.is_control());
+        let mut cookies = details.cookies.iter();
+        if let Some((name, _)) = cookies.find(|(name, value)| breaks(name) || breaks(value)) {
+            return Err(format!(
+                "cookies: {name:?} holds a semicolon or a control character"
+            ));
+        }
         if self.meta.is_some() || self.cb_kwargs.is_some() {
             let json = |object: Option<Object>| Value::from(object.unwrap_or_default()).to_string();
             details.carried.stored = Stored::Json {

@@ -1,6 +1,8 @@
 //! Keeps credentials out of logs, errors and job records.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use fancy_regex::{Captures, Regex};
@@ -43,7 +45,7 @@ pub fn is_credential_header(name: &str) -> bool {
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Longest first, so that a secret holding another is hidden whole.
-    values: Vec<String>,
+    values: BTreeSet<(Reverse<usize>, String)>,
 }
 
 impl Secrets {
@@ -97,10 +99,9 @@ impl Secrets {
     pub fn add(&mut self, value: &str) {
         if value.len() >= SHORTEST_SECRET {
             let form: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+            let spellings = [form.replace('+', "%20"), form, value.to_owned()];
             self.values
-                .extend([form.replace('+', "%20"), form, value.to_owned()]);
-            self.values.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
-            self.values.dedup();
+                .extend(spellings.map(|text| (Reverse(text.len()), text)));
         }
     }
 
@@ -111,7 +112,7 @@ impl Secrets {
                 .expect("a valid pattern")
         });
         let mut text = Cow::from(text);
-        for value in &self.values {
+        for (_, value) in &self.values {
             if text.contains(value.as_str()) {
                 text = text.replace(value.as_str(), HIDDEN).into();
             }

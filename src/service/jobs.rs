@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use tokio::sync::{Mutex, Notify, Semaphore, broadcast};
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -83,7 +84,9 @@ impl Service {
         };
         let service = self.clone();
         to_the_end(async move {
-            let shown = redact::shown(&order.inputs);
+            // Megabytes of inputs would hold up every other call.
+            let inputs = order.inputs.clone();
+            let shown = joined(spawn_blocking(move || redact::shown(&inputs))).await;
             if service.store.add(&id, &order, &shown).await? {
                 service.queue.announce(&id, State::Pending);
                 Ok((id, true))
@@ -207,8 +210,11 @@ impl Service {
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    let done = tokio::spawn(work).await;
-    done.unwrap_or_else(|cause| std::panic::resume_unwind(cause.into_panic()))
+    joined(tokio::spawn(work)).await
+}
+
+async fn joined<T>(task: JoinHandle<T>) -> T {
+    (task.await).unwrap_or_else(|cause| std::panic::resume_unwind(cause.into_panic()))
 }
 
 fn no_job(id: &str) -> Error {

@@ -4,10 +4,12 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::task::{AbortHandle, JoinSet};
@@ -16,7 +18,9 @@ use utoipa::ToSchema;
 
 use super::messages::{Answer, ToRealtime};
 use super::wire;
-use crate::crawl::{self, Batch, Cause, Dropped, Engine, Host, Plan, Unfollowed};
+use crate::crawl::{
+    self, Batch, Cause, Dropped, Engine, Fault, Host, Outcome, Plan, Reason, Unfollowed,
+};
 use crate::model::{CrawlError, Stats};
 
 /// Past a call's deadline, how long a running callback has to return.
@@ -61,7 +65,16 @@ async fn serve(engine: Engine, socket: UnixStream) -> io::Result<()> {
 
 async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
     let spider = plan.spider.clone();
-    let batch = engine.crawl(plan).finish().await;
+    // A bug that one page runs into must not cost the other calls their worker.
+    let crawl = AssertUnwindSafe(async { engine.crawl(plan).finish().await });
+    let batch = crawl.catch_unwind().await.unwrap_or_else(|_| {
+        let message = "the crawl hit a bug; the service's log says where";
+        let (reason, fault) = (Reason::Cancelled, Some(Fault::new(Cause::Spider, message)));
+        Batch {
+            outcome: Some(Outcome { reason, fault }),
+            ..Batch::default()
+        }
+    });
     let body = Reply::render(&spider, &batch);
     let fault = batch.outcome.and_then(|outcome| outcome.fault);
     let late = matches!(&fault, Some(fault) if fault.cause == Cause::Deadline);

@@ -60,10 +60,10 @@ class Reply:
 class Daemon:
     """Keeps its data and what it prints in `folder`. It can be stopped and started again."""
 
-    def __init__(self, folder, *flags, env=None):
+    def __init__(self, folder, *flags, env=None, program=(NETWEIR,)):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.data = folder, folder / "data"
-        self.command = [NETWEIR, "serve", "--port", "0", "--dir", self.data, *flags]
+        self.command = [*program, "serve", "--port", "0", "--dir", self.data, *flags]
         self.env = os.environ | (env or {})
         self.headers = {}
         self.start()
