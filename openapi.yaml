@@ -307,6 +307,12 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: pipelines
+        in: query
+        description: Send the items through the spider's pipelines.
+        required: false
+        schema:
+          type: boolean
       - name: depth
         in: query
         description: Levels to fetch. 1, the default, is the page alone.
@@ -480,14 +486,15 @@ components:
       required:
       - item
       - reason
-      - url
       properties:
         item:
           type: object
         reason:
           type: string
         url:
-          type: string
+          type:
+          - string
+          - 'null'
           description: The page that it came from.
     ErrorTally:
       type: object
@@ -710,6 +717,11 @@ components:
           - string
           - 'null'
           description: The request's HTTP method, GET by default.
+        pipelines:
+          type:
+          - boolean
+          - 'null'
+          description: Send the items through the spider's pipelines.
         project:
           type:
           - string
@@ -861,7 +873,7 @@ components:
         dropped:
           type: integer
           format: int64
-          description: Items left out on purpose, such as those without a required field.
+          description: 'Items left out on purpose: by a pipeline, or for lack of a required field.'
           default: 0
           minimum: 0
         duplicates:
@@ -893,6 +905,12 @@ components:
           type: integer
           format: int64
           description: Those of `requests` that ended in an error.
+          default: 0
+          minimum: 0
+        ignored:
+          type: integer
+          format: int64
+          description: Requests skipped because a middleware raised `IgnoreRequest`.
           default: 0
           minimum: 0
         invalid_links:

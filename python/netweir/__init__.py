@@ -1,18 +1,22 @@
 """Spiders in Python, on a Rust engine."""
 
 from netweir._native import Page, Request, Selector, SelectorList, __version__, parse
-from netweir.errors import CrawlFailed, FetchError
+from netweir.errors import CloseSpider, CrawlFailed, DropItem, FetchError, IgnoreRequest
 from netweir.headers import Headers
-from netweir.item import Item, css, xpath
+from netweir.item import Field, Item, css, xpath
 from netweir.rules import Follow
 from netweir.settings import Settings
 from netweir.spider import Spider
 
 __all__ = [
+    "CloseSpider",
     "CrawlFailed",
+    "DropItem",
     "FetchError",
+    "Field",
     "Follow",
     "Headers",
+    "IgnoreRequest",
     "Item",
     "Page",
     "Request",

@@ -65,8 +65,10 @@ def names_of_instance(spider: Spider) -> tuple[list[str], list[str]]:
     return [*map(str, own_domains)], [*map(str, own_urls)]
 
 
-def declared(spider: Spider) -> tuple[Settings, list[str], list[Follow], list[int], bool, bool]:
-    """Its settings, domains, rules and statuses, and whether it has `parse` and `closed`."""
+def declared(
+    spider: Spider,
+) -> tuple[Settings, list[str], list[Follow], list[int], bool, bool, bool]:
+    """Its settings, domains, rules and statuses, and whether it has `parse`, `closed` and parts."""
     if not isinstance(spider.settings, Settings):
         kind = type(spider.settings).__name__
         raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
@@ -80,7 +82,8 @@ def declared(spider: Spider) -> tuple[Settings, list[str], list[Follow], list[in
             method(spider, rule.callback)
     domains, statuses = as_list(spider.allowed_domains), as_list(spider.handle_httpstatus_list)
     parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
-    return spider.settings, [*map(str, domains)], rules, statuses, parses, closes
+    has_parts = bool(spider.pipelines or spider.middlewares or spider.spider_middlewares)
+    return spider.settings, [*map(str, domains)], rules, statuses, parses, closes, has_parts
 
 
 def _overrides(spider: Spider, name: str) -> bool:

@@ -57,6 +57,7 @@ class Request:
     errback: _Callback
     priority: int
     dont_filter: bool
+    proxy: str | None
     def __new__(
         cls,
         url: str,
@@ -85,8 +86,6 @@ class Request:
     def allow_redirects(self) -> bool: ...
     @property
     def timeout(self) -> float | None: ...
-    @property
-    def proxy(self) -> str | None: ...
     @property
     def taskid(self) -> str | None: ...
 
@@ -169,6 +168,17 @@ class Field:
 class Shape:
     def __new__(cls, name: str, fields: list[tuple[str, Field]]) -> Shape: ...
     def extract(self, source: Page | Selector) -> tuple[list[Any], list[str]]: ...
+
+@final
+class Notice:
+    @staticmethod
+    def dropped(item: object, reason: str) -> Notice: ...
+    @staticmethod
+    def error(error: BaseException) -> Notice: ...
+    @staticmethod
+    def wrong_field(problem: str) -> Notice: ...
+    @staticmethod
+    def pause() -> Notice: ...
 
 @final
 class Rule:

@@ -18,7 +18,7 @@ from netweir import _loading
 _COMMON = """
     asyncio base64 collections csv datetime decimal hashlib html itertools json math pathlib pickle
     random re string time typing urllib.parse uuid netweir._building netweir._coroutines
-    netweir._values
+    netweir._parts netweir._values
 """
 
 

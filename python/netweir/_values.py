@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
+import operator
 import os
 import sys
+import types
 from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping
+
+from netweir.item import Item
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +20,8 @@ if TYPE_CHECKING:
 
 def fields(value: Any) -> dict[Any, Any] | None:
     """The fields of an item of any kind, or None if the value is not one."""
+    if isinstance(value, Item):
+        return value._serialized()
     if isinstance(value, Mapping):
         return dict(value.items())
     kind = type(value)
@@ -29,8 +36,16 @@ def fields(value: Any) -> dict[Any, Any] | None:
     return {name: getattr(value, name) for name in names if hasattr(value, name)}
 
 
+def is_item(value: object) -> bool:
+    """Whether `fields` would take it."""
+    declared = hasattr(type(value), "__dataclass_fields__") or hasattr(value, "__attrs_attrs__")
+    return declared or isinstance(value, Mapping) or _is_a(value, "pydantic", "BaseModel")
+
+
 def simplify(value: Any) -> object:
     """One step towards JSON. Raises TypeError if there is none."""
+    if isinstance(value, dict):
+        return fields(value)
     if _is_a(value, "datetime", "date", "time"):
         return value.isoformat()
     if _is_a(value, "decimal", "Decimal") or _is_a(value, "uuid", "UUID"):
@@ -57,10 +72,20 @@ def simplify(value: Any) -> object:
 
 def kind_of_result(result: object) -> str:
     """How to read what a callback returned: as `one` output, as `many`, or `async`."""
+    if type(result) is types.GeneratorType:
+        return "many"
     if isinstance(result, (Awaitable, AsyncIterable)):
         return "async"
     single = isinstance(result, (str, bytes, Mapping)) or _is_a(result, "pydantic", "BaseModel")
     return "many" if isinstance(result, Iterable) and not single else "one"
+
+
+def outputs(result: Any) -> Iterable[object]:
+    """What a plain callback returned, as its items and requests."""
+    return filter(_is_something, result if kind_of_result(result) == "many" else (result,))
+
+
+_is_something = functools.partial(operator.is_not, None)
 
 
 def _is_a(value: object, module: str, *names: str) -> bool:

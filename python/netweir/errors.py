@@ -19,9 +19,25 @@ class FetchError(Exception):
         self.status = page.status if page else None
 
 
-class CrawlFailed(Exception):  # noqa: N818 - it names an outcome
+class CrawlFailed(Exception):
     """Raised by `Spider.run` when the crawl counts as failed. Its items have been written."""
 
     def __init__(self, message: str, stats: dict[str, Any]) -> None:
         super().__init__(message)
         self.stats = stats
+
+
+class DropItem(Exception):
+    """Raise it in a pipeline to leave the item out."""
+
+
+class IgnoreRequest(Exception):
+    """Raise it in a middleware to skip the request. Its errback is told, and it is no error."""
+
+
+class CloseSpider(Exception):
+    """Raise it to end the crawl. `reason` becomes the `finish_reason`."""
+
+    def __init__(self, reason: str = "cancelled") -> None:
+        super().__init__(reason)
+        self.reason = reason

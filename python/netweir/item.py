@@ -1,4 +1,4 @@
-"""Items whose fields are queries."""
+"""Items with declared fields, which may be queries."""
 
 from __future__ import annotations
 
@@ -64,21 +64,71 @@ def xpath(query: str, **options: Any) -> Any:
     return Extractor("xpath", query, **options)
 
 
-class Item(dict[str, "Any"]):
-    """A dict whose class says where each value is on a page."""
+class Field(dict[str, "Any"]):
+    """A field that a callback fills. It holds any metadata; `serializer` is applied on output."""
 
-    fields: ClassVar[dict[str, Extractor]] = {}
+
+class Item(dict[str, "Any"]):
+    """A dict whose class names its fields. With any `Field()` among them, it takes no other key."""
+
+    fields: ClassVar[dict[str, Extractor | Field]] = {}
+    _extractors: ClassVar[dict[str, Extractor]] = {}
+    _serializers: ClassVar[dict[str, Callable[[Any], object]]] = {}
+    _closed: ClassVar[bool] = False
     _shape: ClassVar[_native.Shape]
 
     def __init_subclass__(cls) -> None:
-        own = {name: field for name, field in vars(cls).items() if isinstance(field, Extractor)}
+        own = {name: f for name, f in vars(cls).items() if isinstance(f, (Extractor, Field))}
         # Taken off the class, so that a field called `items` or `values` hides no method.
         for name in own:
             delattr(cls, name)
         parents = [base.fields for base in reversed(cls.__bases__) if issubclass(base, Item)]
         cls.fields = {name: field for fields in (*parents, own) for name, field in fields.items()}
-        compiled = [(name, field.compiled) for name, field in cls.fields.items()]
+        plain = {name: f for name, f in cls.fields.items() if isinstance(f, Field)}
+        cls._extractors = {name: f for name, f in cls.fields.items() if isinstance(f, Extractor)}
+        cls._serializers = {name: f["serializer"] for name, f in plain.items() if "serializer" in f}
+        cls._closed = bool(plain)
+        compiled = [(name, field.compiled) for name, field in cls._extractors.items()]
         cls._shape = _native.Shape(cls.__name__, compiled)
+
+    def __init__(self, *args: Any, **values: Any) -> None:
+        if args or values:
+            self.update(*args, **values)
+
+    def __setitem__(self, name: str, value: object) -> None:
+        if self._closed and name not in self.fields:
+            hint = _native.suggestion(str(name), list(self.fields))
+            raise KeyError(f"{type(self).__name__} has no field {name!r}{hint}")
+        super().__setitem__(name, value)
+
+    def update(self, *args: Any, **values: Any) -> None:
+        """As a dict's, with each key checked."""
+        for name, value in dict(*args, **values).items():
+            self[name] = value
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        """As a dict's, with the key checked."""
+        if name not in self:
+            self[name] = default
+        return self[name]
+
+    def __ior__(self: AnyItem, other: Any) -> AnyItem:  # type: ignore[misc, override]
+        self.update(other)
+        return self
+
+    def copy(self: AnyItem) -> AnyItem:
+        """An item of the same class with the same values."""
+        return copy.copy(self)
+
+    def deepcopy(self: AnyItem) -> AnyItem:
+        """The same, with the values copied too."""
+        return copy.deepcopy(self)
+
+    def _serialized(self) -> dict[str, Any]:
+        values = dict(self)
+        for name in self._serializers.keys() & values.keys():
+            values[name] = self._serializers[name](values[name])
+        return values
 
     @classmethod
     def extract(cls: type[AnyItem], page: _native.Page | _native.Selector) -> AnyItem | None:
@@ -95,7 +145,7 @@ class Item(dict[str, "Any"]):
         """The item, the values that could not be converted, and what it lacks to be kept."""
         values, problems = cls._shape.extract(page)
         item, lack = cls(), None
-        for (name, field), found in zip(cls.fields.items(), values, strict=True):
+        for (name, field), found in zip(cls._extractors.items(), values, strict=True):
             value = found
             if field.into and found is not None:
                 try:
@@ -120,7 +170,7 @@ class Item(dict[str, "Any"]):
         """Whether the engine can make the item with no help from Python."""
         subclasses = cls.__mro__[: cls.__mro__.index(Item)]
         hooked = any({"__init__", "__setitem__"} & vars(base).keys() for base in subclasses)
-        converts = any(field.into for field in cls.fields.values())
+        converts = any(field.into for field in cls._extractors.values())
         return cls._is_plain() and not hooked and not converts
 
     def __getattr__(self, name: str) -> Any:

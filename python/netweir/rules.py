@@ -36,9 +36,9 @@ class Follow:
     ) -> None:
         if xpath is not None and css != _EVERY_LINK:
             raise TypeError("Follow takes css= or xpath=, not both")
-        is_item = isinstance(extract, type) and issubclass(extract, Item) and extract.fields
+        is_item = isinstance(extract, type) and issubclass(extract, Item) and extract._extractors
         if not (extract is None or is_item):
-            raise TypeError(f"extract= takes a netweir.Item class with fields, not {extract!r}")
+            raise TypeError(f"extract= takes a netweir.Item class with queries, not {extract!r}")
         if not (callback is None or isinstance(callback, str) or callable(callback)):
             raise TypeError(f"callback= takes a method or its name, not {callback!r}")
         self.extract = extract

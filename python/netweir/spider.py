@@ -39,6 +39,9 @@ class Spider:
     allowed_domains: Iterable[str] = ()
     settings: Settings = Settings()
     rules: Sequence[Follow] = ()
+    pipelines: Iterable[Any] = ()
+    middlewares: Iterable[Any] = ()
+    spider_middlewares: Iterable[Any] = ()
     handle_httpstatus_list: Collection[int] = ()
     #: Whether this run goes on from an earlier attempt.
     resumed: bool = False

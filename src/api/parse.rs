@@ -65,6 +65,8 @@ options! {
         callback: String,
         /// Handle the page as the rule that would lead to it does.
         rules: bool,
+        /// Send the items through the spider's pipelines.
+        pipelines: bool,
         /// Levels to fetch. 1, the default, is the page alone.
         depth: u32,
         /// The most pages to fetch.
@@ -128,6 +130,16 @@ impl ParseOptions {
                 "cookies: {name:?} holds a semicolon or a control character"
             ));
         }
+        // Passed on to a later request, it would send the spider's credentials through that proxy.
+        if self
+            .meta
+            .as_ref()
+            .is_some_and(|meta| meta.contains_key("proxy"))
+        {
+            return Err(
+                "meta cannot hold \"proxy\"; use the proxy setting, with --allow-setting".into(),
+            );
+        }
         if self.meta.is_some() || self.cb_kwargs.is_some() {
             let json = |object: Option<Object>| Value::from(object.unwrap_or_default()).to_string();
             details.carried.stored = Stored::Json {
@@ -153,6 +165,7 @@ impl ParseOptions {
             probe: Box::new(Probe {
                 request: self.request().map_err(Problem::invalid)?,
                 rules: self.rules.unwrap_or_default(),
+                pipelines: self.pipelines.unwrap_or_default(),
                 depth: self.depth.unwrap_or(1),
                 max_requests: self.max_requests,
                 timeout,

@@ -50,11 +50,12 @@ impl Progress {
     }
 
     fn summary(&self, stats: &Stats, outcome: &Outcome) -> String {
-        let ending = match (outcome.reason, &outcome.fault) {
+        let ending = match (&outcome.reason, &outcome.fault) {
             (_, Some(_)) => "failed".to_owned(),
             (Reason::Finished | Reason::Interrupted | Reason::Cancelled, _) => {
                 outcome.reason.name().to_owned()
             }
+            (Reason::Closed(said), _) => format!("closed itself ({})", printable(said)),
             (reason, _) => format!("stopped at {}", reason.name()),
         };
         let (spider, size) = (&self.spider, HumanBytes(stats.bytes));
@@ -79,6 +80,7 @@ impl Progress {
             (stats.duplicates, "already seen"),
             (stats.offsite, "outside allowed_domains"),
             (stats.robots_denied, "forbidden by robots.txt"),
+            (stats.ignored, "ignored by a middleware"),
             (stats.too_deep, "past max_depth"),
             (stats.invalid_links, "not http(s) URLs"),
             (stats.queued, "still queued"),

@@ -53,7 +53,7 @@ pub struct Dropped {
     pub item: Object,
     pub reason: String,
     /// The page that it came from.
-    pub url: String,
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub struct Outcome {
 }
 
 /// Why a crawl ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
     Finished,
     /// The spider could not be loaded or built.
@@ -74,6 +74,8 @@ pub enum Reason {
     Interrupted,
     /// The job goes on later, so the spider's `closed` is not called.
     Suspended,
+    /// The spider raised `CloseSpider`, with this reason.
+    Closed(String),
     MaxItems,
     MaxPages,
     MaxErrors,
@@ -107,8 +109,9 @@ pub enum Cause {
 
 impl Reason {
     /// The `finish_reason` that users see.
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
+            Self::Closed(said) => said,
             Self::Finished => "finished",
             Self::NotStarted => "not_started",
             Self::Cancelled => "cancelled",

@@ -22,6 +22,8 @@ pub struct Ticket {
     pub id: u64,
     pub request: Request,
     pub retries: u32,
+    /// The middlewares have seen this try.
+    pub steered: bool,
     pub trail: Option<Box<Trail>>,
 }
 
@@ -41,7 +43,7 @@ pub struct Site {
     pub pace: Pace,
     /// What its robots.txt says, over http and over https.
     pub robots: [Option<Verdict>; 2],
-    /// Waiting for its robots.txt.
+    /// Waiting for its robots.txt, or for a request that was lent.
     pub held: bool,
     queue: BTreeMap<Reverse<i32>, VecDeque<Ticket>>,
     in_flight: u64,
@@ -74,6 +76,7 @@ impl Ticket {
             id,
             request,
             retries: 0,
+            steered: false,
             trail: None,
         }
     }
@@ -124,7 +127,7 @@ impl Frontier {
             .entry(Reverse(ticket.request.priority))
             .or_default();
         // What has been started is finished first.
-        if ticket.trail.is_some() || ticket.retries > 0 {
+        if ticket.trail.is_some() || ticket.retries > 0 || ticket.steered {
             queue.push_front(ticket);
         } else {
             queue.push_back(ticket);
@@ -179,6 +182,23 @@ impl Frontier {
         self.len -= 1;
         self.place(id, now);
         ticket
+    }
+
+    /// Takes the site's first request and one of its slots, but not its turn. A site with a delay
+    /// is held meanwhile, as the flag tells, so that requests are not made ready long before they go.
+    pub fn lend(&mut self, id: SiteId, now: Instant) -> Option<(Ticket, bool)> {
+        let site = &mut self.sites[id];
+        let held = site.pace.has_delay();
+        site.in_flight += 1;
+        site.held = held;
+        Some((self.skip(id, now)?, held))
+    }
+
+    pub fn take_back(&mut self, id: SiteId, held: bool, now: Instant) {
+        self.update(id, now, |site| {
+            site.in_flight -= 1;
+            site.held &= !held;
+        });
     }
 
     pub fn release(&mut self, id: SiteId, now: Instant, observe: impl FnOnce(&mut Pace)) {

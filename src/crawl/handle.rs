@@ -10,8 +10,10 @@ use tokio::time::{Instant, Sleep};
 
 use super::journal::Snapshot;
 use super::outlet::Event;
-use super::run::{Run, Setup, timed_out};
-use super::{Batch, Cause, Context, Engine, Fault, Mode, Outcome, Plan, Reason, Refusal};
+use super::run::{CLOSE, Run, Setup, timed_out};
+use super::{
+    Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason, Refusal,
+};
 use crate::model::CrawlError;
 
 /// A little under a fifth of a second, so that there are five batches in each.
@@ -64,19 +66,24 @@ impl Crawl {
         let opening = (plan.clone(), context.clone());
         engine.post(move || {
             let (plan, context) = opening;
-            if !context.is_stopped() {
-                let opened =
-                    catch_unwind(AssertUnwindSafe(|| host.open(&plan, context).map(Box::new)));
-                let opened = opened.unwrap_or_else(|_| {
-                    Err(Refusal::new(
-                        Cause::Spider,
-                        "internal",
-                        "building the spider was cut short",
-                    ))
-                });
-                // The run takes the plan apart, and should find it unshared.
-                drop(plan);
-                let _ = reply.send(Event::Opened(opened));
+            if context.is_stopped() {
+                return;
+            }
+            let (events, shared) = (reply.clone(), context.clone());
+            let opened = Box::new(move |opened: Result<Opened, Refusal>| match opened {
+                // No run will take it, so its pipelines are closed here.
+                Ok(Opened { spider, .. }) if shared.is_stopped() => {
+                    spider.close(Reason::Cancelled, Outlet::new(CLOSE, events, shared, None));
+                }
+                opened => drop(events.send(Event::Opened(opened.map(Box::new)))),
+            });
+            if catch_unwind(AssertUnwindSafe(|| host.open(&plan, context, opened))).is_err() {
+                let refusal = Refusal::new(
+                    Cause::Spider,
+                    "internal",
+                    "building the spider was cut short",
+                );
+                let _ = reply.send(Event::Opened(Err(refusal)));
             }
         });
         Crawl {

@@ -30,4 +30,6 @@ pub use page::Page;
 pub use plan::{Committed, Mode, Plan, Probe};
 pub use project::Project;
 pub use rules::{Extraction, Rule};
-pub use spider::{Context, Host, Keep, Opened, Refusal, Spider};
+pub use spider::{
+    Context, Course, Hooks, Host, Keep, Moment, Opened, Reading, Refusal, Reply, Spider,
+};

@@ -8,7 +8,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::frontier::{SiteId, Ticket};
 use super::robots::Verdict;
-use super::{Context, Dropped, Opened, Page, Reason, Refusal};
+use super::run::Steered;
+use super::{Context, Course, Dropped, Keep, Opened, Page, Reason, Refusal};
 use crate::model::{CrawlError, Failure, Request, Response};
 
 /// A callback pauses after this many outputs or bytes, until the crawl has room for more.
@@ -23,6 +24,7 @@ pub(super) enum Event {
     Opened(Result<Box<Opened>, Refusal>),
     Fetched(SiteId, Box<(Ticket, Result<Response, Failure>)>),
     Robots(SiteId, Verdict),
+    Steered(Box<(Steered, Course)>),
     Output(u64, Output),
     Paused(u64, Resume),
     Done(u64, Box<Done>),
@@ -42,6 +44,7 @@ pub(super) enum Output {
 #[derive(Default)]
 pub(super) struct Done {
     pub raised: Option<CrawlError>,
+    pub closes: Option<Reason>,
     pub repeated_links: u64,
     pub invalid_links: u64,
 }
@@ -99,8 +102,16 @@ impl Outlet {
         self.send(Output::Item(json));
     }
 
-    pub fn dropped(&mut self, dropped: Dropped) {
-        self.send(Output::Dropped(dropped.into()));
+    /// `json` is the item, which only a probe reports.
+    pub fn dropped(&mut self, reason: String, json: impl FnOnce() -> Vec<u8>) {
+        let json = if self.context.keep == Keep::Json {
+            json()
+        } else {
+            Vec::new()
+        };
+        let item = serde_json::from_slice(&json).unwrap_or_default();
+        let url = self.page.as_ref().map(|page| page.url.to_string());
+        self.send(Output::Dropped(Dropped { item, reason, url }.into()));
     }
 
     pub fn request(&mut self, request: Request) {
@@ -143,6 +154,11 @@ impl Outlet {
         self.outputs >= PART_OUTPUTS || self.bytes >= PART_BYTES
     }
 
+    /// Makes it full, so that the crawl catches up before the callback goes on.
+    pub fn fill(&mut self) {
+        self.outputs = PART_OUTPUTS;
+    }
+
     /// Has `resume` called on the main thread when the crawl has room, or never if it stops first.
     pub fn pause(mut self, resume: impl FnOnce(Outlet) + Send + 'static) {
         (self.outputs, self.bytes) = (0, 0);
@@ -159,6 +175,12 @@ impl Outlet {
     pub fn stop(mut self, reason: Reason) {
         self.done = None;
         let _ = self.events.send(Event::Stop(reason));
+    }
+
+    /// Ends the callback, and then the crawl.
+    pub fn close(mut self, reason: Reason) {
+        self.count(|done| done.closes = Some(reason));
+        self.end(None);
     }
 
     fn end(&mut self, raised: Option<CrawlError>) {

@@ -48,6 +48,10 @@ impl Pace {
         after_delay.max(self.resting_until)
     }
 
+    pub fn has_delay(&self) -> bool {
+        self.adaptive >= TIMER_STEP || !self.stated.is_zero()
+    }
+
     pub fn sent(&mut self, now: Instant) {
         self.last_sent = Some(now);
     }

@@ -11,6 +11,7 @@ use crate::dom::Document;
 use crate::fetch::{self, Kind};
 use crate::model::{Request, Response};
 
+#[derive(Clone)]
 pub struct Page {
     /// The last hop, if there were redirects.
     pub request: Request,
@@ -34,6 +35,11 @@ impl Page {
             document: OnceLock::new(),
             base: OnceLock::new(),
         }
+    }
+
+    /// The same page, for its request as a middleware has changed it.
+    pub(super) fn of_request(self, request: Request) -> Page {
+        Page { request, ..self }
     }
 
     fn decoded(&self) -> &(ByteString, &'static Encoding) {

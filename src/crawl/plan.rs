@@ -39,6 +39,15 @@ pub enum Mode {
     Probe(Box<Probe>),
 }
 
+impl Plan {
+    pub fn uses_pipelines(&self) -> bool {
+        match &self.mode {
+            Mode::Plain | Mode::Journalled(_) => true,
+            Mode::Probe(probe) => probe.pipelines,
+        }
+    }
+}
+
 /// The journal of earlier attempts; empty for a first one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Committed {
@@ -55,6 +64,8 @@ pub struct Probe {
     pub request: Request,
     /// Handle the page as the rule that would lead to it does.
     pub rules: bool,
+    /// Send the items through the spider's pipelines.
+    pub pipelines: bool,
     /// Levels to fetch. 1 is the page alone.
     pub depth: u32,
     pub max_requests: Option<u64>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Dropped, Outlet, Page, Shape, Spider};
+use super::{Hooks, Outlet, Page, Reading, Shape, Spider};
 use crate::dom::{Pattern, Query, QueryError};
 use crate::model::{Callback, CrawlError, Hosts, Level, Request};
 
@@ -84,6 +84,7 @@ pub(super) struct Reader {
     pub rules: Arc<[Rule]>,
     pub parses: bool,
     pub handled_statuses: Vec<u16>,
+    pub hooks: Hooks,
 }
 
 impl Reader {
@@ -93,61 +94,72 @@ impl Reader {
     }
 
     pub fn read(&self, page: Arc<Page>, mut outlet: Outlet) {
+        match self.apply_rules(&page, &mut outlet) {
+            Ok(Reading {
+                links,
+                extract: None,
+                callback: false,
+            }) if links.is_empty() => outlet.finish(None),
+            Ok(reading) => self.spider.clone().parse(page, reading, outlet),
+            Err(cause) => outlet.finish(Some(CrawlError::new("rules", cause))),
+        }
+    }
+
+    fn apply_rules(&self, page: &Arc<Page>, outlet: &mut Outlet) -> Result<Reading, String> {
         let (at, rule) = match page.request.callback {
-            Callback::Rule(at) if (at as usize) < self.rules.len() => {
-                (at as usize, Some(&self.rules[at as usize]))
-            }
-            Callback::Rule(_) => {
-                return outlet.finish(Some(CrawlError::new(
-                    "rules",
-                    "the rule that led here is gone",
-                )));
-            }
+            Callback::Rule(at) => (
+                at as usize,
+                Some(
+                    self.rules
+                        .get(at as usize)
+                        .ok_or("the rule that led here is gone")?,
+                ),
+            ),
             Callback::Default if !self.rules.is_empty() => (0, None),
-            _ => return self.spider.clone().parse(page, outlet),
+            _ => {
+                return Ok(Reading {
+                    callback: true,
+                    ..Reading::default()
+                });
+            }
+        };
+        let callback = rule
+            .filter(|rule| rule.reads_pages())
+            .map_or(self.parses, |rule| rule.has_callback);
+        let mut reading = Reading {
+            callback,
+            ..Reading::default()
         };
         let status = page.response.status;
         if status >= 400 && !self.handles(&page.request, status) {
             // An error page would give an item of nulls, or of wrong values.
             let message = format_args!("status {status}: rules were not applied to {}", page.url);
             outlet.context().log.write(Level::Warning, message);
-        } else {
-            let follows = rule.is_none_or(|rule| rule.follow);
-            let mut applied = if follows {
-                self.follow(&page, &mut outlet)
-            } else {
-                Ok(())
-            };
-            match rule
-                .and_then(|rule| rule.extraction.as_ref())
-                .filter(|_| applied.is_ok())
-            {
-                None => {}
-                Some(_) if !page.is_markup() => {
-                    applied = Err("the page is neither HTML nor XML, so it has no fields".into())
-                }
-                Some(Extraction::Native(shape)) => applied = extract(shape, &page, &mut outlet),
-                Some(Extraction::Hosted) => match self.spider.extract(&page, at, outlet) {
-                    Some(back) => outlet = back,
-                    None => return,
-                },
-            }
-            if let Err(cause) = applied {
-                return outlet.finish(Some(CrawlError::new("rules", cause)));
-            }
+            return Ok(reading);
         }
-        if rule
-            .filter(|rule| rule.reads_pages())
-            .map_or(self.parses, |rule| rule.has_callback)
-        {
-            self.spider.clone().parse(page, outlet);
-        } else {
-            outlet.finish(None);
+        if rule.is_none_or(|rule| rule.follow) {
+            reading.links = self.follow(page, outlet)?;
         }
+        if !self.hooks.outputs {
+            reading
+                .links
+                .drain(..)
+                .for_each(|request| outlet.request(request));
+        }
+        match rule.and_then(|rule| rule.extraction.as_ref()) {
+            None => {}
+            Some(_) if !page.is_markup() => {
+                return Err("the page is neither HTML nor XML, so it has no fields".into());
+            }
+            Some(Extraction::Native(shape)) if !self.hooks.outputs => extract(shape, page, outlet)?,
+            Some(_) => reading.extract = Some(at),
+        }
+        Ok(reading)
     }
 
-    fn follow(&self, page: &Arc<Page>, outlet: &mut Outlet) -> Result<(), String> {
+    fn follow(&self, page: &Arc<Page>, outlet: &mut Outlet) -> Result<Vec<Request>, String> {
         let document = page.document()?;
+        let mut requests = Vec::new();
         for (at, rule) in (0..).zip(self.rules.iter()) {
             for link in rule
                 .links
@@ -166,7 +178,7 @@ impl Reader {
                 if rule.admits(&url).map_err(|cause| cause.to_string())? {
                     outlet.took(page, &link.href);
                     let (callback, priority) = (Callback::Rule(at), rule.priority);
-                    outlet.request(Request {
+                    requests.push(Request {
                         callback,
                         priority,
                         ..Request::get(url)
@@ -174,7 +186,7 @@ impl Reader {
                 }
             }
         }
-        Ok(())
+        Ok(requests)
     }
 }
 
@@ -191,18 +203,7 @@ fn extract(shape: &Shape, page: &Page, outlet: &mut Outlet) -> Result<(), String
     let json = serde_json::to_vec(&item).map_err(|cause| cause.to_string())?;
     match item.lack() {
         None => outlet.item(json),
-        Some(reason) => outlet.dropped(Dropped::new(&json, reason, page)),
+        Some(reason) => outlet.dropped(reason, || json),
     }
     Ok(())
-}
-
-impl Dropped {
-    pub fn new(json: &[u8], reason: String, page: &Page) -> Dropped {
-        let item = serde_json::from_slice(json).unwrap_or_default();
-        Dropped {
-            item,
-            reason,
-            url: page.url.to_string(),
-        }
-    }
 }

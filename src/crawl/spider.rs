@@ -13,8 +13,12 @@ use bytes::Bytes;
 
 use super::{Cause, Mode, Outlet, Page, Plan, Project, Reason, Rule};
 use crate::model::{
-    CrawlError, Failure, Hosts, Level, Log, Object, Request, Secrets, Settings, SpiderInfo, Stats,
+    CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
+    SpiderInfo, Stats,
 };
+
+/// Takes an answer that may have to wait for a coroutine.
+pub type Reply<T> = Box<dyn FnOnce(T) + Send + Sync>;
 
 /// The interpreter.
 pub trait Host: Send + Sync {
@@ -39,8 +43,13 @@ pub trait Host: Send + Sync {
     /// A command that starts this program again. Any thread may ask.
     fn relaunch(&self) -> Command;
 
-    /// Builds the plan's spider.
-    fn open(&'static self, plan: &Plan, context: Arc<Context>) -> Result<Opened, Refusal>;
+    /// Builds the plan's spider, and opens its pipelines.
+    fn open(
+        &'static self,
+        plan: &Plan,
+        context: Arc<Context>,
+        reply: Reply<Result<Opened, Refusal>>,
+    );
 
     /// Whether any `async` callback is under way.
     fn has_coroutines(&self) -> bool;
@@ -60,12 +69,11 @@ pub trait Host: Send + Sync {
 pub trait Spider: Send + Sync {
     fn start(self: Arc<Self>, outlet: Outlet);
 
-    /// Runs the callback of the page's request or rule, or else `parse`.
-    fn parse(self: Arc<Self>, page: Arc<Page>, outlet: Outlet);
+    /// Does what is left to do for a page once the rules have been applied.
+    fn parse(self: Arc<Self>, page: Arc<Page>, reading: Reading, outlet: Outlet);
 
-    /// Extracts the item of a rule whose fields need the spider's language. Gives the outlet back,
-    /// unless it had to finish it.
-    fn extract(&self, page: &Arc<Page>, rule: usize, outlet: Outlet) -> Option<Outlet>;
+    /// Asks the downloader middlewares about a request.
+    fn steer(self: Arc<Self>, request: Request, moment: Moment, reply: Reply<Course>);
 
     /// Runs the request's errback. A block comes with its page.
     fn fail(
@@ -76,7 +84,8 @@ pub trait Spider: Send + Sync {
         outlet: Outlet,
     );
 
-    /// Gives up the callbacks under way, and runs `closed` unless the crawl is only suspended.
+    /// Gives up the callbacks under way, closes the pipelines, and runs `closed` unless the crawl is
+    /// only suspended.
     fn close(self: Arc<Self>, reason: Reason, outlet: Outlet);
 
     /// Whether `close` has anything to do. Any thread may ask.
@@ -100,6 +109,49 @@ pub struct Opened {
     /// Whether it defines `parse`.
     pub parses: bool,
     pub handled_statuses: Vec<u16>,
+    pub hooks: Hooks,
+}
+
+/// What the spider's middlewares and pipelines want to see.
+#[derive(Clone, Copy, Default)]
+pub struct Hooks {
+    pub requests: bool,
+    pub responses: bool,
+    pub failures: bool,
+    /// Every item and request, those of the rules too.
+    pub outputs: bool,
+}
+
+/// The spider's share in reading a page.
+#[derive(Default)]
+pub struct Reading {
+    /// What the rules found, if it must pass through the spider's hooks.
+    pub links: Vec<Request>,
+    /// The rule whose item is still to be extracted.
+    pub extract: Option<usize>,
+    /// Whether to run the callback of the page's request or rule, or else `parse`.
+    pub callback: bool,
+}
+
+/// When downloader middlewares are asked.
+#[derive(Clone)]
+pub enum Moment {
+    Request,
+    Response(Arc<Page>),
+    Failure(Failure),
+}
+
+/// What they decide.
+pub enum Course {
+    /// Go on, with the request as they have left it.
+    Proceed(Request),
+    /// Fetch this instead.
+    Fetch(Request),
+    /// Read this as the page.
+    Read(Request, Response),
+    Ignore(String),
+    Raised(CrawlError),
+    Stop(Reason),
 }
 
 /// Why a spider could not be built.

@@ -4,7 +4,7 @@ use super::{Cause, Fault, Reason};
 use crate::model::Stats;
 
 /// Why the crawl counts as failed, if it does.
-pub fn judge(reason: Reason, stats: &Stats) -> Option<Fault> {
+pub fn judge(reason: &Reason, stats: &Stats) -> Option<Fault> {
     if matches!(
         reason,
         Reason::Cancelled | Reason::Interrupted | Reason::Suspended
@@ -21,7 +21,7 @@ pub fn judge(reason: Reason, stats: &Stats) -> Option<Fault> {
         failed_requests,
         ..
     } = *stats;
-    let message = if reason == Reason::MaxErrors {
+    let message = if *reason == Reason::MaxErrors {
         format!("max_errors was reached{example}")
     } else if pages == 0 && errors > 0 {
         format!("no page was fetched{example}")
@@ -43,13 +43,15 @@ pub fn judge(reason: Reason, stats: &Stats) -> Option<Fault> {
     Some(Fault::new(Cause::Site, message))
 }
 
-pub fn why_nothing(reason: Reason, stats: &Stats) -> String {
+pub fn why_nothing(reason: &Reason, stats: &Stats) -> String {
     let why = if stats.robots_denied > 0 {
         "robots.txt forbids it; obey_robots=False would fetch it anyway"
+    } else if stats.ignored > 0 {
+        "a middleware ignored the request"
     } else if stats.offsite > 0 {
         "it redirects to a host outside allowed_domains"
-    } else if reason != Reason::Finished {
-        return format!("{} was reached first", reason.name());
+    } else if *reason != Reason::Finished {
+        return format!("the crawl stopped first ({})", reason.name());
     } else if stats.duplicates > 0 {
         "the start requests redirect to each other"
     } else {
@@ -72,7 +74,7 @@ mod tests {
             statuses: [(status, pages)].into(),
             ..Stats::default()
         };
-        judge(Reason::Finished, &stats).is_some()
+        judge(&Reason::Finished, &stats).is_some()
     }
 
     #[test]

@@ -6,6 +6,8 @@ pub struct Failure {
     pub kind: FailureKind,
     /// One line that names the cause, without the URL.
     pub message: String,
+    /// Of a middleware that raised.
+    pub traceback: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,10 @@ pub enum FailureKind {
     /// The site's robots.txt could not be read, which RFC 9309 takes as a ban.
     Robots,
     InvalidRequest,
+    /// A middleware raised.
+    Middleware,
+    /// A middleware raised `IgnoreRequest`, which is no error.
+    Ignored,
 }
 
 impl Failure {
@@ -34,6 +40,7 @@ impl Failure {
         Failure {
             kind,
             message: message.into(),
+            traceback: None,
         }
     }
 }
@@ -55,6 +62,8 @@ impl FailureKind {
             Self::Blocked => "blocked",
             Self::Robots => "robots",
             Self::InvalidRequest => "invalid_request",
+            Self::Middleware => "middleware",
+            Self::Ignored => "ignored",
         }
     }
 

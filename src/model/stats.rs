@@ -21,7 +21,7 @@ pub struct Stats {
     pub requests: u64,
     /// Those of `requests` that ended in an error.
     pub failed_requests: u64,
-    /// Items left out on purpose, such as those without a required field.
+    /// Items left out on purpose: by a pipeline, or for lack of a required field.
     pub dropped: u64,
     pub retries: u64,
     pub redirects: u64,
@@ -31,6 +31,8 @@ pub struct Stats {
     pub offsite: u64,
     /// Requests skipped because robots.txt forbids them.
     pub robots_denied: u64,
+    /// Requests skipped because a middleware raised `IgnoreRequest`.
+    pub ignored: u64,
     /// Requests skipped as deeper than `max_depth`.
     pub too_deep: u64,
     /// Links skipped because they are not valid http or https URLs.

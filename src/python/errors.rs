@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::imported;
+use crate::crawl::Reason;
 use crate::model::CrawlError;
 
 pub fn value_error(cause: impl Display) -> PyErr {
@@ -32,6 +33,30 @@ pub fn describe(py: Python<'_>, error: &PyErr) -> CrawlError {
             traceback: Some(traceback),
         },
         Err(_) => CrawlError::new("Exception", error.to_string()),
+    }
+}
+
+/// What an exception from a spider's code asks for.
+pub enum Raised {
+    Stop(Reason),
+    Ignore(String),
+    Error(CrawlError),
+}
+
+impl Raised {
+    pub fn of(py: Python<'_>, error: &PyErr) -> Raised {
+        let is = |class: PyResult<&Bound<'_, PyAny>>| {
+            class.is_ok_and(|class| error.is_instance(py, class))
+        };
+        if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+            Raised::Stop(Reason::Interrupted)
+        } else if is(imported!(py, "netweir.errors", "CloseSpider")) {
+            Raised::Stop(Reason::Closed(error.value(py).to_string()))
+        } else if is(imported!(py, "netweir.errors", "IgnoreRequest")) {
+            Raised::Ignore(error.value(py).to_string())
+        } else {
+            Raised::Error(describe(py, error))
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use super::errors::{describe, locate, value_error};
 use super::rule::Rule;
 use super::spider::PySpider;
 use super::{imported, json, settings};
-use crate::crawl::{Cause, Context, Host, Mode, Opened, Plan, Project, Refusal};
+use crate::crawl::{Cause, Context, Host, Mode, Opened, Plan, Project, Refusal, Reply};
 use crate::export::Destination;
 use crate::model::{CrawlError, Hosts, Object, Settings, SpiderInfo, parse_url};
 
@@ -106,12 +106,13 @@ impl PythonHost {
         Ok(class)
     }
 
+    /// The spider comes a second time if it has pipelines or middlewares to open.
     fn build(
         &'static self,
         py: Python<'_>,
         plan: &Plan,
         context: Arc<Context>,
-    ) -> PyResult<Opened> {
+    ) -> PyResult<(Opened, Option<Arc<PySpider>>)> {
         let crawl = Py::new(py, Crawl::of(context.clone()))?;
         crawl.get().make_current();
         let class = self.class(py, plan)?;
@@ -161,7 +162,7 @@ impl PythonHost {
                 .extract()?;
             named.extend(hosts(domains, urls)?);
         }
-        let Declared(_, domains, follows, handled_statuses, parses, closes) = declared;
+        let Declared(_, domains, follows, handled_statuses, parses, closes, has_parts) = declared;
         let compiled = |follow: &Py<PyAny>| {
             Ok(follow
                 .bind(py)
@@ -171,15 +172,23 @@ impl PythonHost {
                 .0
                 .clone())
         };
-        Ok(Opened {
-            rules: follows.iter().map(compiled).collect::<PyResult<_>>()?,
-            spider: Arc::new(PySpider::new(self, spider.unbind(), crawl, follows, closes)),
+        let rules = follows.iter().map(compiled).collect::<PyResult<_>>()?;
+        let mut spider = PySpider::new(self, spider.unbind(), crawl, follows, closes);
+        let hooks = has_parts
+            .then(|| spider.add_parts(py, plan.uses_pipelines()))
+            .transpose()?;
+        let spider = Arc::new(spider);
+        let opened = Opened {
+            rules,
+            spider: spider.clone(),
+            hooks: hooks.unwrap_or_default(),
             settings,
             allowed_domains: hosts(domains, Vec::new())?,
             named,
             parses,
             handled_statuses,
-        })
+        };
+        Ok((opened, has_parts.then_some(spider)))
     }
 
     fn note_interrupt(&self, py: Python<'_>, error: PyErr) {
@@ -200,7 +209,24 @@ struct Declared<'py>(
     Vec<u16>,
     bool,
     bool,
+    bool,
 );
+
+fn refusal(py: Python<'_>, error: &PyErr) -> Refusal {
+    match describe(py, error) {
+        told if told.kind == "WrongArgumentsError" => {
+            Refusal::new(Cause::Plan, "arguments", error.value(py).to_string())
+        }
+        told => Refusal {
+            cause: Cause::Spider,
+            error: CrawlError {
+                message: locate(py, error),
+                ..told
+            }
+            .into(),
+        },
+    }
+}
 
 fn read_settings(object: &Bound<'_, PyAny>) -> PyResult<Arc<Settings>> {
     let values =
@@ -289,23 +315,24 @@ impl Host for PythonHost {
         command
     }
 
-    fn open(&'static self, plan: &Plan, context: Arc<Context>) -> Result<Opened, Refusal> {
-        Python::attach(|py| {
-            self.build(py, plan, context)
-                .map_err(|error| match describe(py, &error) {
-                    told if told.kind == "WrongArgumentsError" => {
-                        Refusal::new(Cause::Plan, "arguments", error.value(py).to_string())
-                    }
-                    told => Refusal {
-                        cause: Cause::Spider,
-                        error: CrawlError {
-                            message: locate(py, &error),
-                            ..told
-                        }
-                        .into(),
-                    },
-                })
-        })
+    fn open(
+        &'static self,
+        plan: &Plan,
+        context: Arc<Context>,
+        reply: Reply<Result<Opened, Refusal>>,
+    ) {
+        Python::attach(|py| match self.build(py, plan, context) {
+            Ok((opened, None)) => reply(Ok(opened)),
+            Ok((opened, Some(spider))) => {
+                let opening = spider
+                    .parts(py)
+                    .and_then(|parts| parts.call_method0("open"));
+                spider.when_settled(py, opening, |py, result| {
+                    reply(result.map(|_| opened).map_err(|error| refusal(py, &error)));
+                });
+            }
+            Err(error) => reply(Err(refusal(py, &error))),
+        });
     }
 
     fn has_coroutines(&self) -> bool {
@@ -349,7 +376,7 @@ pub fn run<'py>(
     name: String,
     output: Option<PathBuf>,
     overwrite: bool,
-) -> PyResult<(Bound<'py, PyDict>, &'static str, Option<String>)> {
+) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
     let py = spider.py();
     let destination = output.map_or(Ok(Destination::Stdout), |path| {
         Destination::file(path, overwrite)
@@ -375,7 +402,7 @@ pub fn run<'py>(
     let (stats, outcome) = ended?;
     Ok((
         json::to_python(py, &stats)?.cast_into()?,
-        outcome.reason.name(),
+        outcome.reason.name().to_owned(),
         outcome.fault.map(|fault| fault.message),
     ))
 }

@@ -67,14 +67,6 @@ pub fn loads<'py>(py: Python<'py>, json: &str) -> PyResult<Bound<'py, PyAny>> {
     }
 }
 
-/// The value as a dict whose own order is the one to write: an `OrderedDict`'s is not.
-pub fn plain_dict<'a, 'py>(value: &'a Bound<'py, PyAny>) -> Option<&'a Bound<'py, PyDict>> {
-    let is_item =
-        || imported!(value.py(), "netweir.item", "Item").and_then(|item| value.is_instance(item));
-    let dict = value.cast::<PyDict>().ok()?;
-    (value.is_exact_instance_of::<PyDict>() || is_item().unwrap_or(false)).then_some(dict)
-}
-
 fn write(json: &mut Vec<u8>, value: &Bound<'_, PyAny>, depth: usize) -> Result<(), Refused> {
     if let Ok(text) = value.cast::<PyString>() {
         put(json, &text.to_string_lossy());
@@ -101,7 +93,7 @@ fn write(json: &mut Vec<u8>, value: &Bound<'_, PyAny>, depth: usize) -> Result<(
             "is nested more than {DEEPEST} deep, or contains itself"
         ))
         .into());
-    } else if let Some(dict) = plain_dict(value) {
+    } else if let Ok(dict) = value.cast_exact::<PyDict>() {
         write_object(json, dict, depth)?;
     } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
         json.push(b'[');

@@ -5,6 +5,7 @@ mod errors;
 mod host;
 mod item;
 mod json;
+mod notice;
 mod options;
 mod page;
 mod request;
@@ -13,6 +14,7 @@ pub mod select;
 mod settings;
 mod sink;
 mod spider;
+mod steer;
 
 use std::ffi::OsString;
 
@@ -47,6 +49,7 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<crawl::Crawl>()?;
     module.add_class::<item::Field>()?;
     module.add_class::<item::Shape>()?;
+    module.add_class::<notice::Notice>()?;
     module.add_class::<page::Page>()?;
     module.add_class::<request::Request>()?;
     module.add_class::<rule::Rule>()?;

@@ -191,7 +191,7 @@ pub fn headers_object<'py>(py: Python<'py>, headers: &HeaderMap) -> PyResult<Bou
     imported!(py, "netweir.headers", "Headers")?.call1((pairs.collect::<Vec<_>>(),))
 }
 
-fn read_cookies(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
+pub fn read_cookies(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
     let cookies: Vec<(String, String)> = imported!(value.py(), "netweir._values", "cookies")?
         .call1((value,))?
         .extract()?;

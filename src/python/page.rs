@@ -42,6 +42,11 @@ impl Page {
         }
     }
 
+    /// What the engine needs of a page that a middleware made: its URL, encoding and response.
+    pub fn inner(&self) -> &crawl::Page {
+        &self.page
+    }
+
     pub fn root(&self, py: Python<'_>) -> PyResult<&Py<Selector>> {
         self.root.get_or_try_init(py, || {
             let document = py

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
 use url::Url;
 
 use super::errors::{type_name, value_error};
 use super::spider::PySpider;
 use super::{imported, json, options};
 use crate::crawl::{self, Keep, Outlet};
+use crate::model::settings::parse_proxy;
 use crate::model::{self, Callback, Carried, CrawlError, Details, Level, Stored, parse_url};
 
 #[derive(Clone)]
@@ -33,9 +34,12 @@ pub struct Request {
     errback: Option<Py<PyAny>>,
     #[pyo3(get, set)]
     priority: i32,
+    /// Where the engine was sending it, such as to a rule. It holds while `callback` is None.
+    route: Callback,
     details: Option<Box<Details>>,
-    /// Once asked for, this stands in for the headers in `details`, since it may be changed.
+    /// Once asked for, these two stand in for those in `details`, since they may be changed.
     headers: Option<Py<PyAny>>,
+    cookies: Option<Py<PyDict>>,
     meta: Option<Py<PyDict>>,
     cb_kwargs: Option<Py<PyDict>>,
 }
@@ -84,8 +88,10 @@ impl Request {
             callback: None,
             errback: None,
             priority: 0,
+            route: Callback::Default,
             details: None,
             headers: None,
+            cookies: None,
             meta: None,
             cb_kwargs: None,
         }
@@ -156,13 +162,18 @@ impl Request {
             _ => copy(unnamed),
         };
         let mut details = request.details.clone();
-        details
-            .iter_mut()
-            .for_each(|details| details.carried = Carried::default());
+        if let Some(details) = &mut details {
+            // Whatever the spider makes of this request is the spider's own.
+            (details.carried, details.from_caller) = (Carried::default(), false);
+        }
         Request {
             callback: function(Some(&request.callback), &live.callback),
             errback: function(request.details().errback.as_ref(), &live.errback),
             priority: request.priority,
+            route: match &request.callback {
+                Callback::Method(_) | Callback::Unnamed => Callback::Default,
+                route => route.clone(),
+            },
             details,
             meta: live.meta.as_ref().map(|meta| meta.clone_ref(py)),
             cb_kwargs: live.cb_kwargs.as_ref().map(|kwargs| kwargs.clone_ref(py)),
@@ -174,6 +185,9 @@ impl Request {
         let mut details = self.details.clone();
         if let Some(headers) = &self.headers {
             details.get_or_insert_default().headers = options::read_headers(headers.bind(py))?;
+        }
+        if let Some(cookies) = &self.cookies {
+            details.get_or_insert_default().cookies = options::read_cookies(cookies.bind(py))?;
         }
         Ok(details)
     }
@@ -215,9 +229,16 @@ impl Request {
         Ok(())
     }
 
+    /// The request as a middleware has made or left it.
+    pub fn steered(&self, py: Python<'_>, spider: &PySpider) -> PyResult<model::Request> {
+        let url = self.target.url().map_or_else(|| parse_url(&self.url()), Ok);
+        self.for_engine(py, url.map_err(value_error)?, spider)
+    }
+
     fn for_engine(&self, py: Python<'_>, url: Url, spider: &PySpider) -> PyResult<model::Request> {
         let mut request = model::Request {
             priority: self.priority,
+            callback: self.route.clone(),
             details: self.details_now(py)?,
             ..model::Request::get(url)
         };
@@ -399,6 +420,7 @@ impl Request {
             callback: keep("callback", &self.callback),
             errback: keep("errback", &self.errback),
             priority: self.priority,
+            route: self.route.clone(),
             details: self.details_now(py)?,
             meta: copy("meta", &self.meta)?,
             cb_kwargs: copy("cb_kwargs", &self.cb_kwargs)?,
@@ -439,8 +461,17 @@ impl Request {
     }
 
     #[getter]
-    fn cookies(&self) -> std::collections::BTreeMap<String, String> {
-        self.plain_details().cookies.iter().cloned().collect()
+    fn cookies(&mut self, py: Python<'_>) -> PyResult<&Py<PyDict>> {
+        let cookies = match self.cookies.take() {
+            Some(cookies) => cookies,
+            None => self
+                .plain_details()
+                .cookies
+                .clone()
+                .into_py_dict(py)?
+                .unbind(),
+        };
+        Ok(self.cookies.insert(cookies))
     }
 
     #[getter]
@@ -482,6 +513,14 @@ impl Request {
     #[getter]
     fn proxy(&self) -> Option<String> {
         self.plain_details().proxy.clone().map(String::from)
+    }
+
+    #[setter]
+    fn set_proxy(&mut self, proxy: Option<&str>) -> PyResult<()> {
+        let proxy = proxy.map(parse_proxy).transpose();
+        self.details.get_or_insert_default().proxy =
+            proxy.map_err(|cause| value_error(format!("the proxy {cause}")))?;
+        Ok(())
     }
 
     #[getter]

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyTypeError};
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyList};
+use pyo3::types::{PyDict, PyIterator, PyList};
 
-use super::errors::{describe, type_name};
+use super::errors::{Raised, type_name};
+use super::notice::Notice;
 use super::request::Request;
 use super::spider::PySpider;
 use super::{imported, json};
@@ -25,7 +26,7 @@ pub fn drain(
         Ok(result) => result,
         Err(error) => return fail(py, outlet, &error),
     };
-    let kind = if json::plain_dict(&result).is_some() || result.is_instance_of::<Request>() {
+    let kind = if result.is_instance_of::<PyDict>() || result.is_instance_of::<Request>() {
         Ok("one".to_owned())
     } else if result.is_instance_of::<PyIterator>() || result.is_instance_of::<PyList>() {
         Ok("many".to_owned())
@@ -79,6 +80,10 @@ pub fn put(spider: &PySpider, output: &Bound<'_, PyAny>, outlet: &mut Outlet) ->
             request.try_borrow()?.submit(py, spider, outlet),
         ),
         Err(_) if output.is_none() => return Ok(()),
+        Err(_) if let Ok(notice) = output.cast::<Notice>() => {
+            notice.get().post(py, outlet);
+            return Ok(());
+        }
         Err(_) => ("invalid_item", item(output).map(|json| outlet.item(json))),
     };
     match taken {
@@ -98,8 +103,8 @@ pub fn put(spider: &PySpider, output: &Bound<'_, PyAny>, outlet: &mut Outlet) ->
     }
 }
 
-fn item(output: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
-    if json::plain_dict(output).is_some() {
+pub fn item(output: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+    if output.is_exact_instance_of::<PyDict>() {
         return json::to_json(output);
     }
     let fields = imported!(output.py(), "netweir._values", "fields")?.call1((output,))?;
@@ -113,10 +118,11 @@ fn item(output: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
 }
 
 pub fn fail(py: Python<'_>, outlet: Outlet, error: &PyErr) {
-    if error.is_instance_of::<PyKeyboardInterrupt>(py) {
-        outlet.stop(Reason::Interrupted);
-    } else {
-        outlet.finish(Some(describe(py, error)));
+    match Raised::of(py, error) {
+        Raised::Stop(Reason::Interrupted) => outlet.stop(Reason::Interrupted),
+        Raised::Stop(reason) => outlet.close(reason),
+        Raised::Ignore(_) => outlet.finish(None),
+        Raised::Error(error) => outlet.finish(Some(error)),
     }
 }
 
@@ -164,7 +170,7 @@ impl Sink {
         }
     }
 
-    pub fn fail(&mut self, error: Bound<'_, PyAny>) {
+    fn fail(&mut self, error: Bound<'_, PyAny>) {
         if let Some((_, outlet)) = self.0.take() {
             fail(error.py(), outlet, &PyErr::from_value(error));
         }

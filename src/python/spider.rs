@@ -5,19 +5,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
+use pyo3::{IntoPyObjectExt, intern};
 
 use super::crawl::Crawl;
 use super::errors::value_error;
 use super::host::PythonHost;
+use super::imported;
 use super::page::Page;
 use super::request::{Live, Request, pickle};
-use super::sink::{Sink, drain, put};
-use super::{imported, json};
-use crate::crawl::{self, Dropped, Keep, Outlet, Reason, Spider};
-use crate::model::{self, Callback, CrawlError, Failure};
+use super::sink::drain;
+use super::steer::{self, Then};
+use crate::crawl::{self, Course, Hooks, Keep, Moment, Outlet, Reading, Reason, Reply, Spider};
+use crate::model::{self, Callback, Failure, FailureKind};
 
 pub struct PySpider {
     host: &'static PythonHost,
@@ -25,7 +27,9 @@ pub struct PySpider {
     crawl: Py<Crawl>,
     /// Its `Follow` objects.
     rules: Vec<Py<PyAny>>,
-    /// Whether it defines `closed`.
+    parts: PyOnceLock<Py<PyAny>>,
+    hooks_outputs: bool,
+    /// Whether it has `closed`, pipelines or middlewares.
     closes: bool,
     used_async: AtomicBool,
     /// The names of its methods, by the address of their function, which is held to keep it unique.
@@ -46,6 +50,8 @@ impl PySpider {
             crawl,
             rules,
             closes,
+            parts: PyOnceLock::new(),
+            hooks_outputs: false,
             used_async: AtomicBool::new(false),
             names: Mutex::default(),
         }
@@ -102,10 +108,11 @@ impl PySpider {
         }
     }
 
-    pub fn run_async(&self, result: Bound<'_, PyAny>, sink: Sink) {
+    /// Has the event loop read `result` into `sink`, a [`Sink`](super::sink::Sink) or a [`Then`].
+    pub fn run_async<'py>(&self, result: Bound<'py, PyAny>, sink: impl IntoPyObject<'py>) {
         let py = result.py();
         self.used_async.store(true, Ordering::Relaxed);
-        let Ok(sink) = Bound::new(py, sink) else {
+        let Ok(sink) = sink.into_bound_py_any(py) else {
             return;
         };
         let added = self
@@ -113,35 +120,133 @@ impl PySpider {
             .coroutines(py)
             .and_then(|all| all.call_method1("add", (result, &sink, &self.crawl)));
         if let Err(error) = added {
-            sink.borrow_mut()
-                .fail(error.into_value(py).into_bound(py).into_any());
+            let _ = sink.call_method1("fail", (error.into_value(py),));
         }
     }
 
-    fn page(&self, py: Python<'_>, page: Arc<crawl::Page>, live: Arc<Live>) -> Page {
+    /// Calls `then` with a hook's result, at once or when its coroutine ends.
+    pub fn when_settled(
+        &self,
+        py: Python<'_>,
+        result: PyResult<Bound<'_, PyAny>>,
+        then: impl FnOnce(Python<'_>, PyResult<Bound<'_, PyAny>>) + Send + Sync + 'static,
+    ) {
+        match result {
+            Ok(result)
+                if !result.is_none()
+                    && result.hasattr(intern!(py, "__await__")).unwrap_or(false) =>
+            {
+                self.run_async(result, Then(Some(Box::new(then))));
+            }
+            result => then(py, result),
+        }
+    }
+
+    /// Its `_parts.Parts`, made now if it had no need of them so far.
+    pub fn parts<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
+        let empty = || {
+            imported!(py, "netweir._parts", "Parts")?
+                .call1((&self.object, false))
+                .map(Bound::unbind)
+        };
+        Ok(self.parts.get_or_try_init(py, empty)?.bind(py))
+    }
+
+    /// Makes its pipelines and middlewares.
+    pub fn add_parts(&mut self, py: Python<'_>, pipelines: bool) -> PyResult<Hooks> {
+        let parts = imported!(py, "netweir._parts", "Parts")?.call1((&self.object, pipelines))?;
+        let (requests, responses, failures, outputs) = parts.getattr("hooked")?.extract()?;
+        self.parts.get_or_init(py, || parts.unbind());
+        (self.closes, self.hooks_outputs) = (true, outputs);
+        Ok(Hooks {
+            requests,
+            responses,
+            failures,
+            outputs,
+        })
+    }
+
+    pub fn page(&self, py: Python<'_>, page: Arc<crawl::Page>, live: Arc<Live>) -> Page {
         Page::of(page, live, Some(self.object.clone_ref(py)))
     }
 
-    fn call_back<'py>(
+    pub fn request<'py>(
+        &self,
+        py: Python<'py>,
+        request: &model::Request,
+    ) -> PyResult<Bound<'py, Request>> {
+        Bound::new(
+            py,
+            Request::of(
+                py,
+                request,
+                &*Live::of(py, request)?,
+                Some(self.object.bind(py)),
+            ),
+        )
+    }
+
+    /// Passes a result through the named method of `_outputs.OutputChain`, if it has work to do.
+    fn hooked<'py>(&self, method: &str, result: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match self.hooks_outputs {
+            true => self
+                .parts(result.py())?
+                .getattr("outputs")?
+                .call_method1(method, (result,)),
+            false => Ok(result),
+        }
+    }
+
+    fn callback_of<'py>(
+        &self,
+        py: Python<'py>,
+        request: &model::Request,
+        live: &Live,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        match &request.callback {
+            Callback::Default => self.object.bind(py).getattr(intern!(py, "parse")),
+            Callback::Method(name) => self.method(py, name),
+            Callback::Rule(at) => imported!(py, "netweir._building", "rule_callback")?
+                .call1((&self.object, &self.rules[*at as usize])),
+            Callback::Unnamed => live
+                .unnamed_callback(py)
+                .ok_or_else(|| value_error("the callback is gone")),
+        }
+    }
+
+    fn read<'py>(
         &self,
         py: Python<'py>,
         page: Arc<crawl::Page>,
+        reading: Reading,
     ) -> PyResult<Bound<'py, PyAny>> {
         let live = Live::of(py, &page.request)?;
-        let callback = match &page.request.callback {
-            Callback::Default => self.object.bind(py).getattr(intern!(py, "parse"))?,
-            Callback::Method(name) => self.method(py, name)?,
-            Callback::Rule(at) => imported!(py, "netweir._building", "rule_callback")?
-                .call1((&self.object, &self.rules[*at as usize]))?,
-            Callback::Unnamed => live
-                .unnamed_callback(py)
-                .ok_or_else(|| value_error("the callback is gone"))?,
-        };
+        let callback = reading
+            .callback
+            .then(|| self.callback_of(py, &page.request, &live))
+            .transpose()?;
         let cb_kwargs = live
             .cb_kwargs
             .as_ref()
             .map(|kwargs| kwargs.bind(py).clone());
-        callback.call((self.page(py, page, live),), cb_kwargs.as_ref())
+        let page = self.page(py, page, live);
+        if let Some(callback) = callback
+            .as_ref()
+            .filter(|_| !self.hooks_outputs && reading.extract.is_none())
+        {
+            return callback.call((page,), cb_kwargs.as_ref());
+        }
+        let links = reading
+            .links
+            .iter()
+            .map(|link| self.request(py, link))
+            .collect::<PyResult<Vec<_>>>()?;
+        let extract = reading
+            .extract
+            .map(|at| self.rules[at].getattr(py, intern!(py, "extract")))
+            .transpose()?;
+        let outputs = self.parts(py)?.getattr(intern!(py, "outputs"))?;
+        outputs.call_method1(intern!(py, "of_page"), (page, links, extract, callback))
     }
 
     fn call_errback<'py>(
@@ -152,43 +257,30 @@ impl PySpider {
         page: Option<Arc<crawl::Page>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let live = Live::of(py, request)?;
-        let asked = Bound::new(
-            py,
-            Request::of(py, request, &live, Some(self.object.bind(py))),
-        )?;
-        let page = page.map(|page| self.page(py, page, live));
-        let error = imported!(py, "netweir.errors", "FetchError")?.call1((
-            failure.message,
-            failure.kind.name(),
-            page,
-        ))?;
-        asked.getattr("errback")?.call1((&asked, error))
+        let asked = self.request(py, request)?;
+        let error = exception(py, failure, page.map(|page| self.page(py, page, live)))?;
+        self.hooked(
+            "of_errback",
+            asked.getattr("errback")?.call1((&asked, error))?,
+        )
     }
+}
 
-    fn gather(
-        &self,
-        py: Python<'_>,
-        page: &Arc<crawl::Page>,
-        rule: usize,
-        outlet: &mut Outlet,
-    ) -> PyResult<()> {
-        let class = self.rules[rule].bind(py).getattr(intern!(py, "extract"))?;
-        let source = self.page(py, page.clone(), Arc::default());
-        if !class.call_method0(intern!(py, "_is_plain"))?.is_truthy()? {
-            return put(self, &class.call_method1("extract", (source,))?, outlet);
+/// A failure as errbacks and middlewares are given it.
+pub fn exception(
+    py: Python<'_>,
+    failure: Failure,
+    page: Option<Page>,
+) -> PyResult<Bound<'_, PyAny>> {
+    match failure.kind {
+        FailureKind::Ignored => {
+            imported!(py, "netweir.errors", "IgnoreRequest")?.call1((failure.message,))
         }
-        let (item, problems, lack): (Bound<PyAny>, Vec<String>, Option<String>) = class
-            .call_method1(intern!(py, "_gather"), (source,))?
-            .extract()?;
-        problems
-            .into_iter()
-            .for_each(|problem| outlet.error(CrawlError::new("field", problem)));
-        match lack {
-            None => put(self, &item, outlet),
-            Some(reason) => {
-                json::to_json(&item).map(|json| outlet.dropped(Dropped::new(&json, reason, page)))
-            }
-        }
+        kind => imported!(py, "netweir.errors", "FetchError")?.call1((
+            failure.message,
+            kind.name(),
+            page,
+        )),
     }
 }
 
@@ -200,24 +292,18 @@ impl Spider for PySpider {
             drain(
                 py,
                 self.clone(),
-                start.and_then(|start| start.call0()),
+                start.and_then(|start| self.hooked("of_start", start.call0()?)),
                 outlet,
             );
         });
     }
 
-    fn parse(self: Arc<Self>, page: Arc<crawl::Page>, outlet: Outlet) {
-        self.enter(|py| drain(py, self.clone(), self.call_back(py, page), outlet));
+    fn parse(self: Arc<Self>, page: Arc<crawl::Page>, reading: Reading, outlet: Outlet) {
+        self.enter(|py| drain(py, self.clone(), self.read(py, page, reading), outlet));
     }
 
-    fn extract(&self, page: &Arc<crawl::Page>, rule: usize, mut outlet: Outlet) -> Option<Outlet> {
-        self.enter(|py| match self.gather(py, page, rule, &mut outlet) {
-            Ok(()) => Some(outlet),
-            Err(error) => {
-                super::sink::fail(py, outlet, &error);
-                None
-            }
-        })
+    fn steer(self: Arc<Self>, request: model::Request, moment: Moment, reply: Reply<Course>) {
+        self.enter(|py| steer::ask(py, self.clone(), &request, moment, reply));
     }
 
     fn fail(
@@ -245,12 +331,11 @@ impl Spider for PySpider {
                         .coroutines(py)?
                         .call_method1("abandon", (&self.crawl,))?;
                 }
-                match reason {
-                    Reason::Suspended => Ok(py.None().into_bound(py)),
-                    _ => self
-                        .object
-                        .bind(py)
-                        .call_method1("closed", (reason.name(),)),
+                let reason = (reason != Reason::Suspended).then(|| reason.name());
+                match (self.parts.get(py), reason) {
+                    (Some(parts), _) => parts.bind(py).call_method1("close", (reason,)),
+                    (None, Some(reason)) => self.object.bind(py).call_method1("closed", (reason,)),
+                    (None, None) => Ok(py.None().into_bound(py)),
                 }
             };
             drain(py, self.clone(), close(), outlet);

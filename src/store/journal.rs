@@ -191,16 +191,16 @@ impl Store {
 }
 
 /// What the end of an attempt means for its job.
-struct Verdict {
+struct Verdict<'a> {
     state: State,
-    reason: Option<&'static str>,
+    reason: Option<&'a str>,
     error: Option<String>,
     /// A clean stop, which does not count as an attempt.
     suspended: bool,
 }
 
-impl Verdict {
-    fn on(ending: &Ending, cancelling: bool, stalls: i64) -> Verdict {
+impl Verdict<'_> {
+    fn on(ending: &Ending, cancelling: bool, stalls: i64) -> Verdict<'_> {
         let verdict = |state, reason, error| Verdict {
             state,
             reason,

@@ -2,12 +2,14 @@
 //! hop, a page or a failure.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::{Run, reached};
+use crate::crawl::Page;
 use crate::crawl::frontier::{SiteId, Ticket, Trail};
 use crate::crawl::outlet::Event;
 use crate::crawl::robots::{self, Verdict};
@@ -44,8 +46,14 @@ impl Run {
         while self.stopped.is_none()
             && self.has_room()
             && let Some((id, site)) = self.frontier.next(now)
-            && let Some(Ticket { request, .. }) = site.front()
+            && let Some(Ticket {
+                request, steered, ..
+            }) = site.front()
         {
+            if self.reader.hooks.requests && !steered {
+                self.steer_request(id, now);
+                continue;
+            }
             if !self.settings.obey_robots {
                 self.send(id, now);
                 continue;
@@ -97,7 +105,7 @@ impl Run {
             return;
         };
         if let Some(failure) = failure {
-            return self.fail(ticket, failure, None);
+            return self.failed(ticket, failure);
         }
         self.context.stats().robots_denied += 1;
         let level = if ticket.request.depth == 0 {
@@ -166,7 +174,7 @@ impl Run {
                     .filter(|_| failure.kind.is_transient())
                 {
                     Some(time) => self.retry(ticket, time, &failure),
-                    None => self.fail(ticket, failure, None),
+                    None => self.failed(ticket, failure),
                 };
             }
         };
@@ -193,7 +201,8 @@ impl Run {
             && !ticket.request.details().dont_redirect
             && let Some(hop) = fetch::redirect(&ticket.request, &response)
         {
-            return self.redirect(ticket, hop, now);
+            self.context.stats().redirects += 1;
+            return self.hop(ticket, hop, now);
         }
         let blocked = response.is_block() && !handled;
         let retryable =
@@ -202,19 +211,32 @@ impl Run {
             && let Some(time) = self.retry_time(&ticket, asked_wait, now)
         {
             self.retry(ticket, time, format_args!("status {status}"));
-        } else if blocked {
-            let asked = asked_wait.map_or_else(String::new, |wait| {
-                format!(" and asked to wait {} s", wait.as_secs())
-            });
-            let message = format!("the site blocked the request with status {status}{asked}");
-            self.fail(
-                ticket,
-                Failure::new(FailureKind::Blocked, message),
-                Some(response),
-            );
         } else {
-            self.read(ticket, response);
+            self.arrived(ticket, response);
         }
+    }
+
+    /// Gives a page to its callback, or a block to its errback.
+    pub(super) fn hand_over(&mut self, id: u64, trail: Option<Box<Trail>>, page: Arc<Page>) {
+        let status = page.response.status;
+        if !page.response.is_block() || self.reader.handles(&page.request, status) {
+            return self.read(id, trail, page);
+        }
+        let asked = fetch::retry_after(&page.response)
+            .map(|wait| format!(" and asked to wait {} s", wait.as_secs()));
+        let message = format!(
+            "the site blocked the request with status {status}{}",
+            asked.unwrap_or_default()
+        );
+        let ticket = Ticket {
+            trail,
+            ..Ticket::new(id, page.request.clone())
+        };
+        self.fail(
+            ticket,
+            Failure::new(FailureKind::Blocked, message),
+            Some(page),
+        );
     }
 
     /// When to try again, if at all.
@@ -238,6 +260,7 @@ impl Run {
 
     fn retry(&mut self, mut ticket: Ticket, time: Instant, why: impl std::fmt::Display) {
         ticket.retries += 1;
+        ticket.steered = false;
         self.context.stats().retries += 1;
         let wait = time.duration_since(Instant::now()).as_secs_f64();
         self.log(
@@ -247,7 +270,8 @@ impl Run {
         self.frontier.push_at(ticket, time);
     }
 
-    fn redirect(&mut self, mut ticket: Ticket, hop: Result<Request, Failure>, now: Instant) {
+    /// Goes on to another request, that of a redirect or of a middleware.
+    pub(super) fn hop(&mut self, mut ticket: Ticket, hop: Result<Request, Failure>, now: Instant) {
         let trail = ticket.trail.get_or_insert_with(|| {
             let details = ticket.request.details();
             Box::new(Trail {
@@ -268,7 +292,6 @@ impl Run {
             Ok(next) => next,
             Err(failure) => return self.fail(ticket, failure, None),
         };
-        self.context.stats().redirects += 1;
         let from = &ticket.request.url;
         let same_site = next.url.host() == from.host() && next.url.port() == from.port();
         if !same_site && self.is_offsite(&next.url) {
@@ -288,6 +311,7 @@ impl Run {
             trail.own.push(fingerprint);
         }
         ticket.request = next;
+        ticket.steered = false;
         self.frontier.push(ticket, now);
     }
 }

@@ -1,12 +1,14 @@
 //! A running crawl: decides what happens next, and when it is over.
 //!
-//! `admit` takes requests in, `download` fetches them, `produce` has their pages read and commits
+//! `admit` takes requests in, `download` fetches them, `steer` shows them to middlewares,
+//! `produce` has their pages read and commits
 //! the results, and `report` gathers those into batches.
 
 mod admit;
 mod download;
 mod produce;
 mod report;
+mod steer;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use url::Url;
 pub use download::back_off;
 use produce::Producer;
 use report::Report;
+pub use steer::Steered;
 
 use super::frontier::{Frontier, Ticket};
 use super::journal::{Part, Replay, START, Snapshot};
@@ -34,9 +37,12 @@ use crate::fetch::Fetcher;
 use crate::model::{Callback, Fingerprint, Hosts, Level, Request, Settings, Stored, parse_url};
 
 /// The id of the spider's `closed`.
-const CLOSE: u64 = u64::MAX;
+pub const CLOSE: u64 = u64::MAX;
 /// The id of a probe's own page.
 const FIRST: u64 = 1;
+
+/// A pipeline may give each dropped item a reason of its own.
+const MOST_WARNINGS: usize = 100;
 
 /// What a crawl has before its spider is built.
 pub struct Setup {
@@ -126,6 +132,7 @@ impl Run {
             rules,
             parses,
             handled_statuses,
+            hooks,
         } = opened;
         let typed = plan
             .args
@@ -156,6 +163,7 @@ impl Run {
                 rules,
                 parses,
                 handled_statuses,
+                hooks,
             }
             .into(),
             allowed_domains,
@@ -269,6 +277,7 @@ impl Run {
             _ if self.stopped.is_some() => {}
             Event::Fetched(site, fetched) => self.fetched(site, fetched.0, fetched.1),
             Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
+            Event::Steered(steered) => self.steered(steered.0, steered.1),
             Event::Output(id, output) => self.output(id, output),
             Event::Paused(id, resume) => self.pause(id, resume),
             Event::Done(id, done) => self.done(id, *done),
@@ -290,7 +299,7 @@ impl Run {
         if deadline.is_some_and(|deadline| deadline <= now) {
             self.closing = false;
         }
-        if let Some(reason) = self.stopped.filter(|_| !self.closing) {
+        if let Some(reason) = self.stopped.clone().filter(|_| !self.closing) {
             return Ok(self.last_batch(reason, now));
         }
         if let Some(batch) = self.batch_if_due(now, tick) {
@@ -333,7 +342,7 @@ impl Run {
         if self.stopped.is_some() {
             return;
         }
-        self.stopped = Some(reason);
+        self.stopped = Some(reason.clone());
         self.context.stop();
         self.downloads.abort_all();
         self.paused.clear();
@@ -350,14 +359,14 @@ impl Run {
         let fault = match (&self.probe, self.fault.take()) {
             (Some(_), None) if reason == Reason::Timeout => return timed_out(now - self.began),
             (Some(_), None) if stats.requests == 0 => {
-                let why = verdict::why_nothing(reason, &stats);
+                let why = verdict::why_nothing(&reason, &stats);
                 Some(Fault::new(
                     Cause::Site,
                     format!("the page was not fetched: {why}"),
                 ))
             }
             (Some(_), fault) | (None, fault @ Some(_)) => fault,
-            (None, None) => verdict::judge(reason, &stats),
+            (None, None) => verdict::judge(&reason, &stats),
         };
         Outcome { reason, fault }
     }
@@ -371,9 +380,15 @@ impl Run {
     }
 
     fn warn_once(&mut self, subject: &str, message: impl std::fmt::Display) {
-        if self.warned.insert(subject.to_owned()) {
-            self.log(Level::Warning, message);
-        }
+        let is_news = self.warned.len() < MOST_WARNINGS && self.warned.insert(subject.to_owned());
+        self.log(
+            if is_news {
+                Level::Warning
+            } else {
+                Level::Debug
+            },
+            message,
+        );
     }
 }
 

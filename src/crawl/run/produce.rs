@@ -15,7 +15,7 @@ use crate::crawl::frontier::{Ticket, Trail};
 use crate::crawl::journal::{Entry, Part, START};
 use crate::crawl::outlet::{Done, Output, Resume};
 use crate::crawl::{Cause, Fault, Outlet, Page, Reason};
-use crate::model::{CrawlError, Failure, FailureKind, Level, Request, Response};
+use crate::model::{CrawlError, Failure, FailureKind, Level, Request};
 
 /// A callback is a long producer once it holds this many outputs, or has run this long.
 const LONG_OUTPUTS: usize = 512;
@@ -29,7 +29,7 @@ pub struct Producer {
     source: Option<(Arc<Url>, u32)>,
     /// How the request ended, until that is counted.
     ending: Option<Ending>,
-    failed: bool,
+    gave_page: bool,
     trail: Option<Box<Trail>>,
     page_bytes: u64,
     /// Requests that the duplicate filter makes safe to repeat.
@@ -50,7 +50,7 @@ impl Producer {
         Producer {
             source: None,
             ending: None,
-            failed: false,
+            gave_page: false,
             trail: None,
             page_bytes: 0,
             requests: Vec::new(),
@@ -99,22 +99,21 @@ impl Run {
         });
     }
 
-    pub(super) fn read(&mut self, ticket: Ticket, response: Response) {
-        let page = Arc::new(Page::new(ticket.request, response));
+    pub(super) fn read(&mut self, id: u64, trail: Option<Box<Trail>>, page: Arc<Page>) {
         let producer = Producer {
             source: Some((page.url.clone(), page.request.depth)),
             ending: Some(Ending::Page(page.response.status)),
-            trail: ticket.trail,
+            trail,
             page_bytes: page.response.body.len() as u64,
             ..Producer::start()
         };
         let reader = self.reader.clone();
-        self.produce(ticket.id, producer, Some(page.clone()), move |outlet| {
+        self.produce(id, producer, Some(page.clone()), move |outlet| {
             reader.read(page, outlet)
         });
     }
 
-    pub(super) fn fail(&mut self, ticket: Ticket, failure: Failure, response: Option<Response>) {
+    pub(super) fn fail(&mut self, ticket: Ticket, failure: Failure, page: Option<Arc<Page>>) {
         let Ticket {
             id, request, trail, ..
         } = ticket;
@@ -128,7 +127,6 @@ impl Run {
             self.producers.insert(id, producer);
             return self.done(id, Done::default());
         }
-        let page = response.map(|response| Arc::new(Page::new(request.clone(), response)));
         let spider = self.reader.spider.clone();
         self.produce(id, producer, None, move |outlet| {
             spider.fail(request, failure, page, outlet)
@@ -161,7 +159,12 @@ impl Run {
         let Some(mut producer) = self.producers.remove(&id) else {
             return;
         };
-        let is_long = producer.once.len() >= LONG_OUTPUTS || producer.once_bytes >= 1 << 20;
+        let fills = reached(
+            self.settings.max_items,
+            self.context.stats().items + producer.once.len() as u64,
+        );
+        let is_long =
+            fills || producer.once.len() >= LONG_OUTPUTS || producer.once_bytes >= 1 << 20;
         self.commit(id, &mut producer, is_long.then_some(Stage::Part));
         self.producers.insert(id, producer);
     }
@@ -203,8 +206,7 @@ impl Run {
         let mut stats = self.context.stats();
         stats.duplicates += done.repeated_links;
         stats.invalid_links += done.invalid_links;
-        stats.failed_requests +=
-            u64::from(done.raised.is_some() && id != START && !producer.failed);
+        stats.failed_requests += u64::from(done.raised.is_some() && producer.gave_page);
         drop(stats);
         if let Some(error) = done.raised {
             let error = producer.locate(error);
@@ -220,6 +222,7 @@ impl Run {
             }
         }
         self.report.finished(id, producer.trail.as_deref());
+        done.closes.into_iter().for_each(|reason| self.stop(reason));
     }
 
     /// Commits the producer's requests, and with a `stage` its other outputs too.
@@ -249,10 +252,8 @@ impl Run {
                 Output::Error(error) => self.record(producer.locate(*error)),
                 Output::Dropped(dropped) => {
                     self.context.stats().dropped += 1;
-                    let message = format_args!(
-                        "item dropped: {} (at {}, and maybe later)",
-                        dropped.reason, dropped.url
-                    );
+                    let source = dropped.url.as_deref().unwrap_or("start()");
+                    let message = format_args!("item dropped: {} (at {source})", dropped.reason);
                     self.warn_once(&dropped.reason, message);
                     if self.probe.is_some() {
                         self.report.dropped(*dropped);
@@ -306,17 +307,23 @@ impl Run {
             return;
         };
         let mut stats = self.context.stats();
-        stats.requests += 1;
         match ending {
+            Ending::Failure(failure) if failure.kind == FailureKind::Ignored => stats.ignored += 1,
             Ending::Page(status) => {
+                stats.requests += 1;
+                producer.gave_page = true;
                 stats.pages += 1;
                 *stats.statuses.entry(status).or_default() += 1;
             }
             Ending::Failure(failure) => {
+                stats.requests += 1;
                 stats.failed_requests += 1;
                 drop(stats);
-                producer.failed = true;
-                let error = producer.locate(CrawlError::new(failure.kind.name(), failure.message));
+                let error = CrawlError::new(failure.kind.name(), failure.message);
+                let error = producer.locate(CrawlError {
+                    traceback: failure.traceback,
+                    ..error
+                });
                 if id == FIRST && self.probe.is_some() {
                     let cause = if failure.kind == FailureKind::Address {
                         Cause::Address

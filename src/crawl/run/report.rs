@@ -142,7 +142,7 @@ impl Run {
                 format_args!("spider.state cannot be stored: {why}"),
             ),
         }
-        if let Some(reason) = self.stopping {
+        if let Some(reason) = self.stopping.clone() {
             self.stop(reason);
         }
     }
@@ -187,6 +187,7 @@ impl Run {
     pub(super) fn last_batch(&mut self, reason: Reason, now: Instant) -> Batch {
         self.update_stats(now);
         let outcome = self.outcome(reason, now);
+        let reason = &outcome.reason;
         let stats = self.context.stats().clone();
         if self.probe.is_none() {
             let Stats {

@@ -1,0 +1,63 @@
+"""Calls users' hooks, which may or may not be `async`, with one piece of code for both.
+
+A chain of hooks is a generator that yields each awaitable and is sent its result. It costs an
+event loop only from the first hook that needs one.
+"""
+
+from __future__ import annotations
+
+import inspect
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator, Iterable
+    from typing import Any
+
+    Steps = Generator[Any, Any, Any]
+
+
+def settle(result: Any) -> Steps:
+    """The result of a hook, once it has one."""
+    return (yield result) if hasattr(result, "__await__") else result
+
+
+def run(steps: Steps) -> Any:
+    """What the steps return, or a coroutine that gives it."""
+    try:
+        pending = steps.send(None)
+    except StopIteration as end:
+        return end.value
+    return _go_on(steps, pending)
+
+
+async def _go_on(steps: Steps, pending: Any) -> Any:
+    try:
+        while True:
+            try:
+                result = await pending
+            except BaseException as error:
+                pending = steps.throw(error)
+            else:
+                pending = steps.send(result)
+    except StopIteration as end:
+        return end.value
+
+
+def bound(hook: Callable[..., Any], count: int, spider: object) -> Callable[..., Any]:
+    """The hook as a function of its `count` arguments. The spider comes last, if it is wanted."""
+    try:
+        inspect.signature(hook).bind(*[None] * (count + 1))
+    except (TypeError, ValueError):
+        return hook
+    return lambda *args: hook(*args, spider)
+
+
+def hooks(parts: Iterable[object], name: str, count: int, spider: object) -> list[Any]:
+    """The method of that name, from each part that has it."""
+    return [bound(getattr(part, name), count, spider) for part in parts if hasattr(part, name)]
+
+
+def is_async(hook: object) -> bool:
+    """Whether calling it gives a coroutine or an async generator, seen through any decorators."""
+    layers = (hook, inspect.unwrap(hook), type(hook).__call__) if callable(hook) else ()
+    return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in layers)

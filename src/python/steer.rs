@@ -1,0 +1,100 @@
+//! Asks a spider's downloader middlewares, and reads their answer.
+
+use std::sync::Arc;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+
+use super::errors::Raised;
+use super::page::Page;
+use super::request::{Live, Request};
+use super::spider::{PySpider, exception};
+use crate::crawl::{Course, Moment, Reply};
+use crate::model;
+
+type Continuation = Box<dyn FnOnce(Python<'_>, PyResult<Bound<'_, PyAny>>) + Send + Sync>;
+
+/// Takes the one result of a coroutine.
+#[pyclass(module = "netweir._native")]
+pub struct Then(pub Option<Continuation>);
+
+#[pymethods]
+impl Then {
+    fn finish(&mut self, result: Bound<'_, PyAny>) {
+        self.0
+            .take()
+            .into_iter()
+            .for_each(|then| then(result.py(), Ok(result.clone())));
+    }
+
+    fn fail(&mut self, error: Bound<'_, PyAny>) {
+        self.0
+            .take()
+            .into_iter()
+            .for_each(|then| then(error.py(), Err(PyErr::from_value(error.clone()))));
+    }
+}
+
+pub fn ask(
+    py: Python<'_>,
+    spider: Arc<PySpider>,
+    request: &model::Request,
+    moment: Moment,
+    reply: Reply<Course>,
+) {
+    let call = || {
+        let chain = spider.parts(py)?.getattr(intern!(py, "downloads"))?;
+        let asked = match &moment {
+            Moment::Response(page) => {
+                let page = Bound::new(py, spider.page(py, page.clone(), Live::of(py, request)?))?;
+                let result = chain.call_method1(intern!(py, "response"), (&page,));
+                return Ok((page.getattr(intern!(py, "request"))?.cast_into()?, result));
+            }
+            _ => spider.request(py, request)?,
+        };
+        let result = match moment {
+            Moment::Failure(failure) => {
+                chain.call_method1("exception", (&asked, exception(py, failure, None)?))
+            }
+            _ => chain.call_method1(intern!(py, "request"), (&asked,)),
+        };
+        PyResult::Ok((asked, result))
+    };
+    match call() {
+        Ok((asked, result)) => {
+            let (asked, same) = (asked.unbind(), spider.clone());
+            spider.when_settled(py, result, move |py, result| {
+                let course = result.and_then(|result| course(&same, asked.bind(py), &result));
+                reply(course.unwrap_or_else(|error| raised(py, &error)));
+            });
+        }
+        Err(error) => reply(raised(py, &error)),
+    }
+}
+
+fn course(
+    spider: &PySpider,
+    asked: &Bound<'_, Request>,
+    result: &Bound<'_, PyAny>,
+) -> PyResult<Course> {
+    let py = asked.py();
+    if let Ok(other) = result.cast::<Request>() {
+        return Ok(Course::Fetch(other.try_borrow()?.steered(py, spider)?));
+    }
+    let mut request = asked.try_borrow()?.steered(py, spider)?;
+    let Ok(page) = result.cast::<Page>() else {
+        return Ok(Course::Proceed(request));
+    };
+    let page = page.get().inner();
+    request.url = page.request.url.clone();
+    request.details_mut().encoding = page.request.details().encoding.clone();
+    Ok(Course::Read(request, page.response.clone()))
+}
+
+fn raised(py: Python<'_>, error: &PyErr) -> Course {
+    match Raised::of(py, error) {
+        Raised::Stop(reason) => Course::Stop(reason),
+        Raised::Ignore(why) => Course::Ignore(why),
+        Raised::Error(error) => Course::Raised(error),
+    }
+}
