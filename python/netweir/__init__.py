@@ -1,7 +1,8 @@
 """Spiders in Python, on a Rust engine."""
 
 from netweir._native import Page, Request, Selector, SelectorList, __version__, parse
-from netweir.errors import CloseSpider, CrawlFailed, DropItem, FetchError, IgnoreRequest
+from netweir.errors import CloseSpider, CrawlFailed, DropItem, FeedError, FetchError, IgnoreRequest
+from netweir.feeds import CSVFeedSpider, XMLFeedSpider
 from netweir.headers import Headers
 from netweir.item import Field, Item, css, xpath
 from netweir.rules import Follow
@@ -9,9 +10,11 @@ from netweir.settings import Settings
 from netweir.spider import Spider
 
 __all__ = [
+    "CSVFeedSpider",
     "CloseSpider",
     "CrawlFailed",
     "DropItem",
+    "FeedError",
     "FetchError",
     "Field",
     "Follow",
@@ -24,6 +27,7 @@ __all__ = [
     "SelectorList",
     "Settings",
     "Spider",
+    "XMLFeedSpider",
     "__version__",
     "css",
     "parse",

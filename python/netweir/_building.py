@@ -47,6 +47,7 @@ def of_class(given: type[Spider] | Spider) -> tuple[list[str], list[str], Settin
     """The class's own domains, URLs and settings, read before any argument can change them."""
     cls = given if isinstance(given, type) else type(given)
     domains, urls = written(cls, "allowed_domains"), written(cls, "start_urls")
+    urls += written(cls, "sitemap_urls")
     settings = cls.settings if isinstance(cls.settings, Settings) else None
     return [*map(str, domains)], [*map(str, urls)], settings
 
@@ -62,6 +63,8 @@ def names_of_instance(spider: Spider) -> tuple[list[str], list[str]]:
     domains, urls = spider.allowed_domains, spider.start_urls
     own_domains = [] if domains is cls.allowed_domains else as_list(domains)
     own_urls = [] if urls is cls.start_urls or not isinstance(urls, (list, tuple)) else urls
+    if isinstance(spider.sitemap_urls, (str, list, tuple)):
+        own_urls = [*own_urls, *as_list(spider.sitemap_urls)]
     return [*map(str, own_domains)], [*map(str, own_urls)]
 
 
@@ -80,6 +83,10 @@ def declared(
             raise TypeError(f"rules must hold netweir.Follow(...), not {rule!r}")
         if isinstance(rule.callback, str):
             method(spider, rule.callback)
+    if spider.sitemap_rules or spider.sitemap_follow:
+        from netweir import _sitemaps
+
+        _sitemaps.declared(spider)
     domains, statuses = as_list(spider.allowed_domains), as_list(spider.handle_httpstatus_list)
     parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
     has_parts = bool(spider.pipelines or spider.middlewares or spider.spider_middlewares)

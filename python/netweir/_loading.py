@@ -134,7 +134,8 @@ def spiders_in(file: str) -> list[type[Spider]]:
 
 def _is_only_a_base(cls: type[Spider]) -> bool:
     named = cls.name != cls.__name__
-    return not named and bool(cls.__subclasses__()) and not vars(cls).get("start_urls")
+    starts = vars(cls).get("start_urls") or vars(cls).get("sitemap_urls")
+    return not named and bool(cls.__subclasses__()) and not starts
 
 
 def find(file: str, name: str) -> type[Spider]:

@@ -81,9 +81,15 @@ class OutputChain:
             outputs = self._read(page, links, extract, callback, notices)
         except Exception as error:
             outputs = _raising(error)
+        if not self._page_layers:
+            return self._piped(_after(notices, outputs))
+        # A feed gives notices among its outputs, and they are no middleware's business.
+        aside = _aside_async if isinstance(outputs, AsyncIterable) else _aside
+        outputs = aside(outputs, notices)
         for layer in self._page_layers:
             outputs = layer.apply(outputs, page)
-        return self._piped(_after(notices, outputs))
+        rejoined = _rejoined_async if isinstance(outputs, AsyncIterable) else _rejoined
+        return self._piped(rejoined(outputs, notices))
 
     def _read(
         self,
@@ -138,6 +144,53 @@ def _after(first: list[Any], rest: Any) -> Any:
     return (
         _as_async(rest, first) if isinstance(rest, AsyncIterable) else itertools.chain(first, rest)
     )
+
+
+def _aside(outputs: Iterable[object], notices: list[Notice]) -> Iterator[object]:
+    for output in outputs:
+        if type(output) is Notice:
+            notices.append(output)
+        else:
+            yield output
+
+
+async def _aside_async(outputs: Any, notices: list[Notice]) -> AsyncIterator[object]:
+    async for output in outputs:
+        if type(output) is Notice:
+            notices.append(output)
+        else:
+            yield output
+
+
+def _rejoined(outputs: Iterable[object], notices: list[Notice]) -> Iterator[object]:
+    try:
+        for output in outputs:
+            if notices:
+                yield from _taken(notices)
+            yield output
+    except Exception:
+        yield from notices
+        raise
+    yield from notices
+
+
+async def _rejoined_async(outputs: Any, notices: list[Notice]) -> AsyncIterator[object]:
+    try:
+        async for output in outputs:
+            for notice in _taken(notices):
+                yield notice
+            yield output
+    except Exception:
+        for notice in notices:
+            yield notice
+        raise
+    for notice in notices:
+        yield notice
+
+
+def _taken(notices: list[Notice]) -> list[Notice]:
+    taken, notices[:] = notices[:], []
+    return taken
 
 
 def _raising(error: Exception) -> Iterator[object]:

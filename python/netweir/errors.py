@@ -19,6 +19,10 @@ class FetchError(Exception):
         self.status = page.status if page else None
 
 
+class FeedError(Exception):
+    """A feed is cut short, is of another kind, or can be read in two ways."""
+
+
 class CrawlFailed(Exception):
     """Raised by `Spider.run` when the crawl counts as failed. Its items have been written."""
 

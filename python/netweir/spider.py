@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
     from typing import Any
 
-    from netweir.rules import Follow
+    from netweir.rules import Follow, Patterns
 
 
 class _EitherMethod:
@@ -42,6 +42,13 @@ class Spider:
     pipelines: Iterable[Any] = ()
     middlewares: Iterable[Any] = ()
     spider_middlewares: Iterable[Any] = ()
+    #: Sitemaps, indexes of them, or robots.txt files that name them.
+    sitemap_urls: Iterable[str] = ()
+    #: Patterns and callbacks. A page goes to the first whose pattern its URL has.
+    sitemap_rules: Sequence[tuple[Any, Any]] = ()
+    #: Patterns for the sitemaps of an index that are to be read.
+    sitemap_follow: Patterns = ()
+    sitemap_alternate_links: bool = False
     handle_httpstatus_list: Collection[int] = ()
     #: Whether this run goes on from an earlier attempt.
     resumed: bool = False
@@ -57,17 +64,27 @@ class Spider:
             setattr(self, name, value)
 
     def start(self) -> Any:
-        """Give the first requests. By default, one for each of `start_urls`."""
+        """Give the first requests. By default, one for each of `start_urls` and `sitemap_urls`."""
         for url in as_list(self.start_urls):
             # Lists of URLs are often the lines of a file.
             if text := str(url).strip("\ufeff \t\r\n"):
                 yield _native.Request._unchecked(text)
+        for url in as_list(self.sitemap_urls):
+            yield _native.Request(str(url).strip(), self._parse_sitemap)
 
     start_requests = on_start = start
 
     def parse(self, page: _native.Page, *args: Any, **cb_kwargs: Any) -> Any:
         """Read a page whose request names no callback."""
         raise NotImplementedError(f"spider {self.name} has neither a parse method nor rules")
+
+    def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+        """Choose among a sitemap's entries, each a dict with `loc` and perhaps `lastmod`."""
+        return entries
+
+    def _parse_sitemap(self, page: _native.Page) -> None:
+        """As a request's callback, has the engine read its page as a sitemap."""
+        raise TypeError("_parse_sitemap cannot be called; give it as a request's callback")
 
     def closed(self, reason: str) -> Any:
         """Run once, when the crawl has ended."""

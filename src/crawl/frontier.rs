@@ -4,13 +4,14 @@
 //! that may be sent a request, the highest priority goes first, and equals take turns.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use tokio::time::Instant;
 use url::Position;
 
+use super::lane::Lane;
 use super::pace::Pace;
 use super::robots::Verdict;
 use crate::model::{Fingerprint, Request, Settings};
@@ -45,7 +46,7 @@ pub struct Site {
     pub robots: [Option<Verdict>; 2],
     /// Waiting for its robots.txt, or for a request that was lent.
     pub held: bool,
-    queue: BTreeMap<Reverse<i32>, VecDeque<Ticket>>,
+    queue: BTreeMap<Reverse<i32>, Lane>,
     in_flight: u64,
     place: Place,
 }
@@ -176,7 +177,7 @@ impl Frontier {
     pub fn skip(&mut self, id: SiteId, now: Instant) -> Option<Ticket> {
         let mut first = self.sites[id].queue.first_entry()?;
         let ticket = first.get_mut().pop_front();
-        if first.get().is_empty() {
+        if first.get().front().is_none() {
             first.remove();
         }
         self.len -= 1;

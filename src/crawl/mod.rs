@@ -6,9 +6,11 @@
 mod batch;
 mod driver;
 mod extract;
+pub mod feeds;
 mod frontier;
 mod handle;
 mod journal;
+mod lane;
 mod outlet;
 mod pace;
 mod page;

@@ -186,6 +186,14 @@ fn records(body: &[u8]) -> impl Iterator<Item = (Key, &[u8])> {
     })
 }
 
+/// The URL in a `Sitemap:` line.
+pub fn sitemap_in(line: &str) -> Option<&str> {
+    let (key, value) = line.split_once(':')?;
+    let is_key = |name: &str| key.trim().eq_ignore_ascii_case(name);
+    let url = value.split('#').next()?.trim();
+    ((is_key("sitemap") || is_key("site-map")) && !url.is_empty()).then_some(url)
+}
+
 fn seconds(text: &[u8]) -> Option<Duration> {
     let seconds: f64 = str::from_utf8(text).ok()?.parse().ok()?;
     let usable = seconds.is_finite() && seconds > 0.0;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Hooks, Outlet, Page, Reading, Shape, Spider};
+use super::{Hooks, Outlet, Page, Reading, Shape, Spider, feeds};
 use crate::dom::{Pattern, Query, QueryError};
 use crate::model::{Callback, CrawlError, Hosts, Level, Request};
 
@@ -15,6 +15,9 @@ const MEDIA: &[&str] = &[
     "mp3", "mp4", "msi", "odt", "ogg", "pdf", "png", "ppt", "pptx", "rar", "rpm", "svg", "tar",
     "tgz", "tif", "tiff", "wav", "webm", "webp", "woff", "woff2", "xls", "xlsx", "xz", "zip",
 ];
+
+/// The query of a `Follow` that was given none.
+const EVERY_LINK: &str = "a[href], area[href]";
 
 /// A `Follow`.
 #[derive(Clone)]
@@ -78,6 +81,25 @@ pub(super) fn leading_to(rules: &[Rule], url: &Url) -> Option<u32> {
     best.map(|(at, _)| at)
 }
 
+/// The request for a page that a sitemap lists. It belongs to a rule that can choose it by its URL,
+/// and is otherwise a start page.
+pub(super) fn for_listed(rules: &[Rule], url: Url) -> Request {
+    let mut request = Request::get(url);
+    let admitting = (0..)
+        .zip(rules)
+        .filter(|(_, rule)| rule.admits(&request.url).unwrap_or(false));
+    let (by_url, by_place): (Vec<_>, Vec<_>) = admitting.partition(|(_, rule)| {
+        !rule.allow.is_empty() || (rule.links.source() == EVERY_LINK && rule.reads_pages())
+    });
+    if let Some((at, _)) = by_url.iter().min_by_key(|(_, rule)| rule.allow.is_empty()) {
+        request.callback = Callback::Rule(*at);
+    } else if by_place.iter().any(|(_, rule)| rule.reads_pages()) {
+        // Such a rule must still get the page when it finds a link to it.
+        request.details_mut().taskid = Some(format!("listed {}", request.url));
+    }
+    request
+}
+
 /// What a crawl needs on the main thread to read its pages.
 pub(super) struct Reader {
     pub spider: Arc<dyn Spider>,
@@ -85,6 +107,7 @@ pub(super) struct Reader {
     pub parses: bool,
     pub handled_statuses: Vec<u16>,
     pub hooks: Hooks,
+    pub max_response_size: u64,
 }
 
 impl Reader {
@@ -94,6 +117,9 @@ impl Reader {
     }
 
     pub fn read(&self, page: Arc<Page>, mut outlet: Outlet) {
+        if page.request.callback.is_sitemap() {
+            return feeds::read_sitemap(self, &page, outlet);
+        }
         match self.apply_rules(&page, &mut outlet) {
             Ok(Reading {
                 links,

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 
+use super::feeds::Sitemaps;
 use super::{Cause, Mode, Outlet, Page, Plan, Project, Reason, Rule};
 use crate::model::{
     CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
@@ -74,6 +75,9 @@ pub trait Spider: Send + Sync {
 
     /// Asks the downloader middlewares about a request.
     fn steer(self: Arc<Self>, request: Request, moment: Moment, reply: Reply<Course>);
+
+    /// What it wants from a sitemap that is about to be read.
+    fn sitemaps(&self) -> Result<Sitemaps, CrawlError>;
 
     /// Runs the request's errback. A block comes with its page.
     fn fail(

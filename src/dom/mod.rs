@@ -6,9 +6,11 @@
 
 mod attrs;
 mod css;
+mod elements;
 mod entities;
 mod error;
 mod html;
+mod markup;
 mod pattern;
 mod query;
 mod scan;
@@ -19,8 +21,10 @@ mod view;
 mod xml;
 mod xpath;
 
+pub use elements::Elements;
 pub use entities::replace_entities;
 pub use error::{DomError, QueryError};
+pub use markup::{Bookmark, Token, Tokens};
 pub use pattern::Pattern;
 pub use query::{Bindings, Hit, Link, Query, Variable};
 pub use tree::Document;

@@ -203,7 +203,11 @@ impl Query {
         for prefix in &needs.prefixes {
             let declared = with.namespaces.iter().map(|(name, uri)| (&**name, &**uri));
             let mut known = BUILT_IN.into_iter().chain(declared);
-            let (_, uri) = known.rfind(|(name, _)| name == &&**prefix).ok_or_else(|| {
+            let bound = known
+                .rfind(|(name, _)| name == &&**prefix)
+                .map(|(_, uri)| uri);
+            let lent = || view.doc.namespaces.as_ref()?.lends(prefix);
+            let uri = bound.or_else(lent).ok_or_else(|| {
                 failed(format!(
                     "the prefix `{prefix}` is not defined; pass it in namespaces=, or match by local-name()"
                 ))

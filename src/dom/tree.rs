@@ -116,6 +116,10 @@ impl Document {
     /// A document node alone, with room for the nodes that `source` is likely to make.
     pub(super) fn new(source: ByteString) -> Self {
         let expected = (source.len() / 12).min(1 << 16) + 4;
+        Self::with_room(source, expected)
+    }
+
+    pub(super) fn with_room(source: ByteString, expected: usize) -> Self {
         let mut doc = Self {
             source,
             written: String::new(),
@@ -305,7 +309,7 @@ impl Document {
     }
 }
 
-fn within_limit(text: ByteString) -> Result<ByteString, DomError> {
+pub(super) fn within_limit(text: ByteString) -> Result<ByteString, DomError> {
     if text.len() > MAX_BYTES {
         return Err(DomError::TooLarge);
     }

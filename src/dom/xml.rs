@@ -1,31 +1,35 @@
 //! Reads XML into the arena, keeping what it can of a document that is not well formed.
 
+use std::sync::Arc;
+
 use bytestring::ByteString;
-use quick_xml::Reader;
-use quick_xml::events::Event;
 
 use super::attrs::Attrs;
 use super::entities::{Context, decode};
 use super::error::DomError;
-use super::scan;
+use super::markup::{Token, Tokens};
 use super::tags;
-use super::tree::{Document, Id, MAX_DEPTH, Span};
+use super::tree::{Document, Id, MAX_DEPTH};
 
 pub const MAX_NAMESPACES: usize = 1024;
 
 /// One `xmlns` attribute. Those in force at an element form a chain, innermost first.
+#[derive(Clone)]
 pub struct Declaration {
-    pub prefix: Box<str>,
-    pub uri: Box<str>,
+    pub prefix: Arc<str>,
+    pub uri: Arc<str>,
     outer: u32,
     chain_length: usize,
 }
 
+#[derive(Default)]
 pub struct Namespaces {
     /// Begins with `NONE` and `XML`.
     declarations: Vec<Declaration>,
     /// For each element by id: the innermost declaration in force, and the one its name uses.
     elements: Vec<(u32, u32)>,
+    /// In a feed's node, a query may name things as the feed writes them.
+    as_written: bool,
 }
 
 impl Namespaces {
@@ -33,7 +37,7 @@ impl Namespaces {
     const XML: u32 = 1;
     pub const XML_URI: &str = "http://www.w3.org/XML/1998/namespace";
 
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let built_in = |prefix: &str, uri: &str| Declaration {
             prefix: prefix.into(),
             uri: uri.into(),
@@ -43,7 +47,45 @@ impl Namespaces {
         Self {
             declarations: vec![built_in("", ""), built_in("xml", Self::XML_URI)],
             elements: vec![(Self::XML, Self::NONE)],
+            as_written: false,
         }
+    }
+
+    /// Around a feed's nodes the declarations are a stack, so the last is the innermost.
+    pub(super) fn innermost(&self) -> u32 {
+        self.declarations.len() as u32 - 1
+    }
+
+    /// Forgets what was declared inside `scope`.
+    pub(super) fn leave(&mut self, scope: u32) {
+        self.declarations.truncate(scope as usize + 1);
+    }
+
+    /// The table of a node that begins here.
+    pub(super) fn inside(&self) -> Self {
+        Self {
+            declarations: self.declarations.clone(),
+            elements: vec![(self.innermost(), Self::NONE)],
+            as_written: true,
+        }
+    }
+
+    pub(super) fn uri_of(&self, name: &str, scope: u32) -> &str {
+        &self.declarations[self.resolve(name, scope).0 as usize].uri
+    }
+
+    /// Whether a name with no prefix in a query can stand for this element.
+    pub fn is_bare(&self, element: Id) -> bool {
+        let used = self.of(element);
+        used.uri.is_empty() || (self.as_written && used.prefix.is_empty())
+    }
+
+    /// What a prefix that a query leaves unbound stands for in a feed's node. If the node does not
+    /// declare it, that is a namespace with nothing in it: the next node may have one.
+    pub fn lends(&self, prefix: &str) -> Option<&str> {
+        let declared = self.declarations.iter().rfind(|one| &*one.prefix == prefix);
+        self.as_written
+            .then(|| declared.map_or(" ", |one| &one.uri))
     }
 
     /// The prefix and URI of an element's name. Both are empty if it has no namespace.
@@ -82,7 +124,15 @@ impl Namespaces {
         name: &'n str,
         attrs: Attrs,
     ) -> Result<&'n str, DomError> {
-        let mut scope = self.scope(parent);
+        let scope = self.declare(self.scope(parent), attrs)?;
+        let (used, local) = self.resolve(name, scope);
+        self.elements.resize(id as usize, (Self::NONE, Self::NONE));
+        self.elements.push((scope, used));
+        Ok(local)
+    }
+
+    /// Adds a tag's declarations to a scope, and returns the scope inside the tag.
+    pub(super) fn declare(&mut self, mut scope: u32, attrs: Attrs) -> Result<u32, DomError> {
         for attr in attrs {
             let Some(prefix) = declared_prefix(attr.name) else {
                 continue;
@@ -100,14 +150,15 @@ impl Namespaces {
             });
             scope = self.declarations.len() as u32 - 1;
         }
+        Ok(scope)
+    }
+
+    /// The declaration that a name uses, and the name without that prefix.
+    fn resolve<'n>(&self, name: &'n str, scope: u32) -> (u32, &'n str) {
         let (prefix, local) = name.split_once(':').unwrap_or(("", name));
-        let (used, local) = self
-            .chain(scope)
+        self.chain(scope)
             .find(|(_, found)| &*found.prefix == prefix)
-            .map_or((Self::NONE, name), |(index, _)| (index, local));
-        self.elements.resize(id as usize, (Self::NONE, Self::NONE));
-        self.elements.push((scope, used));
-        Ok(local)
+            .map_or((Self::NONE, name), |(index, _)| (index, local))
     }
 }
 
@@ -120,81 +171,78 @@ pub fn declared_prefix(name: &str) -> Option<&str> {
 }
 
 pub fn parse(source: &ByteString) -> Result<Document, DomError> {
-    let mut doc = Document::new(source.clone());
-    // From here on text is decoded as XML. The real table is filled beside the document.
-    doc.namespaces = Some(Namespaces::new());
-    let mut namespaces = Namespaces::new();
-    let bytes = source.as_bytes().as_ref();
-    let mut open: Vec<(Id, &str)> = Vec::new();
-    let mut reader = new_reader();
-    let mut at = 0;
-    loop {
-        let parent = open.last().map_or(0, |&(id, _)| id);
-        // Text is found here, not by the reader, which would take a bare `<` for a tag.
-        let start = next_markup(bytes, at);
-        if start > at && parent != 0 {
-            doc.push_text(tags::TEXT, parent, Span::new(at, start));
+    let mut builder = Builder::new(Document::new(source.clone()), Namespaces::new());
+    for token in Tokens::new(source) {
+        builder.add(token)?;
+    }
+    Ok(builder.finish())
+}
+
+/// Makes a tree of the tokens of its document's text.
+pub struct Builder<'s> {
+    doc: Document,
+    namespaces: Namespaces,
+    open: Vec<(Id, &'s str)>,
+}
+
+impl<'s> Builder<'s> {
+    pub fn new(mut doc: Document, namespaces: Namespaces) -> Self {
+        // From here on text is decoded as XML. The real table is filled beside the document.
+        doc.namespaces = Some(Namespaces::default());
+        Self {
+            doc,
+            namespaces,
+            open: Vec::new(),
         }
-        *reader.get_mut() = &bytes[start..];
-        let event = reader.read_event();
-        at = bytes.len() - reader.get_ref().len();
-        let inner = |before: usize, after: usize| Span::new(start + before, at - after);
-        match &event {
-            Ok(Event::Start(tag) | Event::Empty(tag)) => {
+    }
+
+    /// Gives the element that a tag opens or closes.
+    #[inline]
+    pub fn add(&mut self, token: Token<'s>) -> Result<Option<Id>, DomError> {
+        let (doc, open) = (&mut self.doc, &mut self.open);
+        let parent = open.last().map_or(0, |&(id, _)| id);
+        match token {
+            Token::Start { name, attrs, empty } => {
                 if open.len() == MAX_DEPTH {
                     return Err(DomError::TooDeep);
                 }
-                let attrs = Span::new(
-                    start + 1 + tag.len() - tag.attributes_raw().len(),
-                    start + 1 + tag.len(),
-                );
-                let name = &source[start + 1..attrs.start as usize];
-                let local = namespaces.enter((doc.len(), parent), name, doc.attrs_in(attrs))?;
+                let place = (doc.len(), parent);
+                let local = self.namespaces.enter(place, name, doc.attrs_in(attrs))?;
                 let tag = doc.names.add(local);
                 let id = doc.push(tag, parent, attrs);
-                if matches!(event, Ok(Event::Start(_))) {
-                    open.push((id, name));
-                }
+                open.extend((!empty).then_some((id, name)));
+                return Ok(Some(id));
             }
-            Ok(Event::End(tag)) => {
-                if let Some(depth) = open.iter().rposition(|&(_, name)| name == &**tag) {
+            Token::End(name) => {
+                if let Some(depth) = open.iter().rposition(|open| open.1 == name) {
+                    let closed = open[depth].0;
                     open.drain(depth..).for_each(|(id, _)| doc.close(id));
+                    return Ok(Some(closed));
                 }
             }
-            Ok(Event::CData(text)) if parent != 0 && !text.is_empty() => {
-                doc.push_text(tags::RAW_TEXT, parent, inner("<![CDATA[".len(), 3));
+            Token::Text(span) if parent != 0 => doc.push_text(tags::TEXT, parent, span),
+            Token::CData(span) if parent != 0 && !span.is_empty() => {
+                doc.push_text(tags::RAW_TEXT, parent, span);
             }
-            Ok(Event::Comment(_)) => _ = doc.push(tags::COMMENT, parent, inner(4, 3)),
-            Ok(Event::PI(_)) => _ = doc.push(tags::INSTRUCTION, parent, inner(2, 2)),
-            Ok(Event::Eof) => break,
-            Ok(_) => {}
-            // Markup that makes no sense is skipped as far as the reader got with it.
-            Err(_) => {
-                at = scan::find(bytes, start.max(at.saturating_sub(1)), b'>')
-                    .map_or(bytes.len(), |close| close + 1);
-                reader = new_reader();
-            }
+            Token::Comment(span) => _ = doc.push(tags::COMMENT, parent, span),
+            Token::Instruction(span) => _ = doc.push(tags::INSTRUCTION, parent, span),
+            _ => {}
         }
+        Ok(None)
     }
-    open.into_iter().for_each(|(id, _)| doc.close(id));
-    doc.close(0);
-    doc.namespaces = Some(namespaces);
-    Ok(doc)
-}
 
-fn new_reader<'s>() -> Reader<&'s [u8]> {
-    let mut reader = Reader::from_str("");
-    reader.config_mut().check_end_names = false;
-    reader.config_mut().allow_unmatched_ends = true;
-    reader
-}
-
-fn next_markup(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(open) = scan::find(bytes, at, b'<') {
-        match bytes.get(open + 1) {
-            Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'/' | b'!' | b'?' | 0x80..) => return open,
-            _ => at = open + 1,
-        }
+    pub fn is_open(&self) -> bool {
+        !self.open.is_empty()
     }
-    bytes.len()
+
+    pub fn uri_of(&self, element: Id) -> &str {
+        &self.namespaces.of(element).uri
+    }
+
+    pub fn finish(mut self) -> Document {
+        self.open.iter().for_each(|&(id, _)| self.doc.close(id));
+        self.doc.close(0);
+        self.doc.namespaces = Some(self.namespaces);
+        self.doc
+    }
 }

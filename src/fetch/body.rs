@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use http::HeaderMap;
-use http::header::CONTENT_ENCODING;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
-use super::coding::{Decoder, Fault};
-use crate::model::{Failure, FailureKind};
+use super::coding::{Decoder, Fault, GZIP_MAGIC};
+use crate::model::{Failure, FailureKind, Response};
 
 /// Each holds a window of its own, and no honest server stacks more than two.
 const MOST_CODINGS: usize = 4;
@@ -116,4 +116,34 @@ impl Body {
             false => self.gathered.into(),
         }
     }
+}
+
+/// The response with the file inside its body, if that is a gzip file. One that stops short is
+/// `partial`.
+pub fn gunzip(response: &Response, limit: u64) -> Result<Option<Response>, Failure> {
+    let mut opened: Option<Response> = None;
+    for _ in 0..MOST_CODINGS {
+        let outer = opened.as_ref().unwrap_or(response);
+        if !outer.body.starts_with(GZIP_MAGIC) {
+            break;
+        }
+        let (mut decoder, mut file) = (Decoder::new(b"gzip").expect("a coding"), Vec::new());
+        let pushed = decoder.push(&outer.body, &mut file, limit as usize);
+        pushed.map_err(|fault| match fault {
+            Fault::Corrupt => Failure::new(FailureKind::Decoding, "the gzip file is damaged"),
+            Fault::TooLarge => Failure::new(
+                FailureKind::TooLarge,
+                format!("the gzip file decompresses past max_response_size ({limit})"),
+            ),
+        })?;
+        let mut inner = Response {
+            body: file.into(),
+            partial: outer.partial || !decoder.complete,
+            ..outer.clone()
+        };
+        // It was the archive's.
+        inner.headers.remove(CONTENT_TYPE);
+        opened = Some(inner);
+    }
+    Ok(opened)
 }

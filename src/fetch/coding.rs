@@ -8,7 +8,7 @@ use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, Sta
 use flate2::{Crc, Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{InBuffer, Operation, OutBuffer};
 
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 /// Room for the longest extra field and a file name.
 const LONGEST_GZIP_HEADER: usize = 80 << 10;
 /// The least room that a decoder is given to write in.

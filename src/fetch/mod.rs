@@ -19,6 +19,7 @@ mod profiles;
 mod proxies;
 mod redirect;
 
+pub use body::gunzip;
 pub use clients::Clients;
 pub use encoding::decode;
 pub use fetcher::Fetcher;

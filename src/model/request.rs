@@ -84,6 +84,19 @@ pub enum Stored {
     Impossible(String),
 }
 
+impl Callback {
+    /// A method of every spider, in whose place the engine reads the page as a sitemap.
+    const SITEMAP: &str = "_parse_sitemap";
+
+    pub fn sitemap() -> Callback {
+        Callback::Method(Self::SITEMAP.into())
+    }
+
+    pub fn is_sitemap(&self) -> bool {
+        matches!(self, Callback::Method(name) if &**name == Self::SITEMAP)
+    }
+}
+
 impl Request {
     pub fn get(url: Url) -> Request {
         Request {

@@ -2,6 +2,7 @@
 
 mod crawl;
 mod errors;
+mod feeds;
 mod host;
 mod item;
 mod json;
@@ -60,5 +61,6 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(settings::check_settings, module)?)?;
     module.add_function(wrap_pyfunction!(settings::declared_settings, module)?)?;
     module.add_function(wrap_pyfunction!(suggestion, module)?)?;
+    feeds::register(module)?;
     select::register(module)
 }

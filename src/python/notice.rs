@@ -17,6 +17,10 @@ enum Kind {
 }
 
 impl Notice {
+    pub fn of(error: CrawlError) -> Notice {
+        Notice(Kind::Error(error))
+    }
+
     pub fn post(&self, py: Python<'_>, outlet: &mut Outlet) {
         match &self.0 {
             Kind::Dropped(item, reason) => outlet.dropped(reason.clone(), || {
@@ -41,6 +45,16 @@ impl Notice {
         Notice(Kind::Error(describe(error.py(), &PyErr::from_value(error))))
     }
 
+    /// An exception that cost the row or node on this line.
+    #[staticmethod]
+    fn error_in_feed(error: Bound<'_, PyAny>, line: Option<usize>) -> Notice {
+        let mut error = describe(error.py(), &PyErr::from_value(error));
+        if let Some(line) = line {
+            error.message = format!("line {line} of the feed: {}", error.message);
+        }
+        Notice::of(error)
+    }
+
     #[staticmethod]
     fn wrong_field(problem: String) -> Notice {
         Notice(Kind::Error(CrawlError::new("field", problem)))
@@ -50,5 +64,14 @@ impl Notice {
     #[staticmethod]
     fn pause() -> Notice {
         Notice(Kind::Pause)
+    }
+
+    /// What a unit test shows when a feed gives one in place of an item.
+    fn __repr__(&self) -> String {
+        match &self.0 {
+            Kind::Dropped(_, reason) => format!("<Notice dropped: {reason}>"),
+            Kind::Error(error) => format!("<Notice {error}>"),
+            Kind::Pause => "<Notice pause>".to_owned(),
+        }
     }
 }

@@ -47,6 +47,14 @@ impl Page {
         &self.page
     }
 
+    /// Another page for the same request.
+    pub fn with_inner(&self, py: Python<'_>, page: crawl::Page) -> PyResult<Page> {
+        Ok(Page {
+            request: self.request(py)?.clone_ref(py).into(),
+            ..Page::of(page.into(), self.live.clone(), None)
+        })
+    }
+
     pub fn root(&self, py: Python<'_>) -> PyResult<&Py<Selector>> {
         self.root.get_or_try_init(py, || {
             let document = py

@@ -306,6 +306,13 @@ impl Spider for PySpider {
         self.enter(|py| steer::ask(py, self.clone(), &request, moment, reply));
     }
 
+    fn sitemaps(&self) -> Result<crawl::feeds::Sitemaps, model::CrawlError> {
+        self.enter(|py| {
+            let declared = super::feeds::sitemaps(self.object.bind(py));
+            declared.map_err(|error| super::errors::describe(py, &error))
+        })
+    }
+
     fn fail(
         self: Arc<Self>,
         request: model::Request,

@@ -108,7 +108,7 @@ impl Run {
             return self.failed(ticket, failure);
         }
         self.context.stats().robots_denied += 1;
-        let level = if ticket.request.depth == 0 {
+        let level = if ticket.request.referer.is_none() || ticket.request.callback.is_sitemap() {
             Level::Warning
         } else {
             Level::Debug

@@ -164,6 +164,7 @@ impl Run {
                 parses,
                 handled_statuses,
                 hooks,
+                max_response_size: settings.max_response_size,
             }
             .into(),
             allowed_domains,

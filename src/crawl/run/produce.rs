@@ -25,7 +25,7 @@ const START_AHEAD: usize = 10_000;
 
 /// A callback under way.
 pub struct Producer {
-    /// The page, and its depth. `start()` has none.
+    /// The page, and the depth of its requests. `start()` has none.
     source: Option<(Arc<Url>, u32)>,
     /// How the request ended, until that is counted.
     ending: Option<Ending>,
@@ -100,8 +100,10 @@ impl Run {
     }
 
     pub(super) fn read(&mut self, id: u64, trail: Option<Box<Trail>>, page: Arc<Page>) {
+        // A sitemap only says where to start. A probe counts every level that it fetches.
+        let is_free = page.request.callback.is_sitemap() && self.probe.is_none();
         let producer = Producer {
-            source: Some((page.url.clone(), page.request.depth)),
+            source: Some((page.url.clone(), page.request.depth + u32::from(!is_free))),
             ending: Some(Ending::Page(page.response.status)),
             trail,
             page_bytes: page.response.body.len() as u64,
@@ -118,7 +120,7 @@ impl Run {
             id, request, trail, ..
         } = ticket;
         let producer = Producer {
-            source: Some((request.url.clone().into(), request.depth)),
+            source: Some((request.url.clone().into(), request.depth + 1)),
             ending: Some(Ending::Failure(failure.clone())),
             trail,
             ..Producer::start()
@@ -138,7 +140,7 @@ impl Run {
             return;
         };
         if let (Output::Request(request), Some((url, depth))) = (&mut output, &producer.source) {
-            request.depth = depth + 1;
+            request.depth = *depth;
             request.referer = Some(url.clone());
         }
         match output {

@@ -252,7 +252,7 @@ impl<'a> Evaluator<'a> {
         let uri = || self.view.namespaces.map_or("", |all| &all.of(id).uri);
         let named = match &step.test {
             Test::Name(name) => match name.space {
-                Space::None => uri().is_empty(),
+                Space::None => self.view.namespaces.is_none_or(|all| all.is_bare(id)),
                 Space::Any => true,
                 Space::Prefix(prefix) => uri() == self.uris[prefix],
             },

@@ -76,12 +76,17 @@ impl Search {
 
 impl Selector {
     pub fn root(doc: Arc<Document>) -> Self {
+        let root = doc.root();
+        Self::at(doc, root, None)
+    }
+
+    pub fn at(doc: Arc<Document>, node: Node, namespaces: Namespaces) -> Self {
         Self {
-            hit: Hit::Node(doc.root()),
+            hit: Hit::Node(node),
             revision: doc.revision(),
             doc,
             query: None,
-            namespaces: Mutex::default(),
+            namespaces: Mutex::new(namespaces),
         }
     }
 

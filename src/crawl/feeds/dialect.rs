@@ -1,0 +1,268 @@
+//! Works out, from its first records, how a CSV text is laid out: its delimiter and its header.
+//!
+//! Where two readings fit equally well it chooses neither, and names the attribute that would.
+
+use std::cmp::Reverse;
+
+use bytestring::ByteString;
+
+use super::records::{Record, Records};
+use super::{Lines, excerpt};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const SAMPLE: usize = 100;
+
+/// What the spider says about its feeds. Both characters are ASCII.
+pub struct CsvOptions {
+    pub delimiter: Option<u8>,
+    pub quote: u8,
+    pub headers: Option<Vec<String>>,
+    /// Counted from 1.
+    pub header_line: Option<usize>,
+}
+
+pub struct Dialect {
+    pub delimiter: u8,
+    /// An empty one is a column that the header leaves unnamed.
+    pub names: Vec<String>,
+    /// Whether a space follows each delimiter, as no part of the cell.
+    pub spaced: bool,
+    /// Where the rows begin.
+    pub start: usize,
+    /// The first line that was passed over as a title.
+    pub title: Option<String>,
+}
+
+struct Sampled {
+    cells: Vec<String>,
+    start: usize,
+    end: usize,
+}
+
+impl Sampled {
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        let cells = self.cells.iter().map(|cell| cell.trim());
+        cells.filter(|cell| !cell.is_empty())
+    }
+
+    /// The cells up to the last that is not blank.
+    fn span(&self) -> usize {
+        let last = self.cells.iter().rposition(|cell| !cell.trim().is_empty());
+        last.map_or(0, |last| last + 1)
+    }
+
+    fn has_number(&self) -> bool {
+        self.filled().any(is_number)
+    }
+
+    fn is_spaced(&self) -> bool {
+        self.span() > 1
+            && self.cells[1..self.span()]
+                .iter()
+                .all(|c| c.starts_with(' '))
+    }
+}
+
+/// Digits and punctuation, as a price or a date is.
+fn is_number(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+}
+
+/// The first records, as one delimiter cuts them.
+struct Reading {
+    delimiter: u8,
+    records: Vec<Sampled>,
+    /// The commonest number of cells, and how many records have it.
+    width: usize,
+    agreeing: usize,
+}
+
+impl Reading {
+    fn new(text: &ByteString, from: usize, delimiter: u8, options: &CsvOptions) -> Reading {
+        let mut reader = Records::new(text, from, delimiter, options.quote);
+        let mut records = Vec::new();
+        for _ in 0..SAMPLE {
+            match reader.advance() {
+                None | Some(Record::Hopeless) => break,
+                Some(Record::Broken) => {}
+                Some(Record::Sound) => records.push(Sampled {
+                    cells: reader.cells.iter().map(Into::into).collect(),
+                    start: reader.start,
+                    end: reader.end,
+                }),
+            }
+        }
+        let widths = || records.iter().map(|record| record.cells.len());
+        let count = |width: usize| widths().filter(|other| *other == width).count();
+        let commonest = || widths().min_by_key(|&width| (Reverse(count(width)), width == 1));
+        let given = options.headers.as_ref().map(Vec::len);
+        let width = given.or_else(commonest).unwrap_or(1);
+        Reading {
+            delimiter,
+            width,
+            agreeing: count(width),
+            records,
+        }
+    }
+
+    /// The delimiter that gives the most records one width. With none, there is one column.
+    fn best(text: &ByteString, from: usize, options: &CsvOptions) -> Result<Reading, String> {
+        let readings = DELIMITERS.map(|delimiter| Reading::new(text, from, delimiter, options));
+        let mut readings = Vec::from(readings);
+        let score = |reading: &Reading| {
+            // A header that it cuts, over rows that it does not, is a sign too.
+            let cuts_first = reading.records.first().is_some_and(|r| r.span() > 1);
+            match reading.width {
+                1 => (0, cuts_first && options.headers.is_none()),
+                _ => (reading.agreeing, false),
+            }
+        };
+        let uncut = |reading: &Reading| reading.records.iter().all(|r| r.cells.len() == 1);
+        readings.sort_by_key(|one| Reverse((score(one), uncut(one), one.records.len())));
+        let (best, second) = (&readings[0], &readings[1]);
+        if score(best).0 > 0 && score(best) == score(second) {
+            let line = Lines::default().at(text, best.records[0].start);
+            let (one, other) = (best.delimiter as char, second.delimiter as char);
+            return Err(format!(
+                "line {line}: both {one:?} and {other:?} could be what separates the cells; set delimiter"
+            ));
+        }
+        Ok(readings.swap_remove(0))
+    }
+
+    /// Which record is the header. Those above it are titles.
+    fn header(&self, text: &str, guessed: bool) -> Result<usize, String> {
+        let records = &self.records;
+        let longest = records.iter().map(Sampled::span).max().unwrap_or(0);
+        let width = self.width.min(longest);
+        let line = |at: usize| Lines::default().at(text, records[at].start);
+        let is_full =
+            |record: &Sampled| record.span() >= width && record.filled().count() * 2 >= width;
+        let full = records.iter().position(is_full).unwrap_or(0);
+        // Names over numbers, which is how a header looks and a row does not.
+        let is_plain = !records[full].has_number()
+            && records[full].filled().count() >= width
+            && records[full + 1..].iter().any(Sampled::has_number);
+        for (at, record) in records[..full].iter().enumerate() {
+            let is_lone = record.filled().count() == 1 && !records[full].has_number();
+            let stands_apart = line(full) > line(at) + (full - at);
+            // One column of prose with commas in it looks like a title over a table.
+            let may_be_prose = guessed && record.cells.len() == 1 && records[full].is_spaced();
+            if is_plain || (is_lone && (stands_apart || !may_be_prose)) {
+                continue;
+            } else if record.cells.len() >= width && record.filled().count() > 1 {
+                return Ok(at);
+            }
+            return Err(format!(
+                "line {}: {} could be the header, or a title above the header on line {}; set header_line",
+                line(at),
+                excerpt(&text[record.start..record.end]),
+                line(full)
+            ));
+        }
+        Ok(full)
+    }
+}
+
+impl Dialect {
+    pub fn of(text: &ByteString, options: &CsvOptions) -> Result<Dialect, String> {
+        refuse_other_formats(text)?;
+        let (stated, mut from) = excel_separator(text).map_or((None, 0), |(d, at)| (Some(d), at));
+        if let Some(line) = options.header_line {
+            let missing = || format!("header_line is {line}, and the feed ends before that");
+            from = start_of_line(text, line).ok_or_else(missing)?;
+        }
+        let known = options.delimiter.or(stated);
+        let mut reading = match known {
+            Some(delimiter) => Reading::new(text, from, delimiter, options),
+            None => Reading::best(text, from, options)?,
+        };
+        let first = Records::new(text, from, reading.delimiter, options.quote);
+        let has_header = options.headers.is_none() || options.header_line.is_some();
+        let mut dialect = Dialect {
+            delimiter: reading.delimiter,
+            names: options.headers.clone().unwrap_or_default(),
+            spaced: false,
+            start: from,
+            title: None,
+        };
+        if !has_header {
+            return Ok(dialect);
+        }
+        require_sound(text, first)?;
+        let at = match options.header_line {
+            Some(_) => 0,
+            None => reading.header(text, known.is_none())?,
+        };
+        // A header of one cell has no delimiter, so its rows have none either.
+        if known.is_none() && reading.records[at].cells.len() == 1 {
+            dialect.delimiter = 0;
+        }
+        dialect.title = (at > 0).then(|| excerpt(&text[reading.records[0].start..]));
+        let header = reading.records.swap_remove(at);
+        (dialect.start, dialect.spaced) = (header.end, header.is_spaced());
+        if options.headers.is_none() {
+            dialect.names = header.cells.iter().map(|n| n.trim().to_owned()).collect();
+            let mut seen = foldhash::HashSet::default();
+            if let Some(name) = header.filled().find(|name| !seen.insert(*name)) {
+                let line = Lines::default().at(text, header.start);
+                return Err(format!(
+                    "line {line}: the header has {} twice; set headers to name the columns, and header_line = {line} if this line is a header",
+                    excerpt(name)
+                ));
+            }
+        }
+        Ok(dialect)
+    }
+}
+
+/// A broken first record may be the header, whose place a row must not take.
+fn require_sound(text: &str, mut records: Records) -> Result<(), String> {
+    match records.advance() {
+        Some(Record::Sound) => Ok(()),
+        None => Err("the feed has no header and no rows".to_owned()),
+        Some(_) => Err(format!(
+            "line {}: its quotes do not pair up; set delimiter or quotechar, or header_line if the header is further down",
+            Lines::default().at(text, records.start)
+        )),
+    }
+}
+
+fn refuse_other_formats(text: &str) -> Result<(), String> {
+    let start: String = text.trim_start().chars().take(256).collect();
+    let start = start.to_ascii_lowercase();
+    let opens = |marks: &[&str]| marks.iter().any(|mark| start.starts_with(mark));
+    let bare: String = start.split_whitespace().collect();
+    let what = if start.is_empty() {
+        "empty"
+    } else if opens(&["<!doctype", "<html", "<?xml", "<head", "<body", "<!--"]) {
+        "HTML or XML, not CSV"
+    } else if bare.starts_with("{\"") || bare.starts_with("[{") {
+        "JSON, not CSV"
+    } else if opens(&["pk\x03\x04"]) {
+        "a zip file or a workbook, not CSV"
+    } else if start.contains('\0') {
+        "not text; if it is UTF-16 with no byte order mark, set encoding"
+    } else {
+        return Ok(());
+    };
+    Err(format!("the feed is {what}"))
+}
+
+/// The delimiter in a first line such as `sep=;`, and where that line ends.
+fn excel_separator(text: &str) -> Option<(u8, usize)> {
+    let rest = text.trim_start();
+    let length = rest.find(['\r', '\n']).unwrap_or(rest.len());
+    let (key, value) = rest[..length].trim_matches('"').split_at_checked(4)?;
+    let delimiter = *value.as_bytes().first()?;
+    let is_alone = value.bytes().all(|b| b == delimiter || b == b'"');
+    (key.eq_ignore_ascii_case("sep=") && delimiter.is_ascii() && is_alone)
+        .then_some((delimiter, text.len() - rest.len() + length))
+}
+
+fn start_of_line(text: &str, line: usize) -> Option<usize> {
+    let ends = text.match_indices(['\r', '\n']);
+    let ends = ends.filter(|(at, _)| !text[*at..].starts_with("\r\n"));
+    let mut starts = std::iter::once(0).chain(ends.map(|(at, _)| at + 1));
+    starts.nth(line.checked_sub(1)?)
+}
