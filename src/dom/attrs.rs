@@ -66,16 +66,19 @@ impl<'d> Attrs<'d> {
 
     /// False only if no value can contain `word`. Much cheaper than reading the attributes.
     #[inline(always)]
-    pub fn may_contain(&self, word: &str) -> bool {
-        self.start < self.end
-            && (word.is_empty()
-                || scan::may_spell(self.text.as_bytes(), self.start, self.end, word.as_bytes()))
+    pub fn may_contain(&self, word: &[u8]) -> bool {
+        scan::may_spell(self.text.as_bytes(), self.start, self.end, word)
     }
 
     /// The HTML attribute with this name, in any case.
     #[inline]
     pub fn html(mut self, name: &str) -> Option<Attr<'d>> {
-        self.find(|attr| attr.name.eq_ignore_ascii_case(name))
+        loop {
+            let attr = self.next()?;
+            if attr.name.eq_ignore_ascii_case(name) {
+                return Some(attr);
+            }
+        }
     }
 
     /// Leaves out the attributes whose name has been seen, as parsers must.
@@ -110,36 +113,59 @@ impl<'d> Attrs<'d> {
     }
 }
 
+/// The first place from `at` on whose byte is not to be passed `over`.
+#[inline(always)]
+fn skip(bytes: &[u8], mut at: usize, over: impl Fn(u8) -> bool) -> usize {
+    while at < bytes.len() && over(bytes[at]) {
+        at += 1;
+    }
+    at
+}
+
 impl<'d> Iterator for Attrs<'d> {
     type Item = Attr<'d>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Attr<'d>> {
-        let bytes = &self.text.as_bytes()[..self.end];
-        let skip = |mut at: usize, over: fn(u8) -> bool| {
-            while at < bytes.len() && over(bytes[at]) {
-                at += 1;
+        if self.at >= self.end {
+            return None;
+        }
+        match scan::plain_attribute(self.text.as_bytes(), self.at) {
+            Some((name, value)) if value.end < self.end => {
+                self.at = value.end + 1;
+                Some(Attr {
+                    offset: (name.start - self.start) as u32,
+                    name: &self.text[name],
+                    value: Some(&self.text[value]),
+                })
             }
-            at
-        };
-        let start = skip(self.at, |b| is_space(b) || b == b'/');
+            _ => self.next_of_any_form(),
+        }
+    }
+}
+
+impl<'d> Attrs<'d> {
+    #[inline(never)]
+    fn next_of_any_form(&mut self) -> Option<Attr<'d>> {
+        let bytes = &self.text.as_bytes()[..self.end];
+        let start = skip(bytes, self.at, |b| is_space(b) || b == b'/');
         if start >= bytes.len() {
             return None;
         }
         // A name's first character may be `=`.
-        let name_end = skip(start + 1, |b| {
-            b > b'=' || !(is_space(b) || b == b'/' || b == b'=')
+        let name_end = skip(bytes, start + 1, |b| {
+            !(is_space(b) || b == b'/' || b == b'=')
         });
-        self.at = skip(name_end, is_space);
+        self.at = skip(bytes, name_end, is_space);
         let value = (bytes.get(self.at) == Some(&b'=')).then(|| {
-            let from = skip(self.at + 1, is_space);
+            let from = skip(bytes, self.at + 1, is_space);
             if let Some(&quote @ (b'"' | b'\'')) = bytes.get(from) {
                 let close = scan::find(self.text.as_bytes(), from + 1, quote);
                 let close = close.map_or(self.end, |close| close.min(self.end));
                 self.at = close + 1;
                 &self.text[from + 1..close]
             } else {
-                self.at = skip(from, |b| !is_space(b));
+                self.at = skip(bytes, from, |b| !is_space(b));
                 &self.text[from..self.at]
             }
         });

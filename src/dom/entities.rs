@@ -93,6 +93,23 @@ fn reference(text: &str, context: Context) -> Option<(usize, char, Option<char>)
     (!in_query_string).then_some((length, first, second))
 }
 
+/// Whether `c` is one of the characters that [`may_spell_words`] is about.
+pub fn is_word_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '-'
+}
+
+/// Whether decoding could make a word that `text` does not hold as it stands, as `s&#97;le` does.
+pub fn may_spell_words(text: &str) -> bool {
+    memchr::memchr2_iter(b'&', 0, text.as_bytes()).any(|at| {
+        let after = &text[at + 1..];
+        let numbered = number(after).and_then(|(_, code)| char::from_u32(code));
+        // XML drops a NUL. Only one name stands for letters.
+        text.as_bytes()[at] == 0
+            || numbered.is_some_and(is_word_character)
+            || after.starts_with("fjlig")
+    })
+}
+
 fn name_length(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_alphanumeric).count()
 }

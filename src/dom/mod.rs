@@ -16,6 +16,8 @@ mod query;
 mod scan;
 mod serialize;
 mod tags;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod view;
 mod xml;

@@ -246,15 +246,15 @@ fn start(doc: &Document) -> (View<'_>, Node) {
 
 fn link<'d>(view: &View<'d>, element: Id) -> Option<Link<'d>> {
     Some(Link {
-        href: view.attribute(Node::new(element), "href")?,
+        href: view.value(&view.attr(element, "href")?),
         nofollow: is_nofollow(view, element),
     })
 }
 
 fn is_nofollow(view: &View, element: Id) -> bool {
-    view.attribute(Node::new(element), "rel")
-        .is_some_and(|rel| {
-            let mut tokens = rel.split(|c: char| c.is_ascii_whitespace() || c == ',');
-            tokens.any(|token| token.eq_ignore_ascii_case("nofollow"))
-        })
+    view.attr(element, "rel").is_some_and(|rel| {
+        let rel = view.value(&rel);
+        let mut tokens = rel.split(|c: char| c.is_ascii_whitespace() || c == ',');
+        tokens.any(|token| token.eq_ignore_ascii_case("nofollow"))
+    })
 }

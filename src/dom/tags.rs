@@ -251,6 +251,22 @@ static LOOKUP: ([u8; SLOTS], [u64; 256]) = {
     (slots, keys)
 };
 
+/// For each known tag, its packed name followed by `>`, and the mask of those bytes. The entry of
+/// a longer name matches nothing.
+pub static ENDINGS: [(u64, u64); CLASSES.len()] = {
+    let mut endings = [(1, 0); CLASSES.len()];
+    let mut index = 0;
+    while index < KNOWN.len() {
+        let (tag, name) = KNOWN[index];
+        if name.len() < 8 {
+            let ending = pack(name.as_bytes()) | (b'>' as u64) << (8 * name.len());
+            endings[tag as usize] = (ending, u64::MAX >> (56 - 8 * name.len()));
+        }
+        index += 1;
+    }
+    endings
+};
+
 /// The known tag whose lower-case name begins with the bytes of `key`, which are the whole name
 /// if there are fewer than eight.
 #[inline(always)]

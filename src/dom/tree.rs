@@ -8,9 +8,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytestring::ByteString;
+use memchr::memmem::Finder;
 
 use super::attrs::Attrs;
-use super::entities::{Context, decode, decode_into};
+use super::entities::{self, Context, decode, decode_into};
 use super::error::DomError;
 use super::tags::{self, Names, Tag};
 use super::view::Edits;
@@ -49,6 +50,11 @@ impl Span {
     }
 
     #[inline(always)]
+    pub fn covers(self, inner: Self) -> bool {
+        (self.start <= inner.start) & (inner.end <= self.end)
+    }
+
+    #[inline(always)]
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -75,6 +81,7 @@ pub struct Document {
     pub(super) namespaces: Option<Namespaces>,
     pub(super) edits: Edits,
     base: OnceLock<Option<Id>>,
+    plain_words: OnceLock<bool>,
 }
 
 impl Document {
@@ -129,6 +136,7 @@ impl Document {
             namespaces: None,
             edits: Edits::default(),
             base: OnceLock::new(),
+            plain_words: OnceLock::new(),
         };
         doc.push(tags::DOCUMENT, 0, Span::IMPLIED);
         doc
@@ -206,6 +214,27 @@ impl Document {
         self.attrs_in(self.span(id))
     }
 
+    /// Whether a word in an attribute's value is sure to stand in the page just as it is spelt.
+    pub(super) fn spells_words_plainly(&self) -> bool {
+        *(self.plain_words).get_or_init(|| !entities::may_spell_words(&self.source))
+    }
+
+    /// A stretch of the page, beginning at `start`, that does not hold `clue`.
+    pub(super) fn without(&self, clue: &Finder, start: u32) -> Span {
+        const LOOK_AHEAD: usize = 4096;
+        let ahead = self
+            .source
+            .as_bytes()
+            .get(start as usize..)
+            .unwrap_or_default();
+        let ahead = &ahead[..ahead.len().min(LOOK_AHEAD)];
+        let length = clue.find(ahead).unwrap_or(ahead.len());
+        Span {
+            start,
+            end: start + length as u32,
+        }
+    }
+
     /// The decoded content of a text node, comment or processing instruction.
     #[inline]
     pub(super) fn text(&self, id: Id) -> Cow<'_, str> {
@@ -245,7 +274,7 @@ impl Document {
         self.slots[id as usize].end = self.len();
     }
 
-    /// Adds a piece of the page as text, joining it to any text just before it.
+    /// Adds text, joining it to any text just before it.
     #[inline(always)]
     pub(super) fn push_text(&mut self, tag: Tag, parent: Id, span: Span) {
         let last = self.len() - 1;
@@ -259,8 +288,8 @@ impl Document {
     #[cold]
     fn join_text(&mut self, last: Id, tag: Tag, span: Span) {
         let mut joined = self.span(last);
-        // Once copied, the last node's text is the tail of `written`, and grows in place.
-        if !self.is_written(joined) {
+        // Text that is the tail of `written` grows in place.
+        if !self.is_written(joined) || joined.end != self.written_end() {
             joined.start = self.written_end();
             self.write_decoded(self.tag(last), self.span(last));
         }
@@ -270,8 +299,12 @@ impl Document {
     }
 
     fn write_decoded(&mut self, tag: Tag, span: Span) {
-        let context = self.context(tag);
-        decode_into(&mut self.written, &self.source[span.range()], context);
+        let (context, (_, range)) = (self.context(tag), self.locate(span));
+        if self.is_written(span) {
+            self.written.extend_from_within(range);
+        } else {
+            decode_into(&mut self.written, &self.source[range], context);
+        }
     }
 
     fn written_end(&self) -> u32 {

@@ -288,7 +288,29 @@ impl<'d> View<'d> {
     pub(super) fn attrs(&self, element: Id) -> impl Iterator<Item = Attr<'d>> + use<'d> {
         let xml = self.doc.is_xml();
         let attrs = self.doc.attrs(element).distinct(xml);
-        attrs.filter(move |attr| !xml || declared_prefix(attr.name).is_none())
+        let hidden = match xml && self.namespaces.is_none() {
+            true => self.hidden_attrs(element),
+            false => Vec::new(),
+        };
+        attrs.filter(move |attr| {
+            !xml || declared_prefix(attr.name).is_none()
+                && hidden.binary_search(&attr.offset).is_err()
+        })
+    }
+
+    /// The offsets of attributes that lost their name to another when namespaces were removed.
+    /// As in parsel, the last one that had a prefix keeps it.
+    fn hidden_attrs(&self, element: Id) -> Vec<u32> {
+        let mut attrs: Vec<Attr> = self.doc.attrs(element).distinct(true).collect();
+        attrs.sort_by_key(|attr| attr.name.contains(':'));
+        let mut taken = foldhash::HashSet::default();
+        let losers = attrs
+            .iter()
+            .rev()
+            .filter(|attr| !taken.insert(self.attr_name(element, attr).local));
+        let mut offsets: Vec<u32> = losers.map(|attr| attr.offset).collect();
+        offsets.sort_unstable();
+        offsets
     }
 
     /// The attribute with this qualified name.

@@ -157,6 +157,11 @@ impl<'i> parser::Parser<'i> for Grammar {
         false
     }
 
+    /// Without a default, the crate would read `*|a` as plain `a`.
+    fn default_namespace(&self) -> Option<Word> {
+        Some(Word::default())
+    }
+
     /// Prefixes are looked up when the query runs, so here each stands for itself.
     fn namespace_for_prefix(&self, prefix: &Word) -> Option<Word> {
         Some(prefix.clone())

@@ -53,7 +53,7 @@ fn path(selector: &Selector<Parsel>, needs: &mut Needs) -> Lowered<Expr> {
     for Compound { after, parts } in compounds(selector) {
         match parts {
             [Component::RelativeSelectorAnchor] => {}
-            [Component::PseudoElement(pseudo)] => add_pseudo_element(&mut steps, pseudo),
+            [.., Component::PseudoElement(pseudo)] => add_pseudo_element(&mut steps, pseudo),
             _ => {
                 let axis = match after {
                     None if parts.iter().any(|part| matches!(part, Component::Scope)) => {
@@ -124,7 +124,9 @@ fn step(axis: Axis, parts: &[Component<Parsel>], needs: &mut Needs) -> Lowered<S
     let (mut space, mut test, mut filters) = (Space::None, Test::Any(None), Vec::new());
     for part in parts {
         match part {
-            Component::ExplicitUniversalType | Component::ExplicitNoNamespace => {}
+            Component::ExplicitUniversalType
+            | Component::ExplicitNoNamespace
+            | Component::DefaultNamespace(_) => {}
             Component::ExplicitAnyNamespace => space = Space::Any,
             Component::Namespace(prefix, _) => {
                 let prefix = index_of(&mut needs.prefixes, &prefix.0);

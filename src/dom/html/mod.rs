@@ -1,9 +1,9 @@
 //! Parses HTML.
 //!
-//! One tokenizer feeds two tree builders. `direct` writes into the arena and covers every page
-//! whose nodes arrive in document order, sloppy ones included. When it meets markup that moves
-//! nodes it gives up, and `standard` parses the page again with html5ever's builder, which is the
-//! reference: the two must give the same tree.
+//! One tokenizer feeds two tree builders. `direct` writes into the arena and covers the markup that
+//! real pages have, sloppy ones included. At anything else it gives up, and `standard` parses the
+//! page again, about ten times slower, with html5ever's builder. That is the reference: the two
+//! must give the same tree.
 //!
 //! Both differ from the standard in one way. An `<img>` inside a `<noscript>` in the head stays
 //! there, where the standard with scripting off would end the head. Tracking pixels are written
@@ -12,6 +12,8 @@
 mod direct;
 mod linked;
 mod standard;
+#[cfg(test)]
+mod tests;
 mod tokenizer;
 
 use bytestring::ByteString;

@@ -70,6 +70,23 @@ impl<'s> Tokenizer<'s> {
         Span::new(start, self.at)
     }
 
+    /// Reads the next markup if it is the end tag of `tag`, written in the plainest way. Half of
+    /// all tags are, and knowing what to expect saves working out the name.
+    #[inline(always)]
+    pub fn end_tag_of(&mut self, tag: Tag) -> bool {
+        let Some([_, b'/', word @ ..]) = self.bytes()[self.at..].first_chunk::<10>() else {
+            return false;
+        };
+        let Some(&(expected, mask)) = tags::ENDINGS.get(tag as usize) else {
+            return false;
+        };
+        let found = u64::from_le_bytes(*word) & mask == expected;
+        if found {
+            self.at += 10 - mask.leading_zeros() as usize / 8;
+        }
+        found
+    }
+
     /// The markup that ended the last text. CDATA exists only where `in_foreign` says so.
     #[inline(always)]
     pub fn markup(&mut self, names: &mut Names, in_foreign: impl FnOnce() -> bool) -> Markup {
@@ -135,7 +152,7 @@ fn ends_name(byte: u8) -> bool {
 fn known_name(bytes: &[u8], start: usize) -> Option<(Tag, usize)> {
     let word: &[u8; 8] = bytes.get(start..)?.first_chunk()?;
     let packed = u64::from_le_bytes(*word);
-    let length = scan::name_length(packed);
+    let length = scan::name_length(packed, b'>');
     if !ends_name(*word.get(length)?) {
         return None;
     }
@@ -172,7 +189,8 @@ fn tag_end(bytes: &[u8], from: usize) -> Option<(usize, bool)> {
             at += 1;
         }
         at = match bytes[at] {
-            quote @ (b'"' | b'\'') => scan::find(bytes, at + 1, quote)? + 1,
+            b'"' => scan::find(bytes, at + 1, b'"')? + 1,
+            b'\'' => scan::find(bytes, at + 1, b'\'')? + 1,
             _ => at + bytes[at..].iter().position(|&b| b == b'>' || is_space(b))?,
         };
         if bytes.get(at) == Some(&b'>') {

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 
 use super::eval::{Context, Evaluator};
 use super::plan::{Axis, Space, Step, Test};
+use crate::dom::scan;
 use crate::dom::tags::{self, Tag};
 use crate::dom::tree::{Document, Id, Span};
 use crate::dom::view::Node;
@@ -21,8 +22,8 @@ pub type Visit<'v> = &'v mut dyn FnMut(Node) -> Id;
 pub const STOP: Id = 0;
 pub const ALL: Id = Id::MAX;
 
-/// The matches of a step, among the children of a node or, under 0, in the whole document.
-type Lists = HashMap<(*const Step, Id), Rc<[Id]>>;
+/// The matches of a step, among the children of a node or in the whole document.
+type Lists = HashMap<(*const Step, Option<Id>), Rc<[Id]>>;
 
 pub struct Indexes {
     /// How many more nodes may be passed by plain walking.
@@ -95,9 +96,21 @@ impl<'a> Evaluator<'a> {
 
     fn walk_tree(&self, step: &'a Step, wanted: Tags, from: Node, visit: Visit) {
         let (doc, id) = (self.view.doc, from.id());
+        // Every node below an ancestor comes back to it, so its filters are worth remembering.
+        let known = (self.indexes.allowance.get() == 0
+            && matches!(
+                step.axis,
+                Axis::Ancestor | Axis::AncestorOrSelf | Axis::Parent
+            )
+            && !step.filters.is_empty())
+        .then(|| self.matches(step, None));
         let mut go_on = |at: Id| {
             self.indexes.charge(1);
-            !(wanted.has(doc.tag(at)) && self.accepts(step, at)) || visit(Node::new(at)) != STOP
+            let found = match &known {
+                Some(known) => known.binary_search(&at).is_ok(),
+                None => wanted.has(doc.tag(at)) && self.accepts(step, at),
+            };
+            !found || visit(Node::new(at)) != STOP
         };
         let up = |&at: &Id| (at != 0).then(|| doc.parent(at));
         let parent = if from.is_whole() { up(&id) } else { Some(id) };
@@ -113,22 +126,19 @@ impl<'a> Evaluator<'a> {
                 }
             }
             Axis::Preceding => _ = (1..id).rev().filter(|&at| doc.end(at) <= id).all(go_on),
-            Axis::Child => {
-                let is_table = doc.tag(id) == tags::TABLE && wanted == Tags::one(tags::TR);
-                self.siblings(step, wanted, id + 1..doc.end(id), is_table, visit);
-            }
+            Axis::Child => self.children(step, wanted, id, id + 1, visit),
             Axis::FollowingSibling => {
-                self.siblings(step, wanted, self.range(step.axis, from), false, visit);
+                self.children(step, wanted, doc.parent(id), doc.end(id), visit)
             }
             _ => self.scan(step, wanted, self.range(step.axis, from), visit),
         }
     }
 
-    /// The ids among which a descendant, following, preceding or sibling axis lies.
+    /// The ids among which an axis lies, other than those that go upwards.
     fn range(&self, axis: Axis, from: Node) -> Range<Id> {
         let (doc, id) = (self.view.doc, from.id());
         match axis {
-            Axis::Descendant => id + 1..doc.end(id),
+            Axis::Child | Axis::Descendant => id + 1..doc.end(id),
             Axis::DescendantOrSelf => id..doc.end(id),
             Axis::Following if from.is_whole() => doc.end(id)..doc.len(),
             Axis::Following => id + 1..doc.len(),
@@ -139,19 +149,36 @@ impl<'a> Evaluator<'a> {
 
     /// Visits the matches among all the nodes in `range`.
     fn scan(&self, step: &'a Step, wanted: Tags, range: Range<Id>, visit: Visit) {
-        let tags = &self.view.doc.tags[..];
+        /// Below this many nodes, searching the page's text for a clue is not worth starting.
+        const MANY: usize = 64;
+        let doc = self.view.doc;
+        let clue = step
+            .clue()
+            .filter(|_| range.len() > MANY && doc.spells_words_plainly());
+        // A stretch of the page in which no tag can pass the step's first filter.
+        let mut clear = Span::IMPLIED;
         let Range {
             start: mut at,
             mut end,
         } = range;
         while at < end {
-            let ahead = &tags[at as usize..end as usize];
-            let Some(skipped) = ahead.iter().position(|&tag| wanted.has(tag)) else {
+            let ahead = at as usize..end as usize;
+            let tags = &doc.tags[ahead.clone()];
+            let skipped = match clue {
+                None => scan::find_tag(tags, wanted.first, wanted.width),
+                Some(_) => (tags.iter().zip(&doc.slots[ahead]))
+                    .position(|(&tag, slot)| !clear.covers(slot.span) & wanted.has(tag)),
+            };
+            let Some(skipped) = skipped else {
                 at = end;
                 break;
             };
             at += skipped as Id;
-            if self.accepts(step, at) {
+            let is_clear = clue.is_some_and(|clue| {
+                clear = doc.without(clue, doc.span(at).start);
+                clear.covers(doc.span(at))
+            });
+            if !is_clear && self.accepts(step, at) {
                 end = end.min(visit(Node::new(at)));
             }
             at += 1;
@@ -159,14 +186,12 @@ impl<'a> Evaluator<'a> {
         self.indexes.charge(at - range.start);
     }
 
-    /// Visits the matches among the outermost nodes in `range`. With `rows`, a `tbody` that the
-    /// page did not have is passed through, so that `table/tr` works as it does in Scrapy.
-    fn siblings(&self, step: &'a Step, wanted: Tags, range: Range<Id>, rows: bool, visit: Visit) {
+    /// Visits the matches among `parent`'s children from `at` on. A child step passes through a
+    /// `tbody` that the page did not have, so that `table/tr` works as it does in Scrapy.
+    fn children(&self, step: &'a Step, wanted: Tags, parent: Id, mut at: Id, visit: Visit) {
         let doc = self.view.doc;
-        let Range {
-            start: mut at,
-            mut end,
-        } = range;
+        let rows = step.axis == Axis::Child && wanted == Tags::one(tags::TR);
+        let mut end = doc.end(parent);
         let mut passed = 0;
         while at < end {
             let tag = doc.tag(at);
@@ -194,41 +219,41 @@ impl<'a> Evaluator<'a> {
         /// Among fewer nodes than this a walk is quicker than a look-up.
         const FEW: Id = 32;
         let doc = self.view.doc;
-        let among_siblings = match step.axis {
-            Axis::FollowingSibling | Axis::PrecedingSibling => true,
-            Axis::Descendant | Axis::DescendantOrSelf | Axis::Following | Axis::Preceding => false,
+        let parent = match step.axis {
+            Axis::Child => Some(from.id()),
+            Axis::FollowingSibling | Axis::PrecedingSibling => Some(doc.parent(from.id())),
+            Axis::Descendant | Axis::DescendantOrSelf | Axis::Following | Axis::Preceding => None,
             _ => return None,
         };
-        let parent = if among_siblings {
-            doc.parent(from.id())
-        } else {
-            0
-        };
-        if doc.end(parent) - parent < FEW {
+        if parent.is_some_and(|parent| doc.end(parent) - parent < FEW) {
             return None;
         }
-        let key = (std::ptr::from_ref(step), parent);
-        let lists = self.indexes.lists.get_or_init(RefCell::default);
-        let known = lists.borrow().get(&key).cloned();
-        let list = known.unwrap_or_else(|| {
-            let mut list = Vec::new();
-            let mut add = |node: Node| {
-                list.push(node.id());
-                ALL
-            };
-            match self.tags_for(&step.test) {
-                Some(wanted) if among_siblings => {
-                    self.siblings(step, wanted, parent + 1..doc.end(parent), false, &mut add);
-                }
-                Some(wanted) => self.scan(step, wanted, 0..doc.len(), &mut add),
-                None => {}
-            }
-            Rc::clone(lists.borrow_mut().entry(key).or_insert(list.into()))
-        });
+        let list = self.matches(step, parent);
         let Range { start, end } = self.range(step.axis, from);
         let place = |id: Id| list.partition_point(|&found| found < id);
         let range = place(start)..place(end);
         Some((list, range))
+    }
+
+    /// The nodes that pass a step's test and filters, among `parent`'s children or everywhere.
+    fn matches(&self, step: &'a Step, parent: Option<Id>) -> Rc<[Id]> {
+        let doc = self.view.doc;
+        let key = (std::ptr::from_ref(step), parent);
+        let lists = self.indexes.lists.get_or_init(RefCell::default);
+        if let Some(known) = lists.borrow().get(&key) {
+            return Rc::clone(known);
+        }
+        let mut list = Vec::new();
+        let mut add = |node: Node| {
+            list.push(node.id());
+            ALL
+        };
+        match (self.tags_for(&step.test), parent) {
+            (Some(wanted), Some(id)) => self.children(step, wanted, id, id + 1, &mut add),
+            (Some(wanted), None) => self.scan(step, wanted, 0..doc.len(), &mut add),
+            (None, _) => {}
+        }
+        Rc::clone(lists.borrow_mut().entry(key).or_insert(list.into()))
     }
 
     /// The tags that can pass a test, or `None` if the document has no such name.

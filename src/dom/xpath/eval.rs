@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 
 use foldhash::{HashMap, HashSet};
+use memchr::memmem::Finder;
 
 use super::axes::{ALL, Indexes, STOP};
 use super::number;
@@ -185,8 +186,9 @@ impl<'a> Evaluator<'a> {
     #[inline(always)]
     fn has_attribute(&self, test: &AttributeTest, node: Node) -> bool {
         let doc = self.view.doc;
+        let may_hold = |clue: &Finder| doc.attrs(node.id()).may_contain(clue.needle());
         doc.is_element(node)
-            && doc.attrs(node.id()).may_contain(&test.clue)
+            && test.clue.as_deref().is_none_or(may_hold)
             && self.read_attribute(test, node)
     }
 

@@ -386,12 +386,7 @@ fn add_step(steps: &mut Vec<Step>, mut step: Step, anywhere: bool) {
 /// The name in a bare `@name`.
 fn attribute_name(expr: &Expr) -> Option<&str> {
     let step = expr.single_step()?;
-    match &step.test {
-        Test::Name(name) if step.axis == Axis::Attribute && name.space == Space::None => {
-            (!step.has_predicates()).then_some(&*name.local)
-        }
-        _ => None,
-    }
+    step.plain_name().filter(|_| step.axis == Axis::Attribute)
 }
 
 /// The quick form of a test whose operands are `@name` and a literal.

@@ -105,6 +105,13 @@ impl<'a> Evaluator<'a> {
         let mut floor = Node::new(0);
         let all = start.iter().copied();
         match step.axis {
+            // The last step of nearly every query for links.
+            Axis::Attribute if let Some(name) = step.plain_name() => {
+                let elements = all.filter(|&from| doc.is_element(from)).map(Node::id);
+                let attr = |id| Some(Node::attribute(id, &self.view.attr(id, name)?));
+                found.reserve(start.len());
+                found.extend(elements.filter_map(attr));
+            }
             _ if start.len() < 2 || !step.ranked.is_empty() => {
                 all.for_each(|from| take(from, floor))
             }

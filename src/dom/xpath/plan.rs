@@ -1,6 +1,10 @@
 //! What a query compiles to. Types are checked while compiling, so running a plan can fail only
 //! in a regular expression.
 
+use memchr::memmem::Finder;
+
+use crate::dom::attrs::boolean_name;
+use crate::dom::entities::is_word_character;
 use crate::dom::pattern::Pattern;
 use crate::dom::tags::{self, Tag};
 
@@ -232,6 +236,29 @@ impl Step {
         }
     }
 
+    /// Text that the tag of every element selected must hold, if the first filter gives any.
+    #[inline]
+    pub fn clue(&self) -> Option<&Finder<'static>> {
+        let mut filter = self.filters.first()?;
+        while let Expr::And(all) = filter {
+            filter = all.first()?;
+        }
+        match filter {
+            Expr::Attribute(test) => test.clue.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The name, if the step asks for nothing but a name with no prefix.
+    pub fn plain_name(&self) -> Option<&str> {
+        match &self.test {
+            Test::Name(name) if name.space == Space::None && !self.has_predicates() => {
+                Some(&name.local)
+            }
+            _ => None,
+        }
+    }
+
     pub fn has_predicates(&self) -> bool {
         !self.filters.is_empty() || !self.ranked.is_empty()
     }
@@ -323,17 +350,17 @@ pub struct AttributeTest {
     relation: Relation,
     value: Box<str>,
     ignore_case: bool,
-    /// Text that the tag must hold as it stands, unless it has character references.
-    pub clue: Box<str>,
+    /// Finds a word that the tag must hold, unless character references spell it.
+    pub clue: Option<Box<Finder<'static>>>,
 }
 
 impl AttributeTest {
     pub fn new(name: &str, relation: Relation, value: &str, ignore_case: bool) -> Self {
-        // Decoding also makes whitespace and U+FFFD, and gives a bare `checked` its value.
-        let pieces = value.split(|c: char| c <= ' ' || c == '\u{fffd}');
+        let pieces = value.split(|c| !is_word_character(c));
         let clue = pieces.max_by_key(|piece| piece.len());
-        let is_boolean = crate::dom::attrs::boolean_name(name).is_some();
-        let clue = clue.filter(|_| !ignore_case && !is_boolean);
+        // A bare `checked` has a value that is not written.
+        let is_boolean = boolean_name(name).is_some();
+        let clue = clue.filter(|clue| !clue.is_empty() && !ignore_case && !is_boolean);
         Self {
             name: name.into(),
             relation,
@@ -342,7 +369,7 @@ impl AttributeTest {
                 false => value.into(),
             },
             ignore_case,
-            clue: clue.unwrap_or("").into(),
+            clue: clue.map(|clue| Box::new(Finder::new(clue).into_owned())),
         }
     }
 

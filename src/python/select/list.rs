@@ -103,6 +103,14 @@ impl SelectorList {
         }
     }
 
+    fn first_string<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyString>>> {
+        let string = |from: &Selector, hit: &Hit| PyString::new(py, &from.text_of(hit));
+        Ok(match self.search() {
+            Some(search) => search.first()?.map(|hit| string(search.origin(), &hit)),
+            None => self.first(py)?.map(|first| string(&first, first.hit())),
+        })
+    }
+
     fn list<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyList>> {
         let list = match self.list.get() {
             Some(list) => list,
@@ -158,12 +166,7 @@ impl SelectorList {
         py: Python<'py>,
         default: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let string = |from: &Selector, hit: &Hit| PyString::new(py, &from.text_of(hit)).into_any();
-        let first = match self.search() {
-            Some(search) => search.first()?.map(|hit| string(search.origin(), &hit)),
-            None => self.first(py)?.map(|first| string(&first, first.hit())),
-        };
-        Ok(first.or(default))
+        Ok(self.first_string(py)?.map(Bound::into_any).or(default))
     }
 
     #[pyo3(signature = (default = None))]
@@ -202,8 +205,17 @@ impl SelectorList {
         default: Option<Bound<'py, PyAny>>,
         replace_entities: bool,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let first = Extractor::new(regex, replace_entities)?.first(&self.getall(regex.py())?)?;
-        Ok(first.or(default))
+        let (py, extractor) = (regex.py(), Extractor::new(regex, replace_entities)?);
+        let Some(first) = self.first_string(py)? else {
+            return Ok(default);
+        };
+        // The first member usually matches, and then the rest need never be found.
+        match extractor.first(&[first])? {
+            None => Ok(extractor
+                .first(self.getall(py)?.get(1..).unwrap_or(&[]))?
+                .or(default)),
+            found => Ok(found),
+        }
     }
 
     /// The first member's attributes.

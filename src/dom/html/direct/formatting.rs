@@ -8,11 +8,11 @@ use crate::dom::tags::{self, Tag};
 use crate::dom::tree::{Id, Span};
 
 #[derive(Clone, Copy)]
-struct Entry {
-    id: Id,
+pub struct Entry {
+    pub id: Id,
     tag: Tag,
     /// The element is open if the stack has its id at this depth.
-    depth: u32,
+    pub depth: u32,
     /// Of its attributes, once something has needed to compare them.
     fingerprint: Option<u64>,
 }
@@ -26,7 +26,7 @@ const MARKER: Entry = Entry {
 };
 
 pub struct Formatting {
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     hasher: RandomState,
 }
 
@@ -60,7 +60,7 @@ impl Formatting {
 
     /// The indexes of the entries for `tag` since the last marker, latest first.
     #[inline(always)]
-    fn named(&self, tag: Tag) -> impl Iterator<Item = usize> {
+    pub fn named(&self, tag: Tag) -> impl Iterator<Item = usize> {
         let entries = self.entries.iter().enumerate().rev();
         entries
             .take_while(|(_, entry)| entry.id != 0)
@@ -70,7 +70,7 @@ impl Formatting {
 
 impl Builder<'_> {
     #[inline(always)]
-    fn is_open(&self, entry: &Entry) -> bool {
+    pub(super) fn is_open(&self, entry: &Entry) -> bool {
         self.at_depth(entry.depth as usize)
             .is_some_and(|open| open.id == entry.id)
     }
@@ -122,11 +122,10 @@ impl Builder<'_> {
     #[inline(never)]
     fn repeated_start(&mut self, tag: Tag, attrs: Span) -> Step {
         if tag == tags::A {
-            let before = self.formatting.entries.len();
             self.formatting_end(tag)?;
             // Out of scope, the earlier `a` would have to leave the middle of the stack.
-            let ended = self.formatting.entries.len() < before;
-            return if ended { Ok(()) } else { Err(Stop::Hard) };
+            let remains = self.formatting.named(tag).next().is_some();
+            return if remains { Err(Stop::Hard) } else { Ok(()) };
         }
         self.reopen_formatting()?;
         if tag == tags::NOBR && self.in_scope(tag).is_some() {
@@ -148,32 +147,6 @@ impl Builder<'_> {
         if let [_, _, .., earliest] = same[..] {
             entries.remove(earliest);
         }
-        Ok(())
-    }
-
-    /// The adoption agency algorithm, as far as it goes without moving a node.
-    pub(super) fn formatting_end(&mut self, tag: Tag) -> Step {
-        let mut listed = self.formatting.entries.iter().rev();
-        if self.top.tag == tag && !listed.any(|entry| entry.id == self.top.id) {
-            self.pop();
-            return Ok(());
-        }
-        let Some(index) = self.formatting.named(tag).next() else {
-            if let Some(depth) = self.inside_special(tag) {
-                self.pop_to(depth);
-            }
-            return Ok(());
-        };
-        let entry = self.formatting.entries[index];
-        if self.is_open(&entry) {
-            let before = |class| self.find(|open| open.id == entry.id, |open| open.is(class));
-            if before(tags::SCOPE).is_none() {
-                return Ok(());
-            }
-            let depth = before(tags::SPECIAL).ok_or(Stop::Hard)?;
-            self.pop_to(depth);
-        }
-        self.formatting.entries.remove(index);
         Ok(())
     }
 }

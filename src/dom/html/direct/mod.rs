@@ -1,13 +1,14 @@
-//! Builds the tree straight into the arena, for pages whose nodes arrive in document order.
+//! Builds the tree straight into the arena, for all but rare markup.
 //!
-//! The rules are the standard's, as html5ever applies them, less those that move a node or put one
-//! before an earlier one: foster parenting, the adoption agency with a furthest block, framesets.
-//! Meeting one of those is [`Stop::Hard`], never a guess. This file has the loop and the stack of
-//! open elements; the others have the insertion modes.
+//! The rules are the standard's, as html5ever applies them. Those left out (framesets, NULs, table
+//! parts directly in a template, some mixtures of misnesting) are [`Stop::Hard`], never a guess.
+//! This file has the loop and the stack of open elements; the others have the insertion modes.
 
+mod adoption;
 mod body;
 mod foreign;
 mod formatting;
+mod foster;
 mod head;
 mod table;
 
@@ -88,6 +89,10 @@ struct Builder<'s> {
     form: Option<Id>,
     /// Forms whose end tag came early, each with the open child that it really ends with.
     early_forms: Vec<(Id, Id)>,
+    /// How many more nodes the adoption agency may shift, so that it cannot become quadratic.
+    shifts_left: usize,
+    /// Nodes that belong before a table, each with that table, in document order.
+    fostered: Vec<(Id, Id)>,
     doctype: Option<Span>,
     quirky: Option<bool>,
     /// Nodes that belong after an element which may yet get more children.
@@ -118,6 +123,8 @@ pub fn parse(source: &ByteString) -> Result<Document, Stop> {
         templates: Vec::new(),
         form: None,
         early_forms: Vec::new(),
+        shifts_left: 4 * source.len() + 1024,
+        fostered: Vec::new(),
         doctype: None,
         quirky: None,
         after_head: Vec::new(),
@@ -141,12 +148,18 @@ impl Builder<'_> {
                 }
             }
             let top = self.top;
+            if self.in_flow() && self.tokens.end_tag_of(top.tag) {
+                self.body_end(top.tag)?;
+                continue;
+            }
             match self.tokens.markup(&mut self.doc.names, || top.is(FOREIGN)) {
                 Markup::Start(start) if self.in_flow() => self.body_start(start)?,
                 Markup::Start(start) => self.start(start)?,
                 Markup::End(tag) if self.in_flow() => self.body_end(tag)?,
                 Markup::End(tag) => self.end(tag)?,
                 Markup::Comment(span) => self.comment(span),
+                // Text in a table is judged as one piece across these.
+                Markup::Doctype(_) | Markup::Nothing if self.at_table() => return Err(Stop::Hard),
                 Markup::Doctype(span) => self.doctype(span)?,
                 Markup::Cdata(span) => self.cdata(span)?,
                 Markup::Nothing => {}
@@ -167,11 +180,11 @@ impl Builder<'_> {
             self.doc.push_text(tags::TEXT, self.top.id, span);
             return Ok(());
         }
-        let blank = || self.source[span.range()].trim_ascii_start().is_empty();
         match self.mode {
             Mode::Body | Mode::Cell | Mode::Caption | Mode::Template => self.body_text(span),
-            Mode::Table | Mode::TableBody | Mode::Row | Mode::ColumnGroup => {
-                if !blank() {
+            Mode::Table | Mode::TableBody | Mode::Row => self.table_text(span),
+            Mode::ColumnGroup => {
+                if !self.skip_spaces(span)?.is_empty() {
                     return Err(Stop::Hard);
                 }
                 self.doc.push_text(tags::TEXT, self.top.id, span);
@@ -263,6 +276,9 @@ impl Builder<'_> {
         self.doc.close(0);
         for &(form, child) in self.early_forms.iter().rev() {
             self.doc.slots[form as usize].end = self.doc.end(child);
+        }
+        if !self.fostered.is_empty() {
+            self.doc.move_fostered(&self.fostered);
         }
         Ok(self.doc)
     }

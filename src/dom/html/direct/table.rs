@@ -1,9 +1,9 @@
-//! The insertion modes of a table. Content outside its cells is hard: it belongs before the table.
+//! The insertion modes of a table.
 //!
-//! Nothing is ever foster-parented here, so in these modes the current node is the table, section,
-//! row or column group that the mode is named for.
+//! The current node is the table, section, row or column group that the mode is named for, or an
+//! element that has strayed into it, which the table's next tag closes.
 
-use super::{Builder, Mode, Step, Stop};
+use super::{Builder, Mode, Step};
 use crate::dom::html::tokenizer::StartTag;
 use crate::dom::tags::*;
 use crate::dom::tree::Span;
@@ -42,7 +42,7 @@ impl Builder<'_> {
                     return Ok(());
                 }
                 (_, INPUT) if self.is_hidden(attrs) => return self.leaf(tag, attrs).map(drop),
-                _ => return Err(Stop::Hard),
+                _ => return self.foster(|builder| builder.body_start(start)),
             }
         }
     }
@@ -66,9 +66,7 @@ impl Builder<'_> {
                 Ok(())
             }
             BODY | CAPTION | COL | HTML | TD | TH => Ok(()),
-            // These make an element.
-            P | BR => Err(Stop::Hard),
-            _ => self.other_end(tag),
+            _ => self.foster(|builder| builder.other_end(tag)),
         }
     }
 
@@ -101,6 +99,7 @@ impl Builder<'_> {
     }
 
     fn open_part(&mut self, tag: Tag, attrs: Span, mode: Mode) -> Step {
+        self.close_strays();
         if matches!(mode, Mode::Cell | Mode::Caption) {
             self.formatting.push_marker();
         }
@@ -108,8 +107,15 @@ impl Builder<'_> {
         self.open(tag, attrs)
     }
 
+    fn close_strays(&mut self) {
+        while !self.at_table() {
+            self.pop();
+        }
+    }
+
     /// Closes the current row, section, column group or table.
     fn close_part(&mut self) {
+        self.close_strays();
         self.pop();
         self.mode = match self.mode {
             Mode::Row => Mode::TableBody,
