@@ -4,9 +4,8 @@ import doctest
 import re
 from pathlib import Path
 
-import pytest
-
 import netweir
+import pytest
 
 LIST = '<ul><li id="a">1</li><li id="b">2 <i>x</i> y</li><li>3</li></ul>'
 
@@ -30,7 +29,8 @@ def test_results_work_as_a_list():
     assert items[0] in items
     assert items.index(items[2]) == 2
     assert (items[:1] + page.css("i::text")).getall() == ["1", "x"]
-    assert [items[3]] + items[:1] == [items[3], items[0]]
+    plain = [items[3]]
+    assert plain + items[:1] == [items[3], items[0]]
     with pytest.raises(IndexError):
         items[4]
 
@@ -149,21 +149,15 @@ def test_bad_arguments_name_themselves():
         netweir.parse(LIST).xpath("$x", x=[])
 
 
-PATTERNS = (
-    r"""
+PATTERNS = r"""
 a$ a\Z ^b (?m)^b$ a{,2}b a{ x{a} {} [[a] []a] [^]a] [a&&b] [a\-z] [\w-] [\b] \101 \0 \<a
 (?P<n>a)(?P=n)\1 (a)?(?(1)a|b) (?i)A(?-i:b) (?s)a.b a.b a(?#c)+b (?a)^\w+$ ^\w+$ ^\s$ ^\d$ \bb
 (?a)é\b (?<=a)b (?<!a)b a(?!b) a++a (?>a+)b \x41\u0042? [^\W\d]b ~#&
-""".split()
-    + ["(?x) a \\  b # c", "a b"]
-)
+"""
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize(
-    "pattern",
-    PATTERNS,
-)
+@pytest.mark.parametrize("pattern", [*PATTERNS.split(), "(?x) a \\  b # c", "a b"])
 def test_patterns_in_xpath_mean_what_they_mean_to_python(pattern):
     page = netweir.parse(LIST)
     texts = ["", "a", "a\n", "a\n\n", "a\nb", "aab", "aaa", "Ab", "AB", "a b", "a{", "x{a}", "{}"]
@@ -211,6 +205,12 @@ def test_broken_xml_keeps_its_content():
     xml = "<r><a>1 < 2 & 3&nbsp;</a></x><b><c>t</b><!x><d k=v/><q:e>u</r"
     page = netweir.parse(xml, type="xml")
     assert page.get() == '<r><a>1 &lt; 2 &amp; 3\xa0</a><b><c>t</c></b><d k="v"/><q:e>u</q:e></r>'
+
+
+@pytest.mark.parametrize("markup", ["<!-x>", "<![x>", "<?x>", "<!DOCTYPE [>"])
+def test_xml_that_is_all_unclosed_markup_is_refused(markup):
+    with pytest.raises(ValueError, match="never closed"):
+        netweir.parse("<r>" + markup * 20_000, type="xml")
 
 
 def test_declared_xml_entities_are_never_expanded(tmp_path):

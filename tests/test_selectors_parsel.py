@@ -3,10 +3,9 @@
 import random
 from pathlib import Path
 
+import netweir
 import parsel
 import pytest
-
-import netweir
 
 HTML = """<html lang="en-GB"><head><title>Tea &amp; cake</title><meta name="robots" content="all">
 <script>if (a < b && c) go("</p>")</script></head><body>
@@ -91,12 +90,15 @@ set:leading(//li, //li[@title]) ; set:trailing(//li, //li[2]) ; set:leading(//li
 
 XML = """<?xml version="1.0"?><?style a="1"?>
 <feed xmlns="urn:atom" xmlns:m="urn:media" xml:lang="en"><!-- c --><title>A &amp; B&#233;</title>
-<entry id="x&#10;y\tz" m:id="1"><m:thumb url='a"b'/><Body><![CDATA[<p>&amp;</p>]]> more</Body></entry>
-<entry><pic:thumb xmlns:pic="urn:media" pic:id="2"></pic:thumb><plain xmlns=""><link>u</link></plain>
+<entry id="x&#10;y\tz" m:id="1">
+<m:thumb url='a"b'/><Body><![CDATA[<p>&amp;</p>]]> more</Body></entry>
+<entry><pic:thumb xmlns:pic="urn:media" pic:id="2"></pic:thumb>
+<plain xmlns=""><link>u</link></plain>
 <?go now?></entry></feed>"""
 
 XML_XPATH = """
-. ; //* ; //entry ; //a:entry ; //a:* ; //x:thumb ; //x:* ; //@x:id ; //@x:* ; //@id ; //@* ; //text()
+. ; //* ; //entry ; //a:entry ; //a:* ; //x:thumb ; //x:* ; //@x:id ; //@x:* ; //@id ; //@*
+//text()
 //link ; //a:Body ; //a:body ; //thumb/@url ; //*[@id = '1'] ; //comment() ; //@xml:lang
 //processing-instruction() ; //processing-instruction('go') ; string(//processing-instruction())
 name(//processing-instruction()) ; name(/*/*[2]/*) ; local-name(/*/*[2]/*) ; name(/*/*[2]/@*)
@@ -169,7 +171,7 @@ def test_re_agrees(regex, replace):
 
 
 AXES = """ancestor ancestor-or-self child child descendant descendant descendant-or-self following
-following-sibling parent preceding preceding-sibling self""".split()
+following-sibling parent preceding preceding-sibling self"""
 
 
 def random_tree(rng, size):
@@ -185,7 +187,7 @@ def random_tree(rng, size):
 def random_path(rng, depth=0):
     steps = []
     for _ in range(rng.randint(1, 3 - depth)):
-        step = f"{rng.choice(AXES)}::{rng.choice(['a', 'b', '*', '*', 'node()', 'text()'])}"
+        step = f"{rng.choice(AXES.split())}::{rng.choice(['a', 'b', '*', '*', 'node()', 'text()'])}"
         while rng.random() < 0.4:
             tests = ["1", "2", "last()", "position() < 3", "@k = 1", "@k = '2'"]
             if depth == 0:

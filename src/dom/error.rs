@@ -1,5 +1,6 @@
 //! Why a page or a query was refused. Each message is one line.
 
+use super::markup::MOST_UNENDED;
 use super::tree::{MAX_BYTES, MAX_DEPTH};
 use super::xml::MAX_NAMESPACES;
 
@@ -14,6 +15,8 @@ pub enum DomError {
     TooManyNodes,
     #[error("the page has more than {MAX_NAMESPACES} namespace declarations in force at once")]
     TooManyNamespaces,
+    #[error("the XML has {MOST_UNENDED} or more comments or tags that are never closed")]
+    TooBroken,
 }
 
 /// A selector or regular expression is invalid, or could not be run.

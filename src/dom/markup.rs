@@ -13,7 +13,7 @@ use super::tree::Span;
 
 /// The reader looks through all the rest for an end that never comes. After this many such searches
 /// the rest is given up, so that time stays linear.
-const MOST_UNENDED: u8 = 32;
+pub(super) const MOST_UNENDED: u8 = 32;
 
 #[derive(Clone, Copy)]
 pub enum Token<'s> {

@@ -47,7 +47,7 @@ impl Builder<'_> {
         let (depth, block) = (element.depth as usize, self.outer[block_depth]);
         let tail = (self.doc.len() - block.id) as usize;
         let cost = tail + self.formatting.entries.len() + self.early_forms.len();
-        self.shifts_left = self.shifts_left.checked_sub(cost).ok_or(Stop::Hard)?;
+        self.spend(cost)?;
         // These lists hold ids, and parents that are not the stack's.
         let mut noted = (self.early_forms.iter().map(|&(_, child)| child))
             .chain(self.fostered.last().map(|&(id, _)| id));

@@ -184,10 +184,7 @@ impl Builder<'_> {
                 }
                 None
             }
-            FORM if self.templates.is_empty() => {
-                self.close_form();
-                None
-            }
+            FORM if self.templates.is_empty() => return self.close_form(),
             TEMPLATE => {
                 self.close_template();
                 None
@@ -231,10 +228,12 @@ impl Builder<'_> {
     }
 
     /// `</form>` takes the form off the stack, and leaves open what is open inside it.
-    fn close_form(&mut self) {
-        let Some(form) = self.form.take() else { return };
+    fn close_form(&mut self) -> Step {
+        let Some(form) = self.form.take() else {
+            return Ok(());
+        };
         let Some(depth) = self.find(|open| open.id == form, |open| open.is(SCOPE)) else {
-            return;
+            return Ok(());
         };
         while self.top.is(OPTIONAL_END) {
             self.pop();
@@ -242,11 +241,13 @@ impl Builder<'_> {
         match self.at_depth(depth + 1) {
             None => self.pop(),
             Some(child) => {
+                self.spend(self.formatting.entries.len())?;
                 self.outer.remove(depth);
                 self.formatting.element_removed(depth);
                 self.early_forms.push((form, child.id));
             }
         }
+        Ok(())
     }
 
     /// Drops the line end that directly follows `<pre>` or `<textarea>`.

@@ -89,8 +89,8 @@ struct Builder<'s> {
     form: Option<Id>,
     /// Forms whose end tag came early, each with the open child that it really ends with.
     early_forms: Vec<(Id, Id)>,
-    /// How many more nodes the adoption agency may shift, so that it cannot become quadratic.
-    shifts_left: usize,
+    /// How many more nodes and entries may be renumbered, so that it cannot become quadratic.
+    allowance: usize,
     /// Nodes that belong before a table, each with that table, in document order.
     fostered: Vec<(Id, Id)>,
     doctype: Option<Span>,
@@ -123,7 +123,7 @@ pub fn parse(source: &ByteString) -> Result<Document, Stop> {
         templates: Vec::new(),
         form: None,
         early_forms: Vec::new(),
-        shifts_left: 4 * source.len() + 1024,
+        allowance: 4 * source.len() + 1024,
         fostered: Vec::new(),
         doctype: None,
         quirky: None,
@@ -281,6 +281,11 @@ impl Builder<'_> {
             self.doc.move_fostered(&self.fostered);
         }
         Ok(self.doc)
+    }
+
+    fn spend(&mut self, cost: usize) -> Step {
+        self.allowance = self.allowance.checked_sub(cost).ok_or(Stop::Hard)?;
+        Ok(())
     }
 
     /// Adds an element and makes it the current node.
