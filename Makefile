@@ -4,7 +4,7 @@ TOOLS := .venv/bin
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: test lint bench packages
+.PHONY: test lint soak bench packages
 
 test: packages $(TOOLS)/.installed
 	cargo build --locked
@@ -17,6 +17,10 @@ lint: $(TOOLS)/.installed
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
+
+soak: packages $(TOOLS)/.installed
+	cargo build --locked
+	SOAK_ROUNDS=200 $(TOOLS)/pytest -n 4 tests/test_soak.py
 
 bench: packages
 	$(PYTHON) -m bench $(BENCH_ARGS)

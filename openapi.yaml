@@ -907,6 +907,16 @@ components:
           description: Those of `requests` that ended in an error.
           default: 0
           minimum: 0
+        filled:
+          type: object
+          description: For each field in the spider's `expect`, the items that fill it.
+          default: {}
+          additionalProperties:
+            type: integer
+            format: int64
+            minimum: 0
+          propertyNames:
+            type: string
         ignored:
           type: integer
           format: int64

@@ -115,10 +115,10 @@ def test_no_process_outlives_the_daemon_even_with_the_gil_held(daemon, how):
 
 def test_a_job_that_keeps_crashing_fails_with_its_last_words_in_the_log(daemon):
     job = daemon.crawl("crashes", args={"api_key": "sesame"})
-    assert (job["state"], job["finish_reason"], job["attempts"]) == ("failed", "crashed", 3)
-    assert "SIGSEGV" in job["error"]
+    assert (job["state"], job["attempts"]) == ("failed", 3)
+    assert "no page was fetched" in job["error"] and "SIGSEGV" in job["error"]
     log = daemon.log(job["id"])
-    assert log.count("last words ***") == 3 and "sesame" not in log
+    assert log.count("last words ***") == 2 and "sesame" not in log
     assert "in parse" in log
 
 

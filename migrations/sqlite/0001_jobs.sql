@@ -66,3 +66,11 @@ CREATE TABLE snapshots (
     job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
     data BLOB NOT NULL
 );
+
+-- The requests that a worker was reading when it died, as JSON.
+CREATE TABLE strikes (
+    job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    epoch BIGINT NOT NULL,
+    data TEXT NOT NULL,
+    PRIMARY KEY (job, epoch)
+);

@@ -2,6 +2,7 @@
 
 from netweir._native import Page, Request, Selector, SelectorList, __version__, parse
 from netweir.errors import CloseSpider, CrawlFailed, DropItem, FeedError, FetchError, IgnoreRequest
+from netweir.expect import Expect
 from netweir.feeds import CSVFeedSpider, XMLFeedSpider
 from netweir.headers import Headers
 from netweir.item import Field, Item, css, xpath
@@ -14,6 +15,7 @@ __all__ = [
     "CloseSpider",
     "CrawlFailed",
     "DropItem",
+    "Expect",
     "FeedError",
     "FetchError",
     "Field",

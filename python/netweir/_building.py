@@ -6,6 +6,7 @@ import dataclasses
 
 from netweir import _native
 from netweir._loading import written
+from netweir.expect import Expect
 from netweir.rules import Follow, as_list
 from netweir.settings import Settings
 from netweir.spider import Spider
@@ -70,13 +71,15 @@ def names_of_instance(spider: Spider) -> tuple[list[str], list[str]]:
 
 def declared(
     spider: Spider,
-) -> tuple[Settings, list[str], list[Follow], list[int], bool, bool, bool]:
-    """Its settings, domains, rules and statuses, and whether it has `parse`, `closed` and parts."""
+) -> tuple[Settings, list[str], list[Follow], list[int], bool, bool, bool, object]:
+    """Its settings, domains, rules, statuses; whether it has `parse`, `closed`, parts; `expect`."""
     if not isinstance(spider.settings, Settings):
         kind = type(spider.settings).__name__
         raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
     if getattr(spider, "custom_settings", None):
         raise TypeError("custom_settings is Scrapy's; write settings = netweir.Settings(...)")
+    if not (spider.expect is None or isinstance(spider.expect, Expect)):
+        raise TypeError(f"expect must be a netweir.Expect(...), not {spider.expect!r}")
     rules = as_list(spider.rules)
     for rule in rules:
         if not isinstance(rule, Follow):
@@ -90,7 +93,8 @@ def declared(
     domains, statuses = as_list(spider.allowed_domains), as_list(spider.handle_httpstatus_list)
     parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
     has_parts = bool(spider.pipelines or spider.middlewares or spider.spider_middlewares)
-    return spider.settings, [*map(str, domains)], rules, statuses, parses, closes, has_parts
+    domains, expect = [*map(str, domains)], spider.expect and vars(spider.expect)
+    return spider.settings, domains, rules, statuses, parses, closes, has_parts, expect
 
 
 def _overrides(spider: Spider, name: str) -> bool:

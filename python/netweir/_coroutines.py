@@ -14,20 +14,21 @@ class Coroutines:
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._tasks: dict[asyncio.Task[None], _native.Crawl] = {}
+        self._tasks: dict[asyncio.Task[None], tuple[_native.Crawl, _native.Sink]] = {}
         self._bell: int | None = None
+        self._sweep()
 
     def add(self, result: object, sink: _native.Sink, crawl: _native.Crawl) -> None:
         """Start reading a callback's result into `sink`."""
         context = contextvars.copy_context()
         context.run(_logs.crawl.set, crawl)
         task = context.run(self._loop.create_task, self._drain(result, sink))
-        self._tasks[task] = crawl
+        self._tasks[task] = crawl, sink
         task.add_done_callback(self._forget)
 
     def abandon(self, crawl: _native.Crawl) -> None:
         """Cancel the callbacks of a crawl that has stopped."""
-        for task, owner in self._tasks.items():
+        for task, (owner, _) in self._tasks.items():
             if owner is crawl:
                 task.cancel()
 
@@ -56,6 +57,14 @@ class Coroutines:
                     task.cancel()
                 self._loop.run_until_complete(asyncio.wait(left, timeout=1))
         self._loop.close()
+
+    def _sweep(self) -> None:
+        """Cancel the callbacks that have waited too long."""
+        self._loop.call_later(0.25, self._sweep)
+        for task, (_, sink) in list(self._tasks.items()):
+            if sink.is_overdue():
+                sink.fail(TimeoutError("the callback gave nothing within callback_timeout"))
+                task.cancel()
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         if self._tasks.pop(task, None) and not self._tasks:

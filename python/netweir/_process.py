@@ -41,9 +41,19 @@ def fork() -> int:
 
 
 def catch_signals() -> None:
-    """Make SIGINT and SIGTERM raise KeyboardInterrupt, which breaks into a stuck callback too."""
+    """Make SIGINT and SIGTERM raise KeyboardInterrupt, and let the engine break into a callback."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGRTMIN + 1, _out_of_time)
+    signal.signal(signal.SIGRTMIN + 2, _out_of_memory)
+
+
+def _out_of_time(*_: object) -> None:
+    raise TimeoutError("the callback gave nothing within callback_timeout")
+
+
+def _out_of_memory(*_: object) -> None:
+    raise MemoryError("the callback went past max_memory")
 
 
 def finish() -> None:

@@ -41,6 +41,7 @@ class Settings:
     max_errors: int | None = None
     max_time: float | None = None
     max_memory: int | None = None
+    callback_timeout: float = 300
 
     log_level: str = "INFO"
 

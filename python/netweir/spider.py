@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
     from typing import Any
 
+    from netweir.expect import Expect
     from netweir.rules import Follow, Patterns
 
 
@@ -49,6 +50,7 @@ class Spider:
     #: Patterns for the sitemaps of an index that are to be read.
     sitemap_follow: Patterns = ()
     sitemap_alternate_links: bool = False
+    expect: Expect | None = None
     handle_httpstatus_list: Collection[int] = ()
     #: Whether this run goes on from an earlier attempt.
     resumed: bool = False

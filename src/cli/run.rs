@@ -1,11 +1,12 @@
 //! Runs a crawl in this process: items to their files, the log to standard error.
 
 use std::io;
+use std::time::Duration;
 
 use super::progress::Progress;
-use crate::crawl::{Batch, Cause, Fault, Host, Outcome, Plan, Reason, drive};
+use crate::crawl::{Batch, Cause, Engine, Fault, Host, Outcome, Plan, Reason, drive};
 use crate::export::Writer;
-use crate::model::Stats;
+use crate::model::{Stats, printable};
 
 /// The error is that of an output, and the crawl stopped there.
 pub fn run_to_files(
@@ -37,10 +38,37 @@ pub fn run_to_files(
             }
             progress.show(&batch);
             if let Some(outcome) = batch.outcome {
+                leave_if_stuck(&engine, &outcome).await;
                 return written.map(|()| (batch.stats, outcome));
             }
         }
     })?
+}
+
+/// Returning needs the main thread, which a callback may never give back.
+async fn leave_if_stuck(engine: &Engine, outcome: &Outcome) {
+    if tokio::time::timeout(Duration::from_secs(5), engine.responsive())
+        .await
+        .is_err()
+    {
+        let fault = outcome
+            .fault
+            .as_ref()
+            .map(|fault| printable(&fault.message));
+        eprintln!(
+            "netweir: {}",
+            fault
+                .as_deref()
+                .unwrap_or("a callback was still running, and was cut off")
+        );
+        let status = if outcome.reason == Reason::Interrupted {
+            130
+        } else {
+            i32::from(fault.is_some())
+        };
+        // SAFETY: it only ends the process. Exit handlers would wait for the interpreter.
+        unsafe { libc::_exit(status) }
+    }
 }
 
 /// A crawl that fails before its first item leaves the last good output as it was.

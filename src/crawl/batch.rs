@@ -28,6 +28,8 @@ pub struct Batch {
     pub dropped: Vec<Dropped>,
     /// Each error of a probe.
     pub errors: Vec<CrawlError>,
+    /// On the last batch of a run that went well: the `drop` of the spider's `expect`.
+    pub largest_drop: Option<f64>,
     /// Set on the last batch.
     pub outcome: Option<Outcome>,
 }
@@ -81,6 +83,8 @@ pub enum Reason {
     MaxErrors,
     MaxTime,
     MaxMemory,
+    /// A command's callback could not be interrupted.
+    Stuck,
     /// A probe reached its deadline.
     Timeout,
 }
@@ -108,6 +112,11 @@ pub enum Cause {
 }
 
 impl Reason {
+    /// Whether the crawl ran its own course, and so can have done well or badly.
+    pub fn is_judged(&self) -> bool {
+        !matches!(self, Self::Cancelled | Self::Interrupted | Self::Suspended)
+    }
+
     /// The `finish_reason` that users see.
     pub fn name(&self) -> &str {
         match self {
@@ -122,6 +131,7 @@ impl Reason {
             Self::MaxErrors => "max_errors",
             Self::MaxTime => "max_time",
             Self::MaxMemory => "max_memory",
+            Self::Stuck => "stuck",
             Self::Timeout => "timeout",
         }
     }

@@ -21,7 +21,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::robots::RobotsCache;
-use super::{Crawl, Host, Plan};
+use super::{Crawl, Host, Plan, Supervision};
 use crate::fetch::Clients;
 
 /// The standby looks this often, and takes over if nothing has moved between two looks.
@@ -47,7 +47,12 @@ pub(super) struct Shared {
 
 impl Engine {
     pub fn crawl(&self, plan: Plan) -> Crawl {
-        Crawl::new(self.clone(), plan)
+        Crawl::new(self.clone(), plan, None)
+    }
+
+    /// A crawl that ends the process when a callback is out of control.
+    pub fn supervised(&self, plan: Plan, supervision: Supervision) -> Crawl {
+        Crawl::new(self.clone(), plan, Some(supervision))
     }
 
     /// Waits for Ctrl-C.

@@ -13,6 +13,7 @@ use super::outlet::Event;
 use super::run::{CLOSE, Run, Setup, timed_out};
 use super::{
     Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason, Refusal,
+    Supervision,
 };
 use crate::model::CrawlError;
 
@@ -49,7 +50,7 @@ impl Stopper {
 }
 
 impl Crawl {
-    pub(super) fn new(engine: Engine, plan: Plan) -> Crawl {
+    pub(super) fn new(engine: Engine, plan: Plan, supervision: Option<Supervision>) -> Crawl {
         let snapshot = match &plan.mode {
             Mode::Journalled(past) => past.snapshot.as_deref().map(rmp_serde::from_slice),
             _ => None,
@@ -94,6 +95,7 @@ impl Crawl {
             phase: Phase::Opening(Box::new(Setup {
                 plan,
                 snapshot,
+                supervision,
                 began,
             })),
             timer: Box::pin(tokio::time::sleep_until(began + TICK)),
@@ -217,6 +219,17 @@ impl Crawl {
             Phase::Opening(setup) => match setup.deadline() {
                 Some(deadline) if deadline <= now => {
                     (timed_out(deadline - setup.began), Vec::new())
+                }
+                None if tick && now - setup.began > setup.time_to_open() => {
+                    let message = "the spider was not ready within callback_timeout: its file, constructor or an open_spider is stuck";
+                    let fault = Some(Fault::new(Cause::Spider, message));
+                    (
+                        Outcome {
+                            reason: Reason::NotStarted,
+                            fault,
+                        },
+                        Vec::new(),
+                    )
                 }
                 deadline => return Err(deadline),
             },

@@ -4,7 +4,9 @@
 //! outside that runtime on the process's main thread; see `driver`.
 
 mod batch;
+mod board;
 mod driver;
+mod expect;
 mod extract;
 pub mod feeds;
 mod frontier;
@@ -24,7 +26,9 @@ mod spider;
 mod verdict;
 
 pub use batch::{Batch, Cause, Dropped, Fault, Outcome, Reason, Unfollowed};
+pub use board::{Overrun, SharedBoard, Strike, Supervision};
 pub use driver::{Engine, drive};
+pub use expect::{Expect, missed_drop};
 pub use extract::{Cell, Conversion, Extracted, Field, Shape};
 pub use handle::{Crawl, Stopper};
 pub use outlet::Outlet;

@@ -1,11 +1,13 @@
 //! How a callback's work reaches its crawl.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashSet;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::board::Post;
 use super::frontier::{SiteId, Ticket};
 use super::robots::Verdict;
 use super::run::Steered;
@@ -58,6 +60,7 @@ pub struct Outlet {
     page: Option<Arc<Page>>,
     /// The links taken from that page. Pages repeat links, and resolving one is the costly part.
     links: HashSet<Box<str>>,
+    post: Option<Post>,
     outputs: usize,
     bytes: usize,
     done: Option<Box<Done>>,
@@ -77,10 +80,21 @@ impl Outlet {
             context,
             page,
             links,
+            post: None,
             outputs: 0,
             bytes: 0,
             done,
         }
+    }
+
+    pub(super) fn posted(mut self, post: Option<Post>) -> Outlet {
+        self.post = post;
+        self
+    }
+
+    /// The time since the callback's last output.
+    pub fn silence(&self) -> Duration {
+        self.post.as_ref().map(Post::silence).unwrap_or_default()
     }
 
     pub fn page(&self) -> Option<&Arc<Page>> {
@@ -93,6 +107,7 @@ impl Outlet {
 
     fn send(&mut self, output: Output) {
         self.outputs += 1;
+        self.post.iter().for_each(Post::touch);
         let _ = self.events.send(Event::Output(self.id, output));
     }
 
@@ -163,7 +178,12 @@ impl Outlet {
     pub fn pause(mut self, resume: impl FnOnce(Outlet) + Send + 'static) {
         (self.outputs, self.bytes) = (0, 0);
         let (id, events) = (self.id, self.events.clone());
-        let _ = events.send(Event::Paused(id, Box::new(move || resume(self))));
+        self.post.iter().for_each(Post::pause);
+        let resume = move || {
+            self.post.iter().for_each(Post::touch);
+            resume(self);
+        };
+        let _ = events.send(Event::Paused(id, Box::new(resume)));
     }
 
     /// Ends the callback, with the error that it raised if it did.

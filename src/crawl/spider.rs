@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 
 use super::feeds::Sitemaps;
-use super::{Cause, Mode, Outlet, Page, Plan, Project, Reason, Rule};
+use super::{Cause, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule};
 use crate::model::{
     CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
     SpiderInfo, Stats,
@@ -60,6 +60,10 @@ pub trait Host: Send + Sync {
 
     /// Makes SIGINT and SIGTERM interrupt the crawl instead of ending the process.
     fn catch_signals(&self);
+
+    /// Raises an exception in whatever the main thread is running, if it has caught signals. Any
+    /// thread may ask.
+    fn break_in(&self, because: Overrun);
 
     /// Whether the user has asked to stop since the last call.
     fn interrupted(&self) -> bool;
@@ -114,6 +118,7 @@ pub struct Opened {
     pub parses: bool,
     pub handled_statuses: Vec<u16>,
     pub hooks: Hooks,
+    pub expect: Expect,
 }
 
 /// What the spider's middlewares and pipelines want to see.

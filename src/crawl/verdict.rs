@@ -1,14 +1,11 @@
 //! Whether a crawl that has ended did its job.
 
-use super::{Cause, Fault, Reason};
+use super::{Cause, Expect, Fault, Reason};
 use crate::model::Stats;
 
 /// Why the crawl counts as failed, if it does.
-pub fn judge(reason: &Reason, stats: &Stats) -> Option<Fault> {
-    if matches!(
-        reason,
-        Reason::Cancelled | Reason::Interrupted | Reason::Suspended
-    ) {
+pub fn judge(reason: &Reason, stats: &Stats, expect: &Expect) -> Option<Fault> {
+    if !reason.is_judged() {
         return None;
     }
     let commonest = stats.error_kinds.values().max_by_key(|tally| tally.count);
@@ -27,7 +24,7 @@ pub fn judge(reason: &Reason, stats: &Stats) -> Option<Fault> {
         format!("no page was fetched{example}")
     } else if pages == 0 {
         format!("no page was fetched: {}", why_nothing(reason, stats))
-    } else if failed_requests * 2 > requests {
+    } else if failed_requests as f64 / requests.max(1) as f64 > expect.error_share {
         format!("{failed_requests} of {requests} requests ended in an error{example}")
     } else if items == 0 && errors > 0 {
         format!("there were errors and no items{example}")
@@ -38,7 +35,7 @@ pub fn judge(reason: &Reason, stats: &Stats) -> Option<Fault> {
             statuses.join(", ")
         )
     } else {
-        return None;
+        expect.missed(stats)?
     };
     Some(Fault::new(Cause::Site, message))
 }
@@ -74,7 +71,7 @@ mod tests {
             statuses: [(status, pages)].into(),
             ..Stats::default()
         };
-        judge(&Reason::Finished, &stats).is_some()
+        judge(&Reason::Finished, &stats, &Expect::default()).is_some()
     }
 
     #[test]

@@ -6,7 +6,7 @@ pub struct Failure {
     pub kind: FailureKind,
     /// One line that names the cause, without the URL.
     pub message: String,
-    /// Of a middleware that raised.
+    /// Of a middleware that raised, or a worker that died.
     pub traceback: Option<String>,
 }
 
@@ -29,6 +29,8 @@ pub enum FailureKind {
     /// The site's robots.txt could not be read, which RFC 9309 takes as a ban.
     Robots,
     InvalidRequest,
+    /// Reading the page killed its worker.
+    Crash,
     /// A middleware raised.
     Middleware,
     /// A middleware raised `IgnoreRequest`, which is no error.
@@ -62,6 +64,7 @@ impl FailureKind {
             Self::Blocked => "blocked",
             Self::Robots => "robots",
             Self::InvalidRequest => "invalid_request",
+            Self::Crash => "crash",
             Self::Middleware => "middleware",
             Self::Ignored => "ignored",
         }

@@ -21,6 +21,18 @@ impl Fingerprint {
     }
 }
 
+impl From<[u64; 2]> for Fingerprint {
+    fn from([first, second]: [u64; 2]) -> Fingerprint {
+        Fingerprint(first, second)
+    }
+}
+
+impl From<Fingerprint> for [u64; 2] {
+    fn from(Fingerprint(first, second): Fingerprint) -> [u64; 2] {
+        [first, second]
+    }
+}
+
 impl Request {
     /// The `taskid`, else the method, canonical URL and body.
     pub fn fingerprint(&self) -> Fingerprint {

@@ -45,6 +45,8 @@ pub struct Stats {
     pub statuses: BTreeMap<u16, u64>,
     /// Errors by kind, each with its first example.
     pub error_kinds: BTreeMap<String, ErrorTally>,
+    /// For each field in the spider's `expect`, the items that fill it.
+    pub filled: BTreeMap<String, u64>,
     /// What the spider set through `self.stats`.
     #[schema(value_type = Object)]
     pub custom: Object,

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
@@ -18,7 +18,7 @@ use super::errors::{describe, locate, value_error};
 use super::rule::Rule;
 use super::spider::PySpider;
 use super::{imported, json, settings};
-use crate::crawl::{Cause, Context, Host, Mode, Opened, Plan, Project, Refusal, Reply};
+use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
 use crate::export::Destination;
 use crate::model::{CrawlError, Hosts, Object, Settings, SpiderInfo, parse_url};
 
@@ -31,6 +31,8 @@ pub struct PythonHost {
     coroutines: PyOnceLock<Py<PyAny>>,
     has_coroutines: AtomicBool,
     interrupted: AtomicBool,
+    /// The thread whose signals have been caught.
+    catcher: OnceLock<libc::pthread_t>,
 }
 
 struct Class {
@@ -51,6 +53,7 @@ impl PythonHost {
             coroutines: PyOnceLock::new(),
             has_coroutines: AtomicBool::new(false),
             interrupted: AtomicBool::new(false),
+            catcher: OnceLock::new(),
         }))
     }
 
@@ -162,7 +165,8 @@ impl PythonHost {
                 .extract()?;
             named.extend(hosts(domains, urls)?);
         }
-        let Declared(_, domains, follows, handled_statuses, parses, closes, has_parts) = declared;
+        let Declared(_, domains, follows, handled_statuses, parses, closes, has_parts, expect) =
+            declared;
         let compiled = |follow: &Py<PyAny>| {
             Ok(follow
                 .bind(py)
@@ -173,7 +177,14 @@ impl PythonHost {
                 .clone())
         };
         let rules = follows.iter().map(compiled).collect::<PyResult<_>>()?;
-        let mut spider = PySpider::new(self, spider.unbind(), crawl, follows, closes);
+        let mut spider = PySpider::new(
+            self,
+            spider.unbind(),
+            crawl,
+            follows,
+            closes,
+            settings.callback_timeout,
+        );
         let hooks = has_parts
             .then(|| spider.add_parts(py, plan.uses_pipelines()))
             .transpose()?;
@@ -182,6 +193,11 @@ impl PythonHost {
             rules,
             spider: spider.clone(),
             hooks: hooks.unwrap_or_default(),
+            expect: expect
+                .as_ref()
+                .map(json::from_python)
+                .transpose()?
+                .unwrap_or_default(),
             settings,
             allowed_domains: hosts(domains, Vec::new())?,
             named,
@@ -210,6 +226,7 @@ struct Declared<'py>(
     bool,
     bool,
     bool,
+    Option<Bound<'py, PyAny>>,
 );
 
 fn refusal(py: Python<'_>, error: &PyErr) -> Refusal {
@@ -352,11 +369,23 @@ impl Host for PythonHost {
     }
 
     fn catch_signals(&self) {
-        let _ = located(|py| {
+        if located(|py| {
             imported!(py, "netweir._process", "catch_signals")?
                 .call0()
                 .map(drop)
-        });
+        })
+        .is_ok()
+        {
+            // SAFETY: it has no precondition.
+            self.catcher.get_or_init(|| unsafe { libc::pthread_self() });
+        }
+    }
+
+    fn break_in(&self, because: Overrun) {
+        if let Some(thread) = self.catcher.get() {
+            // SAFETY: that is the main thread, which outlives the others.
+            unsafe { libc::pthread_kill(*thread, libc::SIGRTMIN() + because as i32) };
+        }
     }
 
     fn interrupted(&self) -> bool {

@@ -163,6 +163,13 @@ impl Sink {
         true
     }
 
+    /// Whether the callback has gone for longer than `callback_timeout` without an output.
+    fn is_overdue(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|(spider, outlet)| outlet.silence() > spider.callback_timeout)
+    }
+
     /// Ends the callback with what it returned.
     fn finish(&mut self, result: Bound<'_, PyAny>) {
         if let Some((spider, outlet)) = self.0.take() {

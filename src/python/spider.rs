@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -31,6 +32,7 @@ pub struct PySpider {
     hooks_outputs: bool,
     /// Whether it has `closed`, pipelines or middlewares.
     closes: bool,
+    pub callback_timeout: Duration,
     used_async: AtomicBool,
     /// The names of its methods, by the address of their function, which is held to keep it unique.
     names: Mutex<HashMap<usize, (Py<PyAny>, Callback)>>,
@@ -43,6 +45,7 @@ impl PySpider {
         crawl: Py<Crawl>,
         rules: Vec<Py<PyAny>>,
         closes: bool,
+        callback_timeout: Duration,
     ) -> PySpider {
         PySpider {
             host,
@@ -50,6 +53,7 @@ impl PySpider {
             crawl,
             rules,
             closes,
+            callback_timeout,
             parts: PyOnceLock::new(),
             hooks_outputs: false,
             used_async: AtomicBool::new(false),
@@ -136,7 +140,10 @@ impl PySpider {
                 if !result.is_none()
                     && result.hasattr(intern!(py, "__await__")).unwrap_or(false) =>
             {
-                self.run_async(result, Then(Some(Box::new(then))));
+                self.run_async(
+                    result,
+                    Then(Some(Box::new(then)), Instant::now() + self.callback_timeout),
+                );
             }
             result => then(py, result),
         }

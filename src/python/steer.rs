@@ -1,6 +1,7 @@
 //! Asks a spider's downloader middlewares, and reads their answer.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -14,12 +15,16 @@ use crate::model;
 
 type Continuation = Box<dyn FnOnce(Python<'_>, PyResult<Bound<'_, PyAny>>) + Send + Sync>;
 
-/// Takes the one result of a coroutine.
+/// Takes the one result of a coroutine, which is due by the time given.
 #[pyclass(module = "netweir._native")]
-pub struct Then(pub Option<Continuation>);
+pub struct Then(pub Option<Continuation>, pub Instant);
 
 #[pymethods]
 impl Then {
+    fn is_overdue(&self) -> bool {
+        self.1 < Instant::now()
+    }
+
     fn finish(&mut self, result: Bound<'_, PyAny>) {
         self.0
             .take()

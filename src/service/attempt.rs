@@ -4,6 +4,7 @@
 //! the database is failing; the next start then finds it.
 
 use std::convert::Infallible;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -11,9 +12,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
-use super::template::{Process, Worker};
+use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
 use super::{Served, Service, redact};
-use crate::crawl::{Batch, Cause, Fault, Mode, Outcome, Plan, Reason};
+use crate::crawl::{
+    Batch, Cause, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
+};
 use crate::model::{Level, Log, SpiderInfo};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease};
 use crate::worker::messages::{Role, Stop};
@@ -72,32 +75,50 @@ impl Attempt<'_> {
         let service = self.service;
         let committed = service.persist(|| service.store.committed(self.lease));
         let plan = service.plan(spider, inputs, Mode::Journalled(committed.await?));
-        let Worker {
-            inbox,
-            outbox,
-            mut output,
-            process,
-        } = match served.fork(&service.launcher, Role::Job).await {
-            Ok(worker) => worker,
+        let strikes = service
+            .persist(|| service.store.strikes(self.lease))
+            .await?;
+        let forked = served.fork(&service.launcher, Role::Job).await;
+        let board = SharedBoard::new().map_err(|cause| format!("cannot start a worker: {cause}"));
+        let (
+            Worker {
+                inbox,
+                outbox,
+                mut output,
+                process,
+            },
+            board,
+        ) = match forked.and_then(|worker| Ok((worker, board?))) {
+            Ok(both) => both,
             Err(cause) => {
                 sleep(SHORTAGE_PAUSE).await;
                 return self.lose(cause).await;
             }
         };
         let listen = async {
-            self.store_batches(inbox, &mut output, &process).await?;
+            if !self.store_batches(inbox, &mut output).await? {
+                self.inquire(&board, &strikes, &mut output, &process)
+                    .await?;
+            }
             self.see_off(&mut output, &process).await
         };
         tokio::select! {
             stored = listen => stored,
-            never = self.command(outbox, plan, &process) => match never {},
+            never = self.command(outbox, (plan, &strikes), &board, &process) => match never {},
         }
     }
 
     /// Sends the plan, and later asks the worker to stop and then makes it.
-    async fn command(&self, mut outbox: Outbox, plan: Plan, process: &Process) -> Infallible {
+    async fn command(
+        &self,
+        mut outbox: Outbox,
+        plan: (Plan, &[Strike]),
+        board: &SharedBoard,
+        process: &Process,
+    ) -> Infallible {
         let ask = async {
-            outbox.send(&plan).await?;
+            outbox.queue(&plan)?;
+            outbox.flush_with(&[board.descriptor().as_raw_fd()]).await?;
             drop(plan);
             outbox.send(&Stop(self.reason_to_stop().await)).await
         };
@@ -124,25 +145,21 @@ impl Attempt<'_> {
         }
     }
 
-    /// Stores what the worker sends and prints, up to and including the attempt's ending.
-    async fn store_batches(
-        &self,
-        mut inbox: Inbox<Batch>,
-        output: &mut Output,
-        process: &Process,
-    ) -> Option<()> {
+    /// Stores what the worker sends and prints, and tells whether it got as far as an ending.
+    async fn store_batches(&self, mut inbox: Inbox<Batch>, output: &mut Output) -> Option<bool> {
         let mut due = None;
         loop {
             tokio::select! {
                 batch = inbox.next() => {
-                    let Some(mut batch) = batch else { break };
+                    let Some(mut batch) = batch else { return Some(false) };
                     let last = batch.outcome.is_some();
                     self.note(&output.lines_so_far());
                     batch.log = merge(&batch.log, &self.log.take());
                     due = None;
+                    self.compare_with_last_run(&mut batch).await?;
                     self.commit(Entry::of_batch(batch).await).await?;
                     if last {
-                        return Some(());
+                        return Some(true);
                     }
                 }
                 lines = output.lines() => {
@@ -155,9 +172,44 @@ impl Attempt<'_> {
                 }
             }
         }
+    }
+
+    /// Ends the attempt of a worker that died, and blames what it was reading.
+    async fn inquire(
+        &self,
+        board: &SharedBoard,
+        earlier: &[Strike],
+        output: &mut Output,
+        process: &Process,
+    ) -> Option<()> {
         let how = process.finish_off().await;
         self.note(&output.last_words());
+        let printed = self.log.take();
+        let (how, mut strikes) = board.inquest(how, &crash_report(&printed));
+        self.commit(Entry::of_log(printed, None).await).await?;
+        // Blaming what was already skipped is no progress, and must not keep the job going.
+        strikes.retain(|strike| !strike.is_out(earlier));
+        let service = self.service;
+        let by_us = service.stopping.is_cancelled() || self.cancelled.is_cancelled();
+        if !strikes.is_empty() && !by_us && how != DIED_WITH_TEMPLATE {
+            service
+                .persist(|| service.store.strike(self.lease, &strikes))
+                .await?;
+        }
         self.lose(format!("the worker {how}")).await
+    }
+
+    /// Fails a run whose items fell by more than its spider expects.
+    async fn compare_with_last_run(&self, batch: &mut Batch) -> Option<()> {
+        if let (Some(largest), Some(outcome)) = (batch.largest_drop, &mut batch.outcome) {
+            let before = self
+                .service
+                .persist(|| self.service.store.items_before(self.lease))
+                .await?;
+            let missed = before.and_then(|before| missed_drop(largest, before, batch.stats.items));
+            outcome.fault = missed.map(|message| Fault::new(Cause::Site, message));
+        }
+        Some(())
     }
 
     /// Lets the worker run its exit hooks, and keeps what they print.
@@ -225,6 +277,15 @@ impl Attempt<'_> {
 
 fn judged(reason: Reason, fault: Option<Fault>) -> Ending {
     Ending::Judged(Outcome { reason, fault })
+}
+
+/// What Python's fault handler printed, from the log lines that hold it.
+fn crash_report(log: &str) -> String {
+    let printed = log
+        .lines()
+        .filter_map(|line| Some(line.split_once(" [output] ")?.1));
+    let report = printed.skip_while(|line| !line.starts_with("Fatal Python error"));
+    report.take(40).flat_map(|line| [line, "\n"]).collect()
 }
 
 /// Two logs as one, in the order of the times that begin their entries.

@@ -21,6 +21,8 @@ use crate::crawl::Project;
 use crate::worker::messages::{Command, Exited, Ready, Role, Setup};
 use crate::worker::wire::{self, Inbox, Outbox};
 
+pub const DIED_WITH_TEMPLATE: &str = "was stopped with its template process";
+
 pub struct Launcher {
     pub command: Box<dyn Fn() -> std::process::Command + Send + Sync>,
     pub preload: Vec<String>,
@@ -131,7 +133,7 @@ impl Shared {
         let _ = child.kill().await;
         queued.close();
         for (_, watched) in self.workers().drain() {
-            watched.end("was stopped with its template process");
+            watched.end(DIED_WITH_TEMPLATE);
         }
     }
 

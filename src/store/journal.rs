@@ -16,8 +16,8 @@ const MOST_STALLS: i64 = 3;
 /// The right to write to a job, until it is claimed again.
 #[derive(Clone, Copy, Debug)]
 pub struct Lease {
-    job: i64,
-    epoch: i64,
+    pub(super) job: i64,
+    pub(super) epoch: i64,
 }
 
 pub struct Claim {
@@ -275,6 +275,7 @@ async fn drop_journal(db: &mut SqliteConnection, job: i64) -> Result<()> {
     for delete in [
         "DELETE FROM ledgers WHERE job = $1",
         "DELETE FROM snapshots WHERE job = $1",
+        "DELETE FROM strikes WHERE job = $1",
     ] {
         sqlx::query(delete).bind(job).execute(&mut *db).await?;
     }

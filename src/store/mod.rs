@@ -4,6 +4,7 @@
 //! its call returns. Reads are short and hold no cursor, so the write-ahead log can be emptied.
 //! Statements outside this file use only what PostgreSQL also has.
 
+mod history;
 mod jobs;
 mod journal;
 mod runs;

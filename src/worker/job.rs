@@ -8,19 +8,24 @@ use std::os::unix::net::UnixStream;
 
 use super::messages::Stop;
 use super::wire;
-use crate::crawl::{self, Engine, Host, Plan};
+use crate::crawl::{self, Crawl, Host, Supervision};
 
 pub fn run(host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {
-    crawl::drive(host, |engine| report(engine, socket))?
+    let ((plan, strikes), mut descriptors) = wire::read_with_descriptors(&socket)?;
+    let board = descriptors
+        .pop()
+        .ok_or_else(|| io::Error::other("its board did not arrive"))?;
+    let supervision = Supervision { board, strikes };
+    crawl::drive(host, |engine| {
+        report(engine.supervised(plan, supervision), socket)
+    })?
 }
 
-async fn report(engine: Engine, socket: UnixStream) -> io::Result<()> {
-    let (mut inbox, mut outbox) = wire::open::<Plan>(socket)?;
-    let plan = inbox.next().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-    let mut crawl = engine.crawl(plan);
+async fn report(mut crawl: Crawl, socket: UnixStream) -> io::Result<()> {
+    let (mut inbox, mut outbox) = wire::open(socket)?;
     let stopper = crawl.stopper();
     tokio::spawn(async move {
-        if let Some(Stop(reason)) = inbox.expecting().next().await {
+        if let Some(Stop(reason)) = inbox.next().await {
             stopper.stop(reason);
         }
     });

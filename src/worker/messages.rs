@@ -21,7 +21,7 @@ pub type Ready = Result<(), String>;
 pub enum Role {
     /// Is sent paths, and answers each with [`Inspected`].
     Inspector,
-    /// Is sent a plan and perhaps a [`Stop`], and answers with batches.
+    /// Is sent a plan with its strikes and board, and perhaps a [`Stop`], and answers with batches.
     Job,
     /// Is sent [`ToRealtime`], and answers with [`Answer`].
     Realtime,

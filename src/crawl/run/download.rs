@@ -50,6 +50,13 @@ impl Run {
                 request, steered, ..
             }) = site.front()
         {
+            if let Some(failure) = self.watch.doom(request) {
+                let ticket = self.frontier.skip(id, now);
+                ticket
+                    .into_iter()
+                    .for_each(|ticket| self.fail(ticket, failure.clone(), None));
+                continue;
+            }
             if self.reader.hooks.requests && !steered {
                 self.steer_request(id, now);
                 continue;

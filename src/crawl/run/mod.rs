@@ -9,6 +9,7 @@ mod download;
 mod produce;
 mod report;
 mod steer;
+mod watch;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,14 +25,16 @@ pub use download::back_off;
 use produce::Producer;
 use report::Report;
 pub use steer::Steered;
+use watch::Watch;
 
+use super::board::Board;
 use super::frontier::{Frontier, Ticket};
 use super::journal::{Part, Replay, START, Snapshot};
 use super::outlet::{Event, Resume};
 use super::rules::{self, Reader};
 use super::{
-    Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Probe, Reason,
-    Refusal, verdict,
+    Batch, Cause, Context, Engine, Expect, Fault, Mode, Opened, Outcome, Outlet, Plan, Probe,
+    Reason, Refusal, Supervision, verdict,
 };
 use crate::fetch::Fetcher;
 use crate::model::{Callback, Fingerprint, Hosts, Level, Request, Settings, Stored, parse_url};
@@ -48,10 +51,19 @@ const MOST_WARNINGS: usize = 100;
 pub struct Setup {
     pub plan: Arc<Plan>,
     pub snapshot: Result<Snapshot, rmp_serde::decode::Error>,
+    pub supervision: Option<Supervision>,
     pub began: Instant,
 }
 
 impl Setup {
+    /// The spider's own settings are not known yet.
+    pub fn time_to_open(&self) -> Duration {
+        Settings::default()
+            .with(&self.plan.settings)
+            .unwrap_or_default()
+            .callback_timeout
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
         match &self.plan.mode {
             Mode::Probe(probe) => self.began.checked_add(probe.timeout),
@@ -92,6 +104,8 @@ pub struct Run {
     /// What earlier attempts committed for the producers that run again.
     past_parts: HashMap<u64, VecDeque<Part>>,
 
+    watch: Watch,
+    expect: Expect,
     report: Report,
     /// The subjects of the warnings that are given only once.
     warned: HashSet<String>,
@@ -103,8 +117,14 @@ pub struct Run {
     /// A stop that waits for `spider.state` to be read.
     stopping: Option<Reason>,
     stopped: Option<Reason>,
-    /// Waiting for the spider's `closed`.
-    closing: bool,
+    closing: Option<Closing>,
+}
+
+#[derive(PartialEq)]
+enum Closing {
+    /// What has been committed must be on its way first, in case closing crashes.
+    AfterBatch,
+    UnderWay,
 }
 
 impl Run {
@@ -133,7 +153,18 @@ impl Run {
             parses,
             handled_statuses,
             hooks,
+            expect,
         } = opened;
+        let (shared, strikes) = setup
+            .supervision
+            .map(|given| (given.board, given.strikes))
+            .unzip();
+        let board = probe
+            .is_none()
+            .then(|| Board::new(shared.as_ref()))
+            .transpose();
+        let board =
+            board.map_err(|cause| Refusal::new(Cause::Spider, "internal", cause.to_string()))?;
         let typed = plan
             .args
             .values()
@@ -184,6 +215,8 @@ impl Run {
             held_bytes: 0,
             paused: Vec::new(),
             past_parts: replay.parts,
+            watch: Watch::new(board, strikes.unwrap_or_default(), setup.began),
+            expect,
             report: Report::new(journalled, snapshot, elapsed),
             warned: HashSet::default(),
             began: setup.began,
@@ -194,7 +227,7 @@ impl Run {
             fault: None,
             stopping: None,
             stopped: None,
-            closing: false,
+            closing: None,
         };
         if let Some(probe) = probe {
             run.seed_probe(*probe, plan.trusted);
@@ -235,6 +268,7 @@ impl Run {
         let spider = self.reader.spider.clone();
         self.produce(
             START,
+            None,
             Producer::start(),
             None,
             move |mut outlet| match start_urls {
@@ -264,7 +298,7 @@ impl Run {
 
     pub fn handle(&mut self, event: Event) {
         match event {
-            Event::Stop(_) if self.closing => self.closing = false,
+            Event::Stop(_) if self.closing.is_some() => self.closing = None,
             Event::Stop(reason) if self.keeps_state() && self.stopping.is_none() => {
                 self.stopping = Some(reason);
                 self.ask_for_state();
@@ -272,7 +306,7 @@ impl Run {
             Event::Stop(reason) => self.stop(reason),
             Event::Done(CLOSE, done) => {
                 done.raised.into_iter().for_each(|error| self.record(error));
-                self.closing = false;
+                self.closing = None;
             }
             Event::State(state) => self.take_state(state),
             _ if self.stopped.is_some() => {}
@@ -288,22 +322,31 @@ impl Run {
 
     /// Does all that can be done now. Gives a batch, or else the next time that matters.
     pub fn advance(&mut self, now: Instant, tick: bool) -> Result<Batch, Option<Instant>> {
+        let next_look = self.look(now, tick);
+        let mut hurry = false;
         if self.stopped.is_none() && !self.has_batch() {
             self.commit_long_producers(now, tick);
             self.dispatch(now);
             self.resume_producers();
-            if let Some(reason) = self.reason_to_stop(now, tick) {
+            hurry = self.release_calls();
+            if let Some(reason) = self.reason_to_stop(now) {
                 self.stop(reason);
             }
         }
         let deadline = self.probe.as_ref().and_then(|probe| probe.deadline);
         if deadline.is_some_and(|deadline| deadline <= now) {
-            self.closing = false;
+            self.closing = None;
         }
-        if let Some(reason) = self.stopped.clone().filter(|_| !self.closing) {
+        if self.closing == Some(Closing::AfterBatch) {
+            hurry = self.report.has_ledger();
+            if !hurry {
+                self.close();
+            }
+        }
+        if let Some(reason) = self.stopped.clone().filter(|_| self.closing.is_none()) {
             return Ok(self.last_batch(reason, now));
         }
-        if let Some(batch) = self.batch_if_due(now, tick) {
+        if let Some(batch) = self.batch_if_due(now, tick || hurry) {
             return Ok(batch);
         }
         let turn = self.frontier.next_wake().filter(|_| self.has_room());
@@ -311,10 +354,10 @@ impl Run {
             .into_iter()
             .flatten()
             .filter(|_| self.stopped.is_none());
-        Err(own.chain(deadline).min())
+        Err(own.chain(deadline).chain(next_look).min())
     }
 
-    fn reason_to_stop(&self, now: Instant, tick: bool) -> Option<Reason> {
+    fn reason_to_stop(&self, now: Instant) -> Option<Reason> {
         let passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
         let idle = self.in_flight == 0 && self.pages_being_read() == 0;
         let stats = self.context.stats();
@@ -326,13 +369,6 @@ impl Run {
             Some(Reason::Timeout)
         } else if passed(self.time_limit) {
             Some(Reason::MaxTime)
-        } else if tick
-            && self
-                .settings
-                .max_memory
-                .is_some_and(|most| resident_mib() >= most)
-        {
-            Some(Reason::MaxMemory)
         } else {
             None
         }
@@ -343,16 +379,28 @@ impl Run {
         if self.stopped.is_some() {
             return;
         }
-        self.stopped = Some(reason.clone());
+        self.stopped = Some(reason);
         self.context.stop();
         self.downloads.abort_all();
         self.paused.clear();
         if self.reader.spider.needs_closing() {
-            self.closing = true;
-            self.update_stats(Instant::now());
-            let (spider, outlet) = (self.reader.spider.clone(), self.outlet(CLOSE, None));
-            self.engine.post(move || spider.close(reason, outlet));
+            self.closing = Some(Closing::AfterBatch);
+            if !self.report.is_journalled() {
+                self.close();
+            }
         }
+    }
+
+    fn close(&mut self) {
+        let Some(reason) = self.stopped.clone() else {
+            return;
+        };
+        self.closing = Some(Closing::UnderWay);
+        self.update_stats(Instant::now());
+        let (spider, outlet) = (self.reader.spider.clone(), self.outlet(CLOSE, None));
+        self.call(CLOSE, None, move |post| {
+            spider.close(reason, outlet.posted(post))
+        });
     }
 
     fn outcome(&mut self, reason: Reason, now: Instant) -> Outcome {
@@ -367,7 +415,7 @@ impl Run {
                 ))
             }
             (Some(_), fault) | (None, fault @ Some(_)) => fault,
-            (None, None) => verdict::judge(&reason, &stats),
+            (None, None) => verdict::judge(&reason, &stats, &self.expect),
         };
         Outcome { reason, fault }
     }
@@ -414,11 +462,4 @@ fn unreadable(cause: rmp_serde::decode::Error) -> Refusal {
         "journal",
         format!("the journal cannot be read: {cause}"),
     )
-}
-
-fn resident_mib() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-    kib.unwrap_or_default() / 1024
 }

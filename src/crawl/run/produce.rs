@@ -15,7 +15,7 @@ use crate::crawl::frontier::{Ticket, Trail};
 use crate::crawl::journal::{Entry, Part, START};
 use crate::crawl::outlet::{Done, Output, Resume};
 use crate::crawl::{Cause, Fault, Outlet, Page, Reason};
-use crate::model::{CrawlError, Failure, FailureKind, Level, Request};
+use crate::model::{CrawlError, Failure, FailureKind, Fingerprint, Level, Request};
 
 /// A callback is a long producer once it holds this many outputs, or has run this long.
 const LONG_OUTPUTS: usize = 512;
@@ -85,6 +85,7 @@ impl Run {
     pub(super) fn produce(
         &mut self,
         id: u64,
+        mark: Option<Fingerprint>,
         producer: Producer,
         page: Option<Arc<Page>>,
         work: impl FnOnce(Outlet) + Send + 'static,
@@ -92,9 +93,9 @@ impl Run {
         self.held_bytes += producer.page_bytes;
         self.producers.insert(id, producer);
         let outlet = self.outlet(id, page);
-        self.engine.post(move || {
+        self.call(id, mark, move |post| {
             if !outlet.context().is_stopped() {
-                work(outlet);
+                work(outlet.posted(post));
             }
         });
     }
@@ -110,9 +111,13 @@ impl Run {
             ..Producer::start()
         };
         let reader = self.reader.clone();
-        self.produce(id, producer, Some(page.clone()), move |outlet| {
-            reader.read(page, outlet)
-        });
+        self.produce(
+            id,
+            self.watch.mark(&page.request),
+            producer,
+            Some(page.clone()),
+            move |outlet| reader.read(page, outlet),
+        );
     }
 
     pub(super) fn fail(&mut self, ticket: Ticket, failure: Failure, page: Option<Arc<Page>>) {
@@ -125,14 +130,19 @@ impl Run {
             trail,
             ..Producer::start()
         };
-        if request.details().errback.is_none() {
+        // It may have been the errback that crashed.
+        if request.details().errback.is_none() || failure.kind == FailureKind::Crash {
             self.producers.insert(id, producer);
             return self.done(id, Done::default());
         }
         let spider = self.reader.spider.clone();
-        self.produce(id, producer, None, move |outlet| {
-            spider.fail(request, failure, page, outlet)
-        });
+        self.produce(
+            id,
+            self.watch.mark(&request),
+            producer,
+            None,
+            move |outlet| spider.fail(request, failure, page, outlet),
+        );
     }
 
     pub(super) fn output(&mut self, id: u64, mut output: Output) {
@@ -172,7 +182,7 @@ impl Run {
     }
 
     pub(super) fn resume_producers(&mut self) {
-        let wants_start = self.frontier.len() < START_AHEAD;
+        let wants_start = self.frontier.len() < START_AHEAD && !self.watch.suspect_runs();
         for (_, resume) in self
             .paused
             .extract_if(.., |(id, _)| *id != START || wants_start)
@@ -203,6 +213,7 @@ impl Run {
         let Some(mut producer) = self.producers.remove(&id) else {
             return;
         };
+        self.watch.ended(id);
         self.held_bytes -= producer.page_bytes;
         self.commit(id, &mut producer, Some(Stage::End));
         let mut stats = self.context.stats();
@@ -343,6 +354,7 @@ impl Run {
         let mut stats = self.context.stats();
         if !reached(self.settings.max_items, stats.items) {
             stats.items += 1;
+            self.expect.tally(json, &mut stats);
             self.report.item(json);
         }
         let enough = reached(self.settings.max_items, stats.items);
@@ -363,7 +375,7 @@ impl Run {
         }
     }
 
-    fn blame(&mut self, cause: Cause, message: String) {
+    pub(super) fn blame(&mut self, cause: Cause, message: String) {
         self.fault
             .get_or_insert(Fault::new(cause, self.context.log.scrub(&message)));
     }

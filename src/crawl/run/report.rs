@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::Run;
+use super::{Closing, Run};
 use crate::crawl::frontier::Trail;
 use crate::crawl::journal::{self, Entry, Snapshot};
 use crate::crawl::outlet::Event;
@@ -26,6 +26,8 @@ pub struct Report {
     saved: Snapshot,
     snapshot: Snapshot,
     state: State,
+    /// Requests up to this one have gone out in a batch.
+    pub last_sent_id: u64,
     reported: Stats,
     elapsed_before: Duration,
 }
@@ -48,6 +50,7 @@ impl Report {
             saved: snapshot.clone(),
             snapshot,
             state: State::Stale,
+            last_sent_id: 0,
             reported: Stats::default(),
             elapsed_before,
         }
@@ -55,6 +58,12 @@ impl Report {
 
     pub fn is_journalled(&self) -> bool {
         self.ledger.is_some()
+    }
+
+    pub fn has_ledger(&self) -> bool {
+        self.ledger
+            .as_ref()
+            .is_some_and(|ledger| !ledger.is_empty())
     }
 
     pub fn note(&mut self, entry: &Entry<'_>) {
@@ -125,7 +134,7 @@ impl Run {
     }
 
     pub(super) fn ask_for_state(&mut self) {
-        if self.report.state == State::Stale && self.stopped.is_none() {
+        if self.report.state == State::Stale && self.closing != Some(Closing::UnderWay) {
             self.report.state = State::Asked;
             let (spider, events) = (self.reader.spider.clone(), self.events.clone());
             self.engine
@@ -163,11 +172,8 @@ impl Run {
         let stats = self.context.stats().clone();
         self.report.reported.elapsed = stats.elapsed;
         let progressed = stats != self.report.reported
-            || self
-                .report
-                .ledger
-                .as_ref()
-                .is_some_and(|ledger| !ledger.is_empty())
+            || self.report.has_ledger()
+            || self.report.last_sent_id < self.last_id
             || !self.report.batch.requests.is_empty();
         if self.report.state == State::Fresh || (progressed && !self.keeps_state()) {
             self.report.reported = stats.clone();
@@ -203,6 +209,10 @@ impl Run {
             self.log(Level::Info, message);
         }
         Batch {
+            largest_drop: self
+                .expect
+                .drop
+                .filter(|_| reason.is_judged() && outcome.fault.is_none()),
             outcome: Some(outcome),
             ..self.cut(self.context.log.take(), stats)
         }
@@ -214,6 +224,7 @@ impl Run {
         {
             self.report.snapshot.cookies = Some(cookies);
         }
+        self.report.last_sent_id = self.last_id;
         self.report.cut(log, stats)
     }
 }

@@ -66,14 +66,21 @@ impl Run {
             self.events.clone(),
             self.context.clone(),
         );
-        self.engine.post(move || {
-            if !context.is_stopped() {
-                let (request, moment) = (steered.ticket.request.clone(), steered.moment.clone());
-                let reply =
-                    move |course| drop(events.send(Event::Steered(Box::new((steered, course)))));
-                spider.steer(request, moment, Box::new(reply));
-            }
-        });
+        self.call(
+            steered.ticket.id,
+            self.watch.mark(&steered.ticket.request),
+            move |post| {
+                if !context.is_stopped() {
+                    let (request, moment) =
+                        (steered.ticket.request.clone(), steered.moment.clone());
+                    let reply = move |course| {
+                        drop(post);
+                        let _ = events.send(Event::Steered(Box::new((steered, course))));
+                    };
+                    spider.steer(request, moment, Box::new(reply));
+                }
+            },
+        );
     }
 
     pub(super) fn steered(&mut self, steered: Steered, course: Course) {
@@ -84,6 +91,7 @@ impl Run {
         } = steered;
         let now = Instant::now();
         self.in_flight -= 1;
+        self.watch.ended(ticket.id);
         site.into_iter()
             .for_each(|(site, held)| self.frontier.take_back(site, held, now));
         let in_place = |request| in_place_of(&ticket.request, request);

@@ -120,6 +120,7 @@ settings! {
     max_errors: Option<u64> = null, Maybe(Count(1)), Caller;
     max_time: Option<Duration> = null, Maybe(Timeout), Caller;
     max_memory: Option<u64> = null, Maybe(Count(1)), Caller;
+    callback_timeout: Duration = 300, Timeout, Caller;
 
     log_level: Level = "INFO", LEVELS, Caller;
 }

@@ -1,0 +1,87 @@
+//! A spider's own idea of a good run.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::model::Stats;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Expect {
+    /// The fewest items.
+    pub items: Option<u64>,
+    /// For each field, the least share of items that must fill it.
+    pub fields: BTreeMap<String, f64>,
+    /// The largest share of requests that may end in an error.
+    pub error_share: f64,
+    /// The largest fall in items since the last finished job, which only the service knows.
+    pub drop: Option<f64>,
+}
+
+impl Default for Expect {
+    fn default() -> Expect {
+        Expect {
+            items: None,
+            fields: BTreeMap::new(),
+            error_share: 0.5,
+            drop: None,
+        }
+    }
+}
+
+impl Expect {
+    /// Counts the expected fields that an item fills. Zero and false are values; blanks are not.
+    pub fn tally(&self, item: &[u8], stats: &mut Stats) {
+        if self.fields.is_empty() {
+            return;
+        }
+        let values: BTreeMap<Cow<str>, &RawValue> =
+            serde_json::from_slice(item).unwrap_or_default();
+        let is_blank = |json: &str| {
+            matches!(json, "null" | "[]" | "{}")
+                || serde_json::from_str::<Cow<str>>(json).is_ok_and(|text| text.trim().is_empty())
+        };
+        for name in self.fields.keys() {
+            let filled = values
+                .get(name.as_str())
+                .is_some_and(|value| !is_blank(value.get()));
+            *stats.filled.entry(name.clone()).or_default() += u64::from(filled);
+        }
+    }
+
+    /// The first expectation of items that the run has missed.
+    pub fn missed(&self, stats: &Stats) -> Option<String> {
+        let items = stats.items;
+        if let Some(fewest) = self.items.filter(|fewest| items < *fewest) {
+            return Some(format!(
+                "the spider expects at least {fewest} items, and there were {items}"
+            ));
+        }
+        self.fields.iter().find_map(|(name, share)| {
+            let filled = stats.filled.get(name).copied().unwrap_or_default();
+            ((filled as f64 / items.max(1) as f64) < *share).then(|| {
+                let wanted = percent(*share);
+                format!(
+                    "the spider expects {name} in {wanted} of items, and {filled} of {items} had it"
+                )
+            })
+        })
+    }
+}
+
+/// Why a fall from `before` to `now` items is more than `largest` allows, if it is.
+pub fn missed_drop(largest: f64, before: u64, now: u64) -> Option<String> {
+    let fall = before.saturating_sub(now) as f64 / before.max(1) as f64;
+    (fall > largest).then(|| {
+        let (fall, largest) = (percent(fall), percent(largest));
+        format!(
+            "items fell by {fall}, from {before} to {now}, and the spider expects at most {largest}"
+        )
+    })
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0).round() / 10.0)
+}
