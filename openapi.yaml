@@ -867,6 +867,12 @@ components:
           description: Size of the bodies received, after decompression.
           default: 0
           minimum: 0
+        cached:
+          type: integer
+          format: int64
+          description: Pages and redirects that came from the cache.
+          default: 0
+          minimum: 0
         custom:
           type: object
           description: What the spider set through `self.stats`.

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from netweir import _native
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,11 @@ class Settings:
     max_time: float | None = None
     max_memory: int | None = None
     callback_timeout: float = 300
+
+    cache: str | Path | None = None
+    cache_expiry: float | None = None
+    warc: str | Path | None = None
+    har: str | Path | None = None
 
     log_level: str = "INFO"
 

@@ -90,6 +90,7 @@ impl Progress {
             skipped.map(|(count, why)| (count, why.to_owned())),
         );
         let other = [
+            (stats.cached, "from the cache"),
             (stats.retries, "retries"),
             (stats.redirects, "redirects"),
             (stats.dropped, "items dropped"),

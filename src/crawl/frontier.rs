@@ -25,6 +25,8 @@ pub struct Ticket {
     pub retries: u32,
     /// The middlewares have seen this try.
     pub steered: bool,
+    /// The cache seems to have the reply, so it waits in a queue that never uses a turn.
+    pub cached: bool,
     pub trail: Option<Box<Trail>>,
 }
 
@@ -78,6 +80,7 @@ impl Ticket {
             request,
             retries: 0,
             steered: false,
+            cached: false,
             trail: None,
         }
     }
@@ -110,6 +113,8 @@ impl Frontier {
 
     pub fn push(&mut self, ticket: Ticket, now: Instant) {
         let name = &ticket.request.url[Position::BeforeHost..Position::AfterPort];
+        let apart = ticket.cached.then(|| format!("cached {name}"));
+        let name = apart.as_deref().unwrap_or(name);
         let id = self.ids.get(name).copied().unwrap_or_else(|| {
             self.ids.insert(name.into(), self.sites.len());
             self.sites.push(Site {
@@ -134,6 +139,10 @@ impl Frontier {
             queue.push_back(ticket);
         }
         self.place(id, now);
+    }
+
+    pub fn site(&self, id: SiteId) -> &Site {
+        &self.sites[id]
     }
 
     pub fn push_at(&mut self, ticket: Ticket, time: Instant) {

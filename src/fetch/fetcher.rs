@@ -1,5 +1,7 @@
 //! Makes one exchange under a crawl's settings, address rules and cookies.
 
+mod keep;
+
 use std::cell::Cell;
 use std::sync::{Arc, RwLock};
 
@@ -11,12 +13,16 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::body::Body;
+use super::cache::Cache;
 use super::clients::{Clients, DIALLED, Route, Tls, Via};
 use super::cookies::Jar;
 use super::headers::{Defaults, has_userinfo, is_site_credential};
 use super::proxies::Rotation;
 use super::{address, failures, redirect};
 use crate::model::{Failure, FailureKind, Hosts, Request, Response, Settings};
+
+pub use keep::Keeping;
+use keep::Witness;
 
 /// One for each crawl.
 pub struct Fetcher {
@@ -27,6 +33,7 @@ pub struct Fetcher {
     defaults: Defaults,
     proxies: Rotation,
     jar: Jar,
+    keeping: Keeping,
 }
 
 impl Fetcher {
@@ -45,6 +52,7 @@ impl Fetcher {
             // Crawls of one page each would otherwise all use the first proxy.
             proxies: Rotation::new(proxies.cloned().collect(), clients.count_crawl()),
             jar: Jar::default(),
+            keeping: Keeping::default(),
             clients,
             settings,
         }
@@ -85,17 +93,21 @@ impl Fetcher {
 
     pub fn restore_cookies(&self, saved: &[u8]) {
         self.jar.restore(saved);
+        self.cache().into_iter().for_each(Cache::sign_in);
     }
 
-    /// One exchange. A redirect is a response like any other.
+    /// One exchange, over the network. A redirect is a response like any other.
     pub async fn fetch(&self, request: &Request) -> Result<Response, Failure> {
         self.fetch_up_to(request, None).await
     }
 
     /// As `fetch`, but with `length` in place of `max_response_size`, and a longer body is cut
-    /// somewhere past it and marked partial.
+    /// somewhere past it and marked partial. The cache may answer.
     pub async fn fetch_start(&self, request: &Request, length: u64) -> Result<Response, Failure> {
-        self.fetch_up_to(request, Some(length)).await
+        match self.recall(request, Some(length)) {
+            Some(response) => Ok(response),
+            None => self.fetch_up_to(request, Some(length)).await,
+        }
     }
 
     async fn fetch_up_to(&self, request: &Request, cut: Option<u64>) -> Result<Response, Failure> {
@@ -122,7 +134,9 @@ impl Fetcher {
         let route = self.route(request, named, proxy);
 
         let limit = details.timeout.unwrap_or(self.settings.timeout);
-        let outcome = timeout(limit, self.exchange(request, &route, cut)).await;
+        let mut witness = self.witness(request, named);
+        let exchange = self.exchange(request, &route, cut, witness.as_deref_mut());
+        let outcome = timeout(limit, exchange).await;
         let outcome = outcome.unwrap_or_else(|_| {
             let seconds = limit.as_secs_f64();
             let message = format!("the download took longer than timeout ({seconds} s)");
@@ -130,6 +144,9 @@ impl Fetcher {
         });
         if let Some(turn) = turn {
             self.proxies.report(turn, &outcome);
+        }
+        if let Some(witness) = witness {
+            Box::pin(self.keep(*witness, request, &route, &outcome)).await;
         }
         outcome
     }
@@ -181,6 +198,7 @@ impl Fetcher {
         request: &Request,
         route: &Route,
         cut: Option<u64>,
+        mut witness: Option<&mut Witness>,
     ) -> Result<Response, Failure> {
         let (latency, mut incoming) = self.unless_silent(self.send(request, route)).await??;
         let mut response = Response {
@@ -191,6 +209,9 @@ impl Fetcher {
             ..Response::default()
         };
         self.jar.receive(&request.url, &response.headers);
+        if let Some(witness) = &mut witness {
+            witness.peer = incoming.remote_addr().filter(|_| route.proxy.is_none());
+        }
 
         let (expected, limit) = (
             incoming.content_length(),

@@ -5,6 +5,7 @@
 
 mod address;
 mod body;
+mod cache;
 mod clients;
 mod coding;
 mod cookies;
@@ -15,14 +16,17 @@ mod fetcher;
 mod headers;
 mod media;
 mod prescan;
+mod private;
 mod profiles;
 mod proxies;
 mod redirect;
+mod shelf;
 
 pub use body::gunzip;
+pub use cache::Cache;
 pub use clients::Clients;
 pub use encoding::decode;
-pub use fetcher::Fetcher;
+pub use fetcher::{Fetcher, Keeping};
 pub use headers::retry_after;
 pub use media::{Kind, kind};
 pub use redirect::redirect;

@@ -105,6 +105,14 @@ impl Secrets {
         }
     }
 
+    /// Whether the text holds a secret, as it is or as a JSON string spells it.
+    pub fn is_in(&self, text: &str) -> bool {
+        self.values.iter().any(|(_, value)| {
+            let json = Value::from(value.as_str()).to_string();
+            text.contains(value.as_str()) || text.contains(&json[1..json.len() - 1])
+        })
+    }
+
     /// The text without known secrets, the credentials of any URL, or secret query values.
     pub fn scrub(&self, text: &str) -> String {
         static IN_URL: LazyLock<Regex> = LazyLock::new(|| {

@@ -25,6 +25,8 @@ pub struct Stats {
     pub dropped: u64,
     pub retries: u64,
     pub redirects: u64,
+    /// Pages and redirects that came from the cache.
+    pub cached: u64,
     /// Requests skipped as already seen.
     pub duplicates: u64,
     /// Requests skipped as outside `allowed_domains`.

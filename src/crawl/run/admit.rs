@@ -77,7 +77,7 @@ impl Run {
         self.last_id += 1;
         self.report
             .note(&Entry::Queued(self.last_id, Cow::Borrowed(&request)));
-        self.frontier.push(Ticket::new(self.last_id, request), now);
+        self.queue(Ticket::new(self.last_id, request), now);
     }
 }
 

@@ -87,6 +87,9 @@ impl Run {
     }
 
     fn send(&mut self, site: SiteId, now: Instant) {
+        if self.recall(site, now) {
+            return;
+        }
         let Some(ticket) = self.frontier.send(site, now) else {
             return;
         };
@@ -172,6 +175,7 @@ impl Run {
     ) {
         let now = Instant::now();
         self.in_flight -= 1;
+        self.report_keeping();
         let response = match result {
             Ok(response) => response,
             Err(failure) => {
@@ -197,6 +201,18 @@ impl Run {
                 pace.rest_until(now + wait);
             }
         });
+        self.replied(ticket, response, asked_wait, now);
+    }
+
+    /// Takes a response from the network or the cache.
+    pub(super) fn replied(
+        &mut self,
+        ticket: Ticket,
+        response: Response,
+        asked_wait: Option<Duration>,
+        now: Instant,
+    ) {
+        let status = response.status;
         self.context.stats().bytes += response.body.len() as u64;
         self.log(
             Level::Debug,
@@ -319,6 +335,6 @@ impl Run {
         }
         ticket.request = next;
         ticket.steered = false;
-        self.frontier.push(ticket, now);
+        self.queue(ticket, now);
     }
 }

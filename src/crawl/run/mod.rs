@@ -2,10 +2,11 @@
 //!
 //! `admit` takes requests in, `download` fetches them, `steer` shows them to middlewares,
 //! `produce` has their pages read and commits
-//! the results, and `report` gathers those into batches.
+//! the results, and `report` gathers those into batches. `keep` has the cache and the archives.
 
 mod admit;
 mod download;
+mod keep;
 mod produce;
 mod report;
 mod steer;
@@ -136,6 +137,7 @@ impl Run {
         opened: Opened,
     ) -> Result<Run, Refusal> {
         let deadline = setup.deadline();
+        let keeping = keep::open(&setup.plan, &opened.settings);
         let plan = Arc::unwrap_or_clone(setup.plan);
         let journalled = matches!(plan.mode, Mode::Journalled(_));
         let (replay, probe) = match plan.mode {
@@ -178,7 +180,8 @@ impl Run {
             settings.clone(),
             named,
             plan.allowed_addresses,
-        );
+        )
+        .keeping(keeping);
         snapshot
             .cookies
             .iter()
@@ -259,7 +262,7 @@ impl Run {
                 let message = format!("the crawl cannot go on from {}: {why}", request.url);
                 return Err(Refusal::new(Cause::Spider, "journal", message));
             }
-            self.frontier.push(Ticket::new(id, request), self.began);
+            self.queue(Ticket::new(id, request), self.began);
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The kinds of value that a setting takes, read from JSON or from the command line.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -143,6 +144,26 @@ impl Kind for HeaderText {
 
     fn read_text(&self, text: &str) -> Value {
         text.into()
+    }
+}
+
+/// A file or a folder.
+pub struct Location;
+
+impl Kind for Location {
+    type Value = PathBuf;
+
+    fn read(&self, value: &Value) -> Result<PathBuf, String> {
+        let text = value.as_str();
+        let text = text.filter(|text| !text.is_empty() && !text.contains(char::is_control));
+        text.map(PathBuf::from)
+            .ok_or_else(|| must_be("a path", value))
+    }
+
+    /// Whoever types `cache=false` wants no folder of that name.
+    fn read_text(&self, text: &str) -> Value {
+        let flag = text.to_lowercase().parse::<bool>();
+        flag.map_or_else(|_| text.into(), Value::from)
     }
 }
 

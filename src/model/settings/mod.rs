@@ -2,6 +2,7 @@
 
 mod kinds;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -10,7 +11,7 @@ use url::Url;
 
 use super::{Level, Object, suggestion};
 use kinds::{Choice, Codes, Count, Flag, HeaderText, Headers, Kind, Many, Maybe, Number, Proxy};
-use kinds::{Seconds, Timeout};
+use kinds::{Location, Seconds, Timeout};
 pub use kinds::{parse_headers, parse_proxy};
 
 /// Whose headers a crawl sends.
@@ -122,6 +123,11 @@ settings! {
     max_memory: Option<u64> = null, Maybe(Count(1)), Caller;
     callback_timeout: Duration = 300, Timeout, Caller;
 
+    cache: Option<PathBuf> = null, Maybe(Location), Owner;
+    cache_expiry: Option<Duration> = null, Maybe(Timeout), Owner;
+    warc: Option<PathBuf> = null, Maybe(Location), Owner;
+    har: Option<PathBuf> = null, Maybe(Location), Owner;
+
     log_level: Level = "INFO", LEVELS, Caller;
 }
 
@@ -157,6 +163,9 @@ const SCRAPY_NAMES: &[(&str, &str)] = &[
     ("AUTOTHROTTLE_ENABLED", "throttle"),
     ("ROBOTSTXT_OBEY", "obey_robots"),
     ("RETRY_TIMES", "retries"),
+    ("HTTPCACHE_ENABLED", "cache"),
+    ("HTTPCACHE_DIR", "cache"),
+    ("HTTPCACHE_EXPIRATION_SECS", "cache_expiry"),
     ("DEPTH_LIMIT", "max_depth"),
     ("CLOSESPIDER_ITEMCOUNT", "max_items"),
     ("CLOSESPIDER_PAGECOUNT", "max_pages"),

@@ -1,0 +1,85 @@
+//! A run's cache and archives: opening them, taking replies from the cache, and reporting trouble.
+
+use tokio::time::Instant;
+
+use super::Run;
+use crate::crawl::frontier::{SiteId, Ticket};
+use crate::crawl::{Mode, Plan, Project};
+use crate::fetch::{Cache, Keeping};
+use crate::model::{Level, Secrets, Settings};
+
+/// What the settings ask for, and the plan allows.
+pub fn open(plan: &Plan, settings: &Settings) -> Keeping {
+    // In a service, pages kept for ever would pass for today's.
+    let may_cache = plan.trusted || settings.cache_expiry.is_some();
+    let cache = settings.cache.as_ref().filter(|_| may_cache);
+    if cache.is_none() {
+        return Keeping::default();
+    }
+    let root = Project::around(&plan.file).root;
+    let mut secrets = Secrets::of_args(&plan.args);
+    secrets.add_settings(settings);
+    let cache = cache.map(|folder| Cache::new(root.join(folder), settings, secrets, &inputs(plan)));
+    Keeping { cache }
+}
+
+/// What may have led a run to the cookies that it holds. A caller chooses the first page too.
+fn inputs(plan: &Plan) -> Vec<u8> {
+    let first = match &plan.mode {
+        Mode::Probe(probe) if !plan.trusted => Some(&probe.request),
+        _ => None,
+    };
+    let first = first.map(|request| (&request.url, request.details()));
+    let inputs = (&plan.spider, &plan.args, &plan.start_urls, first);
+    rmp_serde::to_vec(&inputs).expect("inputs are plain data")
+}
+
+impl Run {
+    /// Queues a request: if the cache seems to have its reply, apart from those that must wait.
+    pub(super) fn queue(&mut self, mut ticket: Ticket, now: Instant) {
+        ticket.cached = self.fetcher.has_cached(&ticket.request);
+        self.frontier.push(ticket, now);
+    }
+
+    /// Deals with the site's first request, unless it is to be sent now. This uses no turn.
+    pub(super) fn recall(&mut self, site: SiteId, now: Instant) -> bool {
+        let Some(cache) = self.fetcher.cache() else {
+            return false;
+        };
+        let Some(ticket) = self.frontier.site(site).front() else {
+            return false;
+        };
+        let response = self.fetcher.recall(&ticket.request, None);
+        if response.is_none() && !ticket.cached {
+            return false;
+        }
+        let Some(mut ticket) = self.frontier.skip(site, now) else {
+            return false;
+        };
+        ticket.cached = false;
+        let Some(response) = response else {
+            self.frontier.push(ticket, now);
+            return true;
+        };
+        if self.context.stats().cached == 0 {
+            let folder = cache.folder().display();
+            self.log(
+                Level::Info,
+                format_args!("pages come from the cache in {folder}; delete it to fetch them anew"),
+            );
+        }
+        self.context.stats().cached += 1;
+        self.replied(ticket, response, None, now);
+        true
+    }
+
+    pub(super) fn report_keeping(&mut self) {
+        if let Some(cache) = self.fetcher.cache()
+            && let Some(cause) = cache.take_failure()
+        {
+            let folder = cache.folder().display();
+            let message = format!("cannot write to the cache in {folder}: {cause}");
+            self.warn_once("cache", message);
+        }
+    }
+}
