@@ -7,13 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import WORK, BenchError, shop
+from . import WORK, BenchError, feeds, shop
 from .loopback import HOST, fetch, free_ports, listening
 from .process import Process
 
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 POSTGRESQL_DOCS = Path("/usr/share/doc/postgresql-doc-15/html")
-ROOTS = {"shop": shop.ROOT, "python-docs": PYTHON_DOCS, "postgresql-docs": POSTGRESQL_DOCS}
+ROOTS = {
+    "shop": shop.ROOT,
+    "feeds": feeds.ROOT,
+    "python-docs": PYTHON_DOCS,
+    "postgresql-docs": POSTGRESQL_DOCS,
+}
 
 # Debian leaves /usr/sbin out of an ordinary user's PATH.
 NGINX = shutil.which("nginx") or "/usr/sbin/nginx"
@@ -26,7 +31,7 @@ pid nginx.pid;
 error_log stderr crit;
 events {{ worker_connections 1000; }}
 http {{
-    types {{ text/html html; text/plain txt py; }}
+    types {{ text/html html; text/plain txt py; text/xml xml; text/csv csv; }}
     default_type application/octet-stream;
     charset utf-8;
     access_log off;
@@ -74,8 +79,10 @@ def require_packages() -> None:
 @contextmanager
 def serve() -> Iterator[Sites]:
     shop.generate()
+    feeds.generate()
     status_port, *others = free_ports(1 + len(ROOTS))
     ports = dict(zip(ROOTS, others, strict=True))
+    feeds.write_sitemap(f"http://{HOST}:{ports['feeds']}")
     prefix = WORK / "nginx"
     prefix.mkdir(exist_ok=True)
     (prefix / "nginx.conf").write_text(

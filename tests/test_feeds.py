@@ -1,10 +1,14 @@
 """XML and CSV feeds. How a text is read is tested on pages made here, and the rest in crawls."""
 
+import csv
 import gzip
+import io
+import random
 import re
 
 import netweir
 import pytest
+from support.build import ROOT
 from support.site import Reply
 
 
@@ -60,6 +64,8 @@ SEMICOLONS = 'name;price;note\nCafé crème;1,50;\nThé à la menthe;2;"a ""b"";
         "title": "Price list\n" + CSV,
         "padded title": "Price list;;\n;;\n" + SEMICOLONS,
         "title with a comma": "Prices, March 2026\nBy: us\n\n" + CSV,
+        "sentence": "Prices, March 2026\n" + CSV,
+        "long preamble": "A\nB\nC\nD\nE\n" + CSV,
         "trailing delimiter": CSV.replace("\n", ",\n"),
         "trailing delimiter on rows": CSV.replace("\n", ",\n").replace("note,", "note"),
         "padded header": CSV.replace("name,price", " name ,price "),
@@ -70,6 +76,26 @@ SEMICOLONS = 'name;price;note\nCafé crème;1,50;\nThé à la menthe;2;"a ""b"";
 )
 def test_a_csv_feed_as_published_gives_the_rows_of_a_clean_one(body):
     assert read(Rows(), body) == (ROWS, [])
+
+
+def test_whatever_pythons_csv_module_writes_is_read_back():
+    chance = random.Random(5)
+    for _ in range(1500):
+        names = [f"c{number}" for number in range(chance.randint(2, 5))]
+        rows = [
+            {
+                name: "".join(chance.choices('aé1 ,;\t|"\n', k=chance.randint(0, 5)))
+                for name in names
+            }
+            for _ in range(chance.randint(1, 6))
+        ]
+        quoting = chance.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+        text = io.StringIO()
+        writer = csv.DictWriter(text, names, delimiter=chance.choice(",;\t|"), quoting=quoting)
+        writer.writeheader()
+        writer.writerows(rows)
+        filled = [row for row in rows if "".join(row.values()).strip()]
+        assert read(Rows(), text.getvalue()) == (filled, []), text.getvalue()
 
 
 def test_a_declared_or_given_encoding_is_used():
@@ -121,6 +147,14 @@ def test_an_ambiguous_feed_names_the_line_and_what_settles_it(body, error, settl
 
 
 @pytest.mark.parametrize(
+    "body", ["a,b\nx,y,z\nu,1,w", "a,b,\nx,y,z\nu,1,w", "Prices, March\nname,price\nA,1"]
+)
+def test_a_line_that_may_be_the_header_is_never_dropped_as_a_title(body):
+    items, errors = read(Rows(), body)
+    assert items == [] and re.match("line 1: .*set header_line", errors[0])
+
+
+@pytest.mark.parametrize(
     ("body", "options", "rows"),
     [
         (
@@ -136,6 +170,7 @@ def test_an_ambiguous_feed_names_the_line_and_what_settles_it(body, error, settl
         ("a,b,c\n1,,\n2,,", {}, [{"a": "1", "b": "", "c": ""}, {"a": "2", "b": "", "c": ""}]),
         ("a,2025,2026\nx,1,2", {}, [{"a": "x", "2025": "1", "2026": "2"}]),
         ('a,b\n"1\r\n\r\n2",5" nail', {}, [{"a": "1\r\n\r\n2", "b": '5" nail'}]),
+        ("a,b\nx\0y,1", {}, [{"a": "x\0y", "b": "1"}]),
         ("a,b\n", {}, []),
     ],
 )
@@ -155,6 +190,8 @@ def test_a_bad_row_is_reported_by_its_line_and_the_rest_are_kept(end):
     ("body", "error"),
     [
         ("", "empty"),
+        (",,\n,,", "no header and no rows"),
+        ('Title\n"a,b\nx,y\nu,v', "line 2: its quotes"),
         ("<!DOCTYPE html>\n<p>Sorry, gone", "HTML or XML"),
         ('[\n{"a": 1, "b": 2}]', "JSON"),
         (b"PK\x03\x04\0\0", "workbook"),
@@ -214,6 +251,16 @@ def test_names_work_as_the_feed_writes_them_and_as_the_spider_binds_them():
         <entry><id>1</id><g:id>2</g:id><m:id xmlns:m="urn:m">3</m:id></entry><entry/></feed>"""
     found = [["1"], ["1"], ["2"], ["2"], ["3"]]
     assert read(Entries(), body) == ([{"found": found}, {"found": [[]] * 5}], [])
+
+
+def test_a_node_keeps_inherited_namespaces_and_has_undeclared_prefixes():
+    class Whole(netweir.XMLFeedSpider):
+        def parse_node(self, page, node):
+            return {"found": node.get() if node.attrib else node.xpath("z:b/text()").get()}
+
+    body = '<r xmlns:g="urn:g"><item k="1"><g:a>1</g:a></item><item><z:b>2</z:b></item></r>'
+    markup = '<item xmlns:g="urn:g" k="1"><g:a>1</g:a></item>'
+    assert read(Whole(), body) == ([{"found": markup}, {"found": "2"}], [])
 
 
 def test_a_node_inside_a_node_is_given_too():
@@ -342,3 +389,32 @@ def test_middlewares_and_pipelines_see_only_the_good_rows_until_the_spider_close
     """)
     assert ran.items == [{"n": "1", "seen": True}, {"n": "2", "seen": True}]
     assert re.findall(r"ERROR.*line (\d): the row is left out", ran.stderr) == ["3", "5"]
+
+
+def test_the_examples_in_the_docs_read_the_example_shop(crawl, site):
+    shop = ROOT / "spiders-example/site"
+    for file in filter(lambda file: file.is_file(), shop.rglob("*")):
+        site[f"/{file.relative_to(shop)}"] = file.read_bytes()
+    text = (ROOT / "docs/feeds.md").read_text().replace("https://shop.example", site.url)
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert len(examples) == 3
+    for example in examples:
+        titles = crawl(example).values("title")
+        assert len(titles) == 9 and "Germinal" in titles
+
+
+@pytest.mark.parametrize(
+    ("spider", "text"), [(Rows, "sep=,\nTitle\n" + CSV), (Rows, CSV), (Nodes, XML)]
+)
+def test_a_damaged_feed_gives_items_or_an_error(spider, text):
+    chance = random.Random(3)
+    pieces = [*"\",;\t\r\n<>/'&\0é\ufeff ", "", "<item>", "</item>", "<![CDATA[", "<!--", " xmlns="]
+    for _ in range(1500):
+        damaged = list(text)
+        for _ in range(chance.randint(1, 5)):
+            damaged[chance.randrange(len(damaged))] = chance.choice(pieces)
+        body = "".join(damaged)
+        if read(spider(), body) == ([], []):
+            # The damage has left a header and nothing else.
+            records = csv.reader(io.StringIO(body.removeprefix("sep=,\n"), newline=""))
+            assert spider is Rows and len(list(records)) == 1, body

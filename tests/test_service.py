@@ -296,12 +296,15 @@ def test_the_demos_commands_work_when_pasted(demo):
     assert "9 items" in log
     assert json.loads(parsed)["items"][0]["price"] == 7.5
     names = [spider["name"] for spider in json.loads(spiders)["spiders"]]
-    assert names == ["books", "catalogue", "stock"]
+    assert names == ["books", "catalogue", "mapped", "news", "prices", "stock"]
 
 
 def test_each_example_spider_reads_the_whole_shop(demo):
     for spider, item in [
         ("catalogue", {"title": "Dracula", "price": 6.99, "upc": "WB-1002"}),
+        ("mapped", {"title": "Germinal", "author": "Émile Zola"}),
+        ("news", {"title": "Germinal", "author": "Émile Zola"}),
+        ("prices", {"upc": "WB-1002", "title": "Dracula", "price": 6.99}),
         ("stock", {"title": "Dracula", "in_stock": 3, "to_order": 2}),
     ]:
         items = demo.items(demo.crawl(spider)["id"])

@@ -132,6 +132,9 @@ impl<'d> View<'d> {
                 list.extend(own(outer));
                 outer = self.doc.parent(outer);
             }
+            // A feed's node also inherits from the elements that were around it.
+            let around = all.in_force(0).filter(|one| &*one.prefix != "xml");
+            list.extend(around.map(|one| (&*one.prefix, &*one.uri)));
             let mut seen = foldhash::HashSet::default();
             list.retain(|&(prefix, _)| seen.insert(prefix));
         }

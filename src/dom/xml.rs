@@ -124,8 +124,16 @@ impl Namespaces {
         name: &'n str,
         attrs: Attrs,
     ) -> Result<&'n str, DomError> {
-        let scope = self.declare(self.scope(parent), attrs)?;
-        let (used, local) = self.resolve(name, scope);
+        let mut scope = self.declare(self.scope(parent), attrs)?;
+        let (mut used, mut local) = self.resolve(name, scope);
+        // Feeds use prefixes that they never declare, and a query must still find those elements.
+        if self.as_written
+            && used == Self::NONE
+            && let Some((prefix, rest)) = name.split_once(':')
+        {
+            scope = self.bind(scope, prefix, &format!("undeclared:{prefix}"))?;
+            (used, local) = (scope, rest);
+        }
         self.elements.resize(id as usize, (Self::NONE, Self::NONE));
         self.elements.push((scope, used));
         Ok(local)
@@ -137,20 +145,24 @@ impl Namespaces {
             let Some(prefix) = declared_prefix(attr.name) else {
                 continue;
             };
-            let chain_length = self.declarations[scope as usize].chain_length + 1;
             let uri = decode(attr.value.unwrap_or(""), Context::XmlAttribute);
-            if chain_length > MAX_NAMESPACES {
-                return Err(DomError::TooManyNamespaces);
-            }
-            self.declarations.push(Declaration {
-                prefix: prefix.into(),
-                uri: uri.into(),
-                outer: scope,
-                chain_length,
-            });
-            scope = self.declarations.len() as u32 - 1;
+            scope = self.bind(scope, prefix, &uri)?;
         }
         Ok(scope)
+    }
+
+    fn bind(&mut self, outer: u32, prefix: &str, uri: &str) -> Result<u32, DomError> {
+        let chain_length = self.declarations[outer as usize].chain_length + 1;
+        if chain_length > MAX_NAMESPACES {
+            return Err(DomError::TooManyNamespaces);
+        }
+        self.declarations.push(Declaration {
+            prefix: prefix.into(),
+            uri: uri.into(),
+            outer,
+            chain_length,
+        });
+        Ok(self.innermost())
     }
 
     /// The declaration that a name uses, and the name without that prefix.

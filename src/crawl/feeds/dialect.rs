@@ -75,24 +75,38 @@ struct Reading {
     /// The commonest number of cells, and how many records have it.
     width: usize,
     agreeing: usize,
+    /// With the broken ones.
+    tried: usize,
+    first_broken: Option<usize>,
 }
 
 impl Reading {
     fn new(text: &ByteString, from: usize, delimiter: u8, options: &CsvOptions) -> Reading {
         let mut reader = Records::new(text, from, delimiter, options.quote);
-        let mut records = Vec::new();
-        for _ in 0..SAMPLE {
+        let (mut records, mut tried) = (Vec::new(), 0);
+        let mut first_broken = None;
+        while tried < SAMPLE {
             match reader.advance() {
-                None | Some(Record::Hopeless) => break,
-                Some(Record::Broken) => {}
+                None => break,
+                Some(Record::Hopeless) => break,
+                Some(Record::Broken) => _ = first_broken.get_or_insert(reader.start),
                 Some(Record::Sound) => records.push(Sampled {
                     cells: reader.cells.iter().map(Into::into).collect(),
                     start: reader.start,
                     end: reader.end,
                 }),
             }
+            tried += 1;
         }
-        let widths = || records.iter().map(|record| record.cells.len());
+        // Titles may outnumber the rows of a short table.
+        let is_uncut = |record: &Sampled| record.cells.len() == 1;
+        let table = &records[records.iter().take_while(|one| is_uncut(one)).count()..];
+        let table = if table.len() > 1 && !table.iter().any(is_uncut) {
+            table
+        } else {
+            &records
+        };
+        let widths = || table.iter().map(|record| record.cells.len());
         let count = |width: usize| widths().filter(|other| *other == width).count();
         let commonest = || widths().min_by_key(|&width| (Reverse(count(width)), width == 1));
         let given = options.headers.as_ref().map(Vec::len);
@@ -101,26 +115,44 @@ impl Reading {
             delimiter,
             width,
             agreeing: count(width),
+            tried,
+            first_broken,
             records,
         }
     }
 
-    /// The delimiter that gives the most records one width. With none, there is one column.
+    /// How many records this delimiter leaves unexplained. None if it makes no table.
+    fn misfits(&self) -> Option<usize> {
+        (self.width > 1 && self.agreeing > 0).then(|| self.tried - self.agreeing)
+    }
+
+    fn first_width(&self) -> usize {
+        self.records.first().map_or(0, |first| first.cells.len())
+    }
+
+    /// The delimiter that leaves the fewest records out of its table. With none, there is one column.
     fn best(text: &ByteString, from: usize, options: &CsvOptions) -> Result<Reading, String> {
         let readings = DELIMITERS.map(|delimiter| Reading::new(text, from, delimiter, options));
         let mut readings = Vec::from(readings);
-        let score = |reading: &Reading| {
+        readings.sort_by_key(|one| {
             // A header that it cuts, over rows that it does not, is a sign too.
-            let cuts_first = reading.records.first().is_some_and(|r| r.span() > 1);
-            match reading.width {
-                1 => (0, cuts_first && options.headers.is_none()),
-                _ => (reading.agreeing, false),
-            }
-        };
-        let uncut = |reading: &Reading| reading.records.iter().all(|r| r.cells.len() == 1);
-        readings.sort_by_key(|one| Reverse((score(one), uncut(one), one.records.len())));
-        let (best, second) = (&readings[0], &readings[1]);
-        if score(best).0 > 0 && score(best) == score(second) {
+            let cuts_header = options.headers.is_none() && one.first_width() > 1;
+            let is_uncut = one.records.iter().all(|record| record.cells.len() == 1);
+            let broken = one.tried - one.records.len();
+            (
+                one.misfits().unwrap_or(usize::MAX),
+                !cuts_header,
+                !is_uncut,
+                broken,
+            )
+        });
+        let best = &readings[0];
+        let opens_table = |one: &Reading| one.first_width() == one.width;
+        let rival = readings[1..].iter().find(|other| {
+            other.misfits().is_some()
+                && (other.misfits() == best.misfits() || (opens_table(other) && !opens_table(best)))
+        });
+        if let Some(second) = rival {
             let line = Lines::default().at(text, best.records[0].start);
             let (one, other) = (best.delimiter as char, second.delimiter as char);
             return Err(format!(
@@ -140,25 +172,44 @@ impl Reading {
             |record: &Sampled| record.span() >= width && record.filled().count() * 2 >= width;
         let full = records.iter().position(is_full).unwrap_or(0);
         // Names over numbers, which is how a header looks and a row does not.
-        let is_plain = !records[full].has_number()
-            && records[full].filled().count() >= width
-            && records[full + 1..].iter().any(Sampled::has_number);
-        for (at, record) in records[..full].iter().enumerate() {
-            let is_lone = record.filled().count() == 1 && !records[full].has_number();
-            let stands_apart = line(full) > line(at) + (full - at);
-            // One column of prose with commas in it looks like a title over a table.
-            let may_be_prose = guessed && record.cells.len() == 1 && records[full].is_spaced();
-            if is_plain || (is_lone && (stands_apart || !may_be_prose)) {
-                continue;
-            } else if record.cells.len() >= width && record.filled().count() > 1 {
-                return Ok(at);
-            }
-            return Err(format!(
+        let is_plain = |at: usize| {
+            !records[at].has_number()
+                && records[at].filled().count() >= width
+                && records[at + 1..].iter().any(Sampled::has_number)
+        };
+        // A comma in a sentence has a space after it.
+        let is_sentence =
+            |at: usize, below: usize| records[at].is_spaced() && !records[below].is_spaced();
+        let unsure = |at: usize, below: usize| {
+            format!(
                 "line {}: {} could be the header, or a title above the header on line {}; set header_line",
                 line(at),
-                excerpt(&text[record.start..record.end]),
-                line(full)
-            ));
+                excerpt(&text[records[at].start..records[at].end]),
+                line(below)
+            )
+        };
+        for (at, record) in records[..full].iter().enumerate() {
+            let filled = record.filled().count();
+            let stands_apart = line(full) > line(at) + (full - at);
+            let is_title = if filled == 1 {
+                // One column of prose with commas in it looks like a title over a table.
+                let may_be_prose = guessed && record.cells.len() == 1 && records[full].is_spaced();
+                let may_be_row =
+                    may_be_prose || records[full].has_number() || full + 1 == records.len();
+                stands_apart || is_plain(full) || !may_be_row
+            } else {
+                (stands_apart && !records[full].has_number())
+                    || (is_plain(full) && (filled * 2 <= width || is_sentence(at, full)))
+            };
+            if is_title {
+                continue;
+            } else if record.cells.len() >= width && filled > 1 && records[full].has_number() {
+                return Ok(at);
+            }
+            return Err(unsure(at, full));
+        }
+        if full + 1 < records.len() && is_sentence(full, full + 1) && is_plain(full + 1) {
+            return Err(unsure(full, full + 1));
         }
         Ok(full)
     }
@@ -177,7 +228,6 @@ impl Dialect {
             Some(delimiter) => Reading::new(text, from, delimiter, options),
             None => Reading::best(text, from, options)?,
         };
-        let first = Records::new(text, from, reading.delimiter, options.quote);
         let has_header = options.headers.is_none() || options.header_line.is_some();
         let mut dialect = Dialect {
             delimiter: reading.delimiter,
@@ -189,11 +239,22 @@ impl Dialect {
         if !has_header {
             return Ok(dialect);
         }
-        require_sound(text, first)?;
-        let at = match options.header_line {
-            Some(_) => 0,
-            None => reading.header(text, known.is_none())?,
+        let at = match options.header_line.is_some() || reading.records.is_empty() {
+            true => 0,
+            false => reading.header(text, known.is_none())?,
         };
+        let start = reading.records.get(at).map(|header| header.start);
+        // A broken record may be the header, whose place a row must not take.
+        if let Some(broken) = reading
+            .first_broken
+            .filter(|&at| start.is_none_or(|start| at < start))
+        {
+            return Err(format!(
+                "line {}: its quotes do not pair up; set delimiter or quotechar, or header_line if the header is further down",
+                Lines::default().at(text, broken)
+            ));
+        }
+        start.ok_or("the feed has no header and no rows")?;
         // A header of one cell has no delimiter, so its rows have none either.
         if known.is_none() && reading.records[at].cells.len() == 1 {
             dialect.delimiter = 0;
@@ -216,18 +277,6 @@ impl Dialect {
     }
 }
 
-/// A broken first record may be the header, whose place a row must not take.
-fn require_sound(text: &str, mut records: Records) -> Result<(), String> {
-    match records.advance() {
-        Some(Record::Sound) => Ok(()),
-        None => Err("the feed has no header and no rows".to_owned()),
-        Some(_) => Err(format!(
-            "line {}: its quotes do not pair up; set delimiter or quotechar, or header_line if the header is further down",
-            Lines::default().at(text, records.start)
-        )),
-    }
-}
-
 fn refuse_other_formats(text: &str) -> Result<(), String> {
     let start: String = text.trim_start().chars().take(256).collect();
     let start = start.to_ascii_lowercase();
@@ -241,7 +290,7 @@ fn refuse_other_formats(text: &str) -> Result<(), String> {
         "JSON, not CSV"
     } else if opens(&["pk\x03\x04"]) {
         "a zip file or a workbook, not CSV"
-    } else if start.contains('\0') {
+    } else if start.matches('\0').count() > 2 {
         "not text; if it is UTF-16 with no byte order mark, set encoding"
     } else {
         return Ok(());

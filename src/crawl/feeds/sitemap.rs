@@ -94,7 +94,12 @@ impl Reading {
         let (url, listed, taken) = (&self.url, self.listed, self.taken);
         let message =
             format_args!("sitemap {url} lists {listed} URLs, of which {taken} are wanted");
-        outlet.context().log.write(Level::Info, message);
+        let level = if listed == 0 {
+            Level::Warning
+        } else {
+            Level::Info
+        };
+        outlet.context().log.write(level, message);
         outlet.finish(None);
     }
 
