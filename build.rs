@@ -8,6 +8,21 @@ fn main() {
         .run_python_script(script)
         .unwrap_or_default();
     println!("cargo::rustc-env=NETWEIR_PYTHON={}", python.trim());
+    // For `netweir version -v`.
+    let rustc = std::process::Command::new(std::env::var_os("RUSTC").expect("cargo sets it"))
+        .arg("--version")
+        .output()
+        .expect("the compiler runs");
+    let rustc = String::from_utf8_lossy(&rustc.stdout);
+    println!("cargo::rustc-env=NETWEIR_RUSTC={}", rustc.trim());
+    let lock = std::fs::read_to_string("Cargo.lock").expect("the lock file is committed");
+    let mut package = lock
+        .lines()
+        .skip_while(|line| *line != r#"name = "html5ever""#);
+    let html5ever = package.nth(1).and_then(|line| line.split('"').nth(1));
+    let html5ever = html5ever.expect("a version follows the name");
+    println!("cargo::rustc-env=NETWEIR_HTML5EVER={html5ever}");
+    println!("cargo::rerun-if-changed=Cargo.lock");
     for embedded in ["python/netweir", "migrations", "spiders-example"] {
         println!("cargo::rerun-if-changed={embedded}");
     }

@@ -4,6 +4,69 @@ info:
   description: Runs Python spiders as jobs and as realtime calls. Bodies are JSON whatever their Content-Type, and every error is an RFC 9457 problem document.
   version: 0.1.0
 paths:
+  /check:
+    get:
+      tags:
+      - realtime
+      summary: Check contracts, with the options in the query.
+      operationId: check_by_query
+      parameters:
+      - name: spider
+        in: query
+        description: By default, every spider.
+        required: false
+        schema:
+          type: string
+      - name: project
+        in: query
+        description: By default, every project.
+        required: false
+        schema:
+          type: string
+      - name: timeout
+        in: query
+        description: Seconds for each spider, 120 by default.
+        required: false
+        schema:
+          type: number
+          format: double
+      responses:
+        '200':
+          description: The results, whether they hold or not.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CheckReport'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - realtime
+      summary: Check contracts. The cache is never read.
+      operationId: check
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/CheckOptions'
+        required: true
+      responses:
+        '200':
+          description: The results, whether they hold or not.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CheckReport'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /crawl:
     post:
       tags:
@@ -461,6 +524,91 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    CheckOptions:
+      type: object
+      properties:
+        project:
+          type:
+          - string
+          - 'null'
+          description: By default, every project.
+        spider:
+          type:
+          - string
+          - 'null'
+          description: By default, every spider.
+        timeout:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: Seconds for each spider, 120 by default.
+      additionalProperties: false
+    CheckReport:
+      type: object
+      description: What came of a check.
+      required:
+      - ok
+      - ran
+      - failures
+      - errors
+      - results
+      properties:
+        errors:
+          type: integer
+          minimum: 0
+        failures:
+          type: integer
+          minimum: 0
+        ok:
+          type: boolean
+          description: Whether there was neither a failure nor an error.
+        ran:
+          type: integer
+          minimum: 0
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/Checked'
+          description: By spider, callback and line.
+    Checked:
+      type: object
+      description: What came of one contract.
+      required:
+      - spider
+      - outcome
+      properties:
+        callback:
+          type:
+          - string
+          - 'null'
+          description: Null if the spider could not be checked at all.
+        contract:
+          type:
+          - string
+          - 'null'
+          description: |-
+            A hook, such as `@scrapes post-hook`; a wrong line or a page that never arrived, such as
+            `@url`; or `callback` if that raised.
+        message:
+          type:
+          - string
+          - 'null'
+          description: Null if it passed.
+        outcome:
+          $ref: '#/components/schemas/Verdict'
+        spider:
+          type: string
+          description: The spider's name, or the file if that did not load.
+        traceback:
+          type:
+          - string
+          - 'null'
+        url:
+          type:
+          - string
+          - 'null'
+          description: The page.
     CrawlError:
       type: object
       required:
@@ -1028,6 +1176,12 @@ components:
           format: int32
         url:
           type: string
+    Verdict:
+      type: string
+      enum:
+      - passed
+      - failed
+      - error
   securitySchemes:
     basic:
       type: http

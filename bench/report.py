@@ -45,17 +45,18 @@ def figures(result: Result) -> str:
 
 
 def targets(results: Iterable[Result]) -> str:
-    rows = [["workload", "figure", "against", "ratio", "target", "outcome"]]
+    rows = [["workload", "figure", "against", "ratio or value", "target", "outcome"]]
     for result in results:
         workload = result.workload
         for target in workload.targets:
             shown, outcome = "", "not measured"
-            if target.against in result.rounds:
-                ours = result.median(workload.sides[0].label, target.figure)
-                ratio = ours / result.median(target.against, target.their_figure or target.figure)
+            if target.against is None or target.against in result.rounds:
+                ratio = result.median(workload.sides[0].label, target.figure)
+                if target.against:
+                    ratio /= result.median(target.against, target.their_figure or target.figure)
                 shown, outcome = number(ratio), "met" if target.met_by(ratio) else "MISSED"
             bound = f"{target.relation} {target.bound:g}"
-            rows.append([workload.name, target.figure, target.against, shown, bound, outcome])
+            rows.append([workload.name, target.figure, target.against or "", shown, bound, outcome])
     return f"## Targets\n\n{table(rows)}\n"
 
 

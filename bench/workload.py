@@ -34,10 +34,10 @@ class Side:
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on the first side's figure divided by another side's."""
+    """A bound on the first side's figure, divided by another side's if one is named."""
 
     figure: str
-    against: str  # a side's label
+    against: str | None  # a side's label
     relation: Literal["at most", "at least"]
     bound: float
     their_figure: str | None = None  # where the other side's has another name

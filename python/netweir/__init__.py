@@ -1,5 +1,6 @@
 """Spiders in Python, on a Rust engine."""
 
+from netweir import contracts
 from netweir._native import Page, Request, Selector, SelectorList, __version__, parse
 from netweir.errors import CloseSpider, CrawlFailed, DropItem, FeedError, FetchError, IgnoreRequest
 from netweir.expect import Expect
@@ -31,6 +32,7 @@ __all__ = [
     "Spider",
     "XMLFeedSpider",
     "__version__",
+    "contracts",
     "css",
     "parse",
     "xpath",

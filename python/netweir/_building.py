@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from netweir import _native
+from netweir import _docstrings, _native
 from netweir._loading import written
 from netweir.expect import Expect
 from netweir.rules import Follow, as_list
@@ -48,7 +48,7 @@ def of_class(given: type[Spider] | Spider) -> tuple[list[str], list[str], Settin
     """The class's own domains, URLs and settings, read before any argument can change them."""
     cls = given if isinstance(given, type) else type(given)
     domains, urls = written(cls, "allowed_domains"), written(cls, "start_urls")
-    urls += written(cls, "sitemap_urls")
+    urls = [*urls, *written(cls, "sitemap_urls"), *_docstrings.urls(cls)]
     settings = cls.settings if isinstance(cls.settings, Settings) else None
     return [*map(str, domains)], [*map(str, urls)], settings
 
@@ -103,6 +103,8 @@ def _overrides(spider: Spider, name: str) -> bool:
 
 def starter(spider: Spider) -> Any:
     """The spider's `start`, in whichever spelling it has."""
+    if spider._crawl.is_trial:
+        return spider._trial
     names = [name for name in ("start", "start_requests", "on_start") if _overrides(spider, name)]
     return getattr(spider, names[0] if names else "start")
 

@@ -12,7 +12,7 @@ import sys
 import traceback
 import types
 
-from netweir import _logs
+from netweir import _docstrings, _logs
 from netweir.rules import as_list
 from netweir.settings import Settings
 from netweir.spider import Spider
@@ -65,6 +65,9 @@ def _spec(name: str, file: str) -> importlib.machinery.ModuleSpec | None:
 
 def install(folder: str, sources: list[tuple[str, bytes]]) -> None:
     """Put the project first on the import path."""
+    if _project.folder not in ("", folder):
+        both = f"{folder} cannot be loaded beside {_project.folder}"
+        raise RuntimeError(f"{both}: a process holds one project, so give each its own")
     _project.folder, _project.sources = folder, dict(sources)
     _expose()
     _logs.capture()
@@ -165,6 +168,7 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "description": (cls.__doc__ or "").strip().partition("\n")[0] or None,
         "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
         "callbacks": sorted((functions - own) | parses),
+        "contracts": [*_docstrings.contracted(cls)],
         "reserved": sorted(name for name in own | methods if not name.startswith("_")),
         "settings": changed_settings(cls.settings) if isinstance(cls.settings, Settings) else {},
     }

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
     from typing import Any
 
+    from netweir.contracts import Contract
     from netweir.expect import Expect
     from netweir.rules import Follow, Patterns
 
@@ -43,6 +44,7 @@ class Spider:
     pipelines: Iterable[Any] = ()
     middlewares: Iterable[Any] = ()
     spider_middlewares: Iterable[Any] = ()
+    contracts: Sequence[type[Contract]] = ()
     #: Sitemaps, indexes of them, or robots.txt files that name them.
     sitemap_urls: Iterable[str] = ()
     #: Patterns and callbacks. A page goes to the first whose pattern its URL has.
@@ -75,6 +77,12 @@ class Spider:
             yield _native.Request(str(url).strip(), self._parse_sitemap)
 
     start_requests = on_start = start
+
+    def _trial(self) -> Any:
+        """What stands in for `start` when pages are only tried: those of the contracts."""
+        from netweir import _checking
+
+        return _checking.requests(self)
 
     def parse(self, page: _native.Page, *args: Any, **cb_kwargs: Any) -> Any:
         """Read a page whose request names no callback."""

@@ -1,5 +1,6 @@
 //! The HTTP routes. A handler reads its input, makes one call to the service and returns a type.
 
+mod check;
 mod extract;
 mod guard;
 mod jobs;
@@ -45,6 +46,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(jobs::get_items))
         .routes(routes!(jobs::get_log))
         .routes(routes!(parse::parse_by_query, parse::parse))
+        .routes(routes!(check::check_by_query, check::check))
         .routes(routes!(spiders::list_spiders))
         .routes(routes!(health))
         .routes(routes!(specification))

@@ -167,6 +167,7 @@ impl ParseOptions {
                 rules: self.rules.unwrap_or_default(),
                 pipelines: self.pipelines.unwrap_or_default(),
                 depth: self.depth.unwrap_or(1),
+                by_level: false,
                 max_requests: self.max_requests,
                 timeout,
             }),

@@ -1,21 +1,30 @@
 //! The commands.
 
+mod about;
+mod check;
+mod console;
 mod crawl;
 mod demo;
+mod generate;
+mod parse;
 mod progress;
 mod run;
 mod serve;
 mod target;
+mod visit;
 
 use std::ffi::OsString;
 use std::io::Write;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
+use serde::{Deserialize, Serialize};
 
+pub use console::{Console, Fetched, Visit};
 pub use run::run_to_files;
+pub use target::{typed_file, typed_url};
+pub use visit::run_trial;
 
-use crate::crawl::Host;
 use crate::model::printable;
 
 /// A crawl service for Python spiders.
@@ -28,29 +37,51 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a project: a spiders/ folder and a README
+    Startproject(generate::StartProject),
+    /// Write a new spider from a template
+    Genspider(generate::GenSpider),
+    /// List the project's spiders
+    List(about::List),
     /// Run a spider, by its name or its file
     #[command(visible_alias = "runspider")]
     Crawl(crawl::Args),
+    /// Run one page through a spider, and print what comes out
+    Parse(parse::Args),
+    /// Check the contracts in the callbacks' docstrings
+    Check(check::Args),
+    /// Print a page as a spider gets it
+    Fetch(visit::Fetch),
+    /// Open a Python prompt with a page loaded
+    Shell(visit::Shell),
     /// Run spiders as jobs and realtime calls, over HTTP
     Serve(serve::Args),
+    /// Print the version
+    Version(about::Version),
+    /// Print a shell's completion script
+    Completions(about::Completions),
     #[command(name = serve::TEMPLATE_COMMAND, hide = true)]
     Template,
 }
 
 /// How a command ends when it does not succeed.
+#[derive(Serialize, Deserialize)]
 pub enum Exit {
     /// The command was wrong.
     Usage(String),
     /// The work failed.
     Failed(String),
+    /// The work failed, and the command has said how.
+    Reported,
     Interrupted,
 }
 
 /// Runs a command and ends the process. `args` has no program name.
-pub fn main(args: Vec<OsString>, host: &'static dyn Host) -> ! {
+pub fn main(args: Vec<OsString>, host: &'static dyn Console) -> ! {
     let (status, message) = match run(args, host) {
         Ok(()) => (0, None),
         Err(Exit::Failed(message)) => (1, Some(message)),
+        Err(Exit::Reported) => (1, None),
         Err(Exit::Usage(message)) => (2, Some(message)),
         Err(Exit::Interrupted) => (130, None),
     };
@@ -61,10 +92,19 @@ pub fn main(args: Vec<OsString>, host: &'static dyn Host) -> ! {
     std::process::exit(status)
 }
 
-fn run(args: Vec<OsString>, host: &'static dyn Host) -> Result<(), Exit> {
+fn run(args: Vec<OsString>, host: &'static dyn Console) -> Result<(), Exit> {
     let words = std::iter::once("netweir".into()).chain(args);
     match Cli::try_parse_from(words).map_err(usage)?.command {
+        Command::Startproject(args) => generate::start_project(args),
+        Command::Genspider(args) => generate::gen_spider(args, host),
+        Command::List(args) => about::list(args, host),
         Command::Crawl(args) => crawl::run(args, host),
+        Command::Parse(args) => parse::run(args, host),
+        Command::Check(args) => check::run(args, host),
+        Command::Fetch(args) => visit::fetch(args, host),
+        Command::Shell(args) => visit::shell(args, host),
+        Command::Version(args) => about::version(args, host),
+        Command::Completions(args) => about::completions(args),
         Command::Serve(args) => serve::run(args, host),
         Command::Template => serve::template(host),
     }

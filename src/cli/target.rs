@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 use serde_json::Value;
+use url::Url;
 
 use super::Exit;
 use crate::crawl::{Host, Mode, Plan, Project};
-use crate::model::{Catalog, Object, SpiderInfo, parse_range, settings};
+use crate::model::{Catalog, FileError, Object, SpiderInfo, parse_range, parse_url, settings};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,38 +30,78 @@ pub struct Options {
 }
 
 impl Options {
+    /// The plan of a plain crawl, for a spider named as in [`Options::find`].
+    pub fn plan(&self, spider: &str, host: &dyn Host) -> Result<Plan, Exit> {
+        self.plan_for(Some(&self.find(spider, host)?), host)
+    }
+
+    pub fn project(&self) -> Result<Project, Exit> {
+        Project::locate(self.project.as_deref()).map_err(Exit::Usage)
+    }
+
     /// Loads the spider: a name in the project, a file, or `FILE:NAME`.
-    pub fn plan(self, spider: &str, host: &dyn Host) -> Result<Plan, Exit> {
+    pub fn find(&self, spider: &str, host: &dyn Host) -> Result<SpiderInfo, Exit> {
+        match as_file(spider) {
+            Some((file, name)) => in_file(file, name, host),
+            None => {
+                let catalog = load(&self.project()?, host)?;
+                catalog.find(spider).cloned().map_err(Exit::Usage)
+            }
+        }
+    }
+
+    /// The project's one spider whose `allowed_domains` cover the URL, or why there is none.
+    pub fn covering(&self, url: &Url, host: &dyn Host) -> Result<Result<SpiderInfo, String>, Exit> {
+        let Some(project) = project_if_any(self.project.as_deref())? else {
+            let why =
+                "there is no spiders/ folder here or above; name a spider's file with --spider";
+            return Ok(Err(why.into()));
+        };
+        let Catalog {
+            mut spiders,
+            errors,
+            ..
+        } = load(&project, host)?;
+        spiders.retain(|spider| spider.covers(url));
+        let domain = url.host_str().unwrap_or_default();
+        let names: Vec<_> = spiders.iter().map(|spider| spider.name.as_str()).collect();
+        let why = match (&names[..], errors.first()) {
+            ([_], _) => return Ok(Ok(spiders.remove(0))),
+            ([], None) => format!("no spider has {domain} in its allowed_domains"),
+            ([], Some(FileError { file, message })) => format!(
+                "no spider has {domain} in its allowed_domains ({} did not load: {message})",
+                file.display()
+            ),
+            (names, _) => format!("the spiders {} all cover {domain}", names.join(", ")),
+        };
+        Ok(Err(format!("{why}; choose one with --spider")))
+    }
+
+    /// The plan of a plain crawl. With no spider it has no file, and the caller supplies one.
+    pub fn plan_for(&self, spider: Option<&SpiderInfo>, host: &dyn Host) -> Result<Plan, Exit> {
         let args = pairs("-a", &self.args, |_, text| Ok(text.into()))?;
         let typed = pairs("-s", &self.set, settings::from_text)?;
-        let spider = match as_file(spider) {
-            Some((file, name)) => in_file(file, name, host)?,
-            None => in_project(spider, self.project.as_deref(), host)?,
-        };
         // The operator may replace a list of URLs, which a caller of the service may not.
         let others = args
             .iter()
             .filter(|(name, _)| !matches!(name.as_str(), "start_urls" | "allowed_domains"));
-        spider
-            .check_args(
-                &others
-                    .map(|(name, _)| (name.clone(), Value::Null))
-                    .collect(),
-            )
-            .map_err(Exit::Usage)?;
-        let from_module = self.settings.map(|module| host.settings_of(&module));
+        let others = others
+            .map(|(name, _)| (name.clone(), Value::Null))
+            .collect();
+        (spider.map_or(Ok(()), |spider| spider.check_args(&others))).map_err(Exit::Usage)?;
+        let from_module = (self.settings.as_ref()).map(|module| host.settings_of(module));
         let mut settings = from_module
             .transpose()
             .map_err(Exit::Usage)?
             .unwrap_or_default();
         settings.extend(typed);
         Ok(Plan {
-            spider: spider.name,
-            file: spider.file,
+            spider: spider.map_or("default", |spider| &spider.name).into(),
+            file: spider.map(|spider| spider.file.clone()).unwrap_or_default(),
             args,
             settings,
             trusted: true,
-            allowed_addresses: self.allow_address,
+            allowed_addresses: self.allow_address.clone(),
             start_urls: None,
             mode: Mode::Plain,
         })
@@ -85,7 +126,7 @@ fn pairs(
         .map_err(Exit::Usage)
 }
 
-fn as_file(spider: &str) -> Option<(&Path, Option<&str>)> {
+pub fn as_file(spider: &str) -> Option<(&Path, Option<&str>)> {
     match spider.rsplit_once(':') {
         Some((file, name)) if file.ends_with(".py") => Some((Path::new(file), Some(name))),
         _ => (spider.ends_with(".py") || spider.contains('/')).then_some((Path::new(spider), None)),
@@ -94,8 +135,7 @@ fn as_file(spider: &str) -> Option<(&Path, Option<&str>)> {
 
 fn in_file(file: &Path, name: Option<&str>, host: &dyn Host) -> Result<SpiderInfo, Exit> {
     let shown = file.display();
-    let found = std::fs::read(file).and_then(|_| std::path::absolute(file));
-    let file = found.map_err(|cause| Exit::Usage(format!("cannot read {shown}: {cause}")))?;
+    let file = readable(file)?;
     host.install(&Project::around(&file))
         .map_err(Exit::Failed)?;
     let spiders = host.inspect(&file).map_err(Exit::Failed)?;
@@ -103,11 +143,7 @@ fn in_file(file: &Path, name: Option<&str>, host: &dyn Host) -> Result<SpiderInf
     let name = match (name, &names[..]) {
         (Some(name), _) => name,
         (None, [only]) => only,
-        (None, []) => {
-            return Err(Exit::Usage(format!(
-                "{shown} defines no subclass of netweir.Spider"
-            )));
-        }
+        (None, []) => return Err(no_spider_in(&file)),
         (None, [first, ..]) => {
             let all = names.join(", ");
             return Err(Exit::Usage(format!(
@@ -120,12 +156,65 @@ fn in_file(file: &Path, name: Option<&str>, host: &dyn Host) -> Result<SpiderInf
     catalog.find(name).cloned().map_err(Exit::Usage)
 }
 
-fn in_project(name: &str, path: Option<&Path>, host: &dyn Host) -> Result<SpiderInfo, Exit> {
-    let project = Project::locate(path).map_err(Exit::Usage)?;
-    host.install(&project).map_err(Exit::Failed)?;
+/// Installs the project and finds its spiders.
+pub fn load(project: &Project, host: &dyn Host) -> Result<Catalog, Exit> {
+    host.install(project).map_err(Exit::Failed)?;
     let mut catalog = Catalog::default();
     for file in project.spider_files() {
         catalog.add(file.to_owned(), host.inspect(file));
     }
-    catalog.find(name).cloned().map_err(Exit::Usage)
+    Ok(catalog)
+}
+
+/// The project at `path`, or else the one that we stand in.
+pub fn project_if_any(path: Option<&Path>) -> Result<Option<Project>, Exit> {
+    let folder = path.map(Path::to_owned).or_else(Project::nearest);
+    let project = folder.map(|folder| Project::locate(Some(&folder)));
+    project.transpose().map_err(Exit::Usage)
+}
+
+/// The file's path from the real path of its folder, so that a folder has one spelling.
+pub fn readable(file: &Path) -> Result<PathBuf, Exit> {
+    let found = std::fs::read(file).and_then(|_| {
+        let file = std::path::absolute(file)?;
+        let folder = file.parent().unwrap_or(&file).canonicalize()?;
+        Ok(folder.join(file.file_name().unwrap_or_default()))
+    });
+    found.map_err(|cause| Exit::Usage(format!("cannot read {}: {cause}", file.display())))
+}
+
+pub fn no_spider_in(file: &Path) -> Exit {
+    Exit::Usage(format!(
+        "{} defines no subclass of netweir.Spider",
+        file.display()
+    ))
+}
+
+/// A URL, or a domain with or without a path. That gets `https`, or `http` on this machine.
+pub fn typed_url(text: &str) -> Result<Url, String> {
+    if text.contains("://") || text.starts_with(['/', '.']) {
+        return parse_url(text);
+    }
+    let wrong = |_| format!("{text:?} is neither a domain nor a URL");
+    let plain = parse_url(&format!("http://{text}")).map_err(wrong)?;
+    match plain.host() {
+        Some(url::Host::Domain("localhost")) => Ok(plain),
+        Some(url::Host::Ipv4(address)) if address.is_loopback() => Ok(plain),
+        Some(url::Host::Ipv6(address)) if address.is_loopback() => Ok(plain),
+        _ => parse_url(&format!("https://{text}")),
+    }
+}
+
+/// The file that is meant, where a URL could be meant too.
+pub fn typed_file(text: &str) -> Option<PathBuf> {
+    if let Some(url) = Url::parse(text).ok().filter(|url| url.scheme() == "file") {
+        return url.to_file_path().ok();
+    }
+    // No domain ends as a saved page does.
+    let is_saved = !text.contains('/')
+        && [".html", ".htm", ".xml"]
+            .iter()
+            .any(|end| text.ends_with(end));
+    let is_path = text.starts_with(['/', '.']) || is_saved || Path::new(text).is_file();
+    is_path.then(|| text.into())
 }

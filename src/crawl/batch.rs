@@ -28,10 +28,21 @@ pub struct Batch {
     pub dropped: Vec<Dropped>,
     /// Each error of a probe.
     pub errors: Vec<CrawlError>,
+    /// By depth, for a probe that asks for it.
+    pub levels: Vec<Harvest>,
     /// On the last batch of a run that went well: the `drop` of the spider's `expect`.
     pub largest_drop: Option<f64>,
     /// Set on the last batch.
     pub outcome: Option<Outcome>,
+}
+
+/// What came out of the pages at one depth.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Harvest {
+    /// Each is JSON.
+    pub items: Vec<String>,
+    /// The method and URL of each, whether it was followed or not.
+    pub requests: Vec<String>,
 }
 
 /// A request that came out of a page and was not fetched.

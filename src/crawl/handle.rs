@@ -53,6 +53,7 @@ impl Crawl {
     pub(super) fn new(engine: Engine, plan: Plan, supervision: Option<Supervision>) -> Crawl {
         let snapshot = match &plan.mode {
             Mode::Journalled(past) => past.snapshot.as_deref().map(rmp_serde::from_slice),
+            Mode::Trial(trial) => trial.snapshot.as_deref().map(rmp_serde::from_slice),
             _ => None,
         };
         let snapshot: Result<Snapshot, _> = snapshot.unwrap_or(Ok(Snapshot::default()));
@@ -133,6 +134,21 @@ impl Crawl {
                 () = &mut self.timer => {}
             }
         }
+    }
+
+    /// As `next`, but Ctrl-C stops the crawl.
+    pub async fn next_or_interrupted(&mut self) -> Batch {
+        let (engine, stopper) = (self.engine.clone(), self.stopper());
+        loop {
+            tokio::select! {
+                batch = self.next() => return batch,
+                () = engine.interrupted() => stopper.stop(Reason::Interrupted),
+            }
+        }
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.context
     }
 
     /// Runs a probe to its end, and gives its batches as one.

@@ -5,6 +5,7 @@
 
 mod batch;
 mod board;
+mod check;
 mod driver;
 mod expect;
 mod extract;
@@ -25,15 +26,16 @@ mod run;
 mod spider;
 mod verdict;
 
-pub use batch::{Batch, Cause, Dropped, Fault, Outcome, Reason, Unfollowed};
+pub use batch::{Batch, Cause, Dropped, Fault, Harvest, Outcome, Reason, Unfollowed};
 pub use board::{Overrun, SharedBoard, Strike, Supervision};
+pub use check::{CheckReport, Checked, SPIDERS_CHECKED_AT_ONCE, Verdict};
 pub use driver::{Engine, drive};
 pub use expect::{Expect, missed_drop};
 pub use extract::{Cell, Conversion, Extracted, Field, Shape};
 pub use handle::{Crawl, Stopper};
 pub use outlet::Outlet;
 pub use page::Page;
-pub use plan::{Committed, Mode, Plan, Probe};
+pub use plan::{Committed, Mode, Plan, Probe, Trial};
 pub use project::Project;
 pub use rules::{Extraction, Rule};
 pub use spider::{

@@ -37,6 +37,9 @@ pub enum Mode {
     Journalled(Committed),
     /// One page and what it leads to, for a caller who waits.
     Probe(Box<Probe>),
+    /// The pages that the spider's contracts, or a shell, ask for. Nothing is followed, and a page
+    /// that is kept out for any reason reaches its errback.
+    Trial(Trial),
 }
 
 impl Plan {
@@ -44,6 +47,16 @@ impl Plan {
         match &self.mode {
             Mode::Plain | Mode::Journalled(_) => true,
             Mode::Probe(probe) => probe.pipelines,
+            Mode::Trial(_) => false,
+        }
+    }
+
+    /// How long its caller waits, if one does.
+    pub fn timeout(&self) -> Option<Duration> {
+        match &self.mode {
+            Mode::Plain | Mode::Journalled(_) => None,
+            Mode::Probe(probe) => Some(probe.timeout),
+            Mode::Trial(trial) => Some(trial.timeout),
         }
     }
 }
@@ -68,6 +81,15 @@ pub struct Probe {
     pub pipelines: bool,
     /// Levels to fetch. 1 is the page alone.
     pub depth: u32,
+    /// Report what came out at each level too.
+    pub by_level: bool,
     pub max_requests: Option<u64>,
     pub timeout: Duration,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trial {
+    pub timeout: Duration,
+    /// The last `snapshot` of the trial before, whose cookies this one goes on with.
+    pub snapshot: Option<Bytes>,
 }

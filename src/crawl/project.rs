@@ -52,7 +52,8 @@ impl Project {
         }
     }
 
-    fn nearest() -> Option<PathBuf> {
+    /// The folder of spiders at or above the current directory.
+    pub fn nearest() -> Option<PathBuf> {
         let here = std::env::current_dir().ok()?;
         here.ancestors()
             .map(|above| above.join(FOLDER))

@@ -2,6 +2,7 @@
 //!
 //! Unless it says otherwise, each method is called on the main thread, outside the tokio runtime.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -12,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 
 use super::feeds::Sitemaps;
-use super::{Cause, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule};
+use super::{Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule};
 use crate::model::{
     CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
     SpiderInfo, Stats,
@@ -196,6 +197,9 @@ pub struct Context {
     pub resumed: bool,
     /// `spider.state` as that attempt left it.
     pub saved_state: Option<Bytes>,
+    pub is_trial: bool,
+    /// The results of a check so far, by the number of their case.
+    cases: Mutex<BTreeMap<u32, Vec<Checked>>>,
     stats: Mutex<Stats>,
     stopped: AtomicBool,
     over: AtomicBool,
@@ -204,7 +208,7 @@ pub struct Context {
 impl Context {
     pub(super) fn new(plan: &Plan, saved_state: Option<Bytes>) -> Context {
         let (keep, resumed, stats) = match &plan.mode {
-            Mode::Plain => (Keep::Nothing, false, Stats::default()),
+            Mode::Plain | Mode::Trial(_) => (Keep::Nothing, false, Stats::default()),
             Mode::Probe(_) => (Keep::Json, false, Stats::default()),
             Mode::Journalled(past) => (Keep::Pickle, !past.ledgers.is_empty(), past.stats.clone()),
         };
@@ -213,6 +217,7 @@ impl Context {
             keep,
             resumed,
             saved_state,
+            is_trial: matches!(plan.mode, Mode::Trial(_)),
             stats: Mutex::new(stats),
             ..Context::default()
         }
@@ -220,6 +225,26 @@ impl Context {
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
         self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Replaces the results of one callback on one page.
+    pub fn report_case(&self, number: u32, mut results: Vec<Checked>) {
+        for result in &mut results {
+            let texts = [&mut result.message, &mut result.url, &mut result.traceback];
+            for text in texts.into_iter().flatten() {
+                *text = self.log.scrub(text);
+            }
+        }
+        let mut cases = self.cases.lock().unwrap_or_else(PoisonError::into_inner);
+        cases.insert(number, results);
+    }
+
+    pub(super) fn take_cases(&self) -> Vec<Checked> {
+        let mut cases = self.cases.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::take(&mut *cases)
+            .into_values()
+            .flatten()
+            .collect()
     }
 
     /// Whether the crawl has stopped taking what callbacks produce.

@@ -29,6 +29,7 @@ pub use encoding::decode;
 pub use fetcher::{Fetcher, Keeping};
 pub use headers::retry_after;
 pub use media::{Kind, kind};
+pub use profiles::headers as profile_headers;
 pub use redirect::redirect;
 
 #[cfg(test)]

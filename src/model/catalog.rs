@@ -16,6 +16,8 @@ pub struct SpiderInfo {
     pub allowed_domains: Vec<String>,
     /// The methods that a caller may name as a callback.
     pub callbacks: Vec<String>,
+    /// The methods that have contracts.
+    pub contracts: Vec<String>,
     /// Its methods and `Spider`'s own attributes, which no argument may replace.
     pub reserved: Vec<String>,
     /// The settings that its class changes. They may hold credentials.

@@ -49,6 +49,16 @@ impl Crawl {
         self.context.resumed
     }
 
+    #[getter]
+    fn is_trial(&self) -> bool {
+        self.context.is_trial
+    }
+
+    fn report_case(&self, number: u32, results: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.context.report_case(number, from_python(results)?);
+        Ok(())
+    }
+
     fn use_state(&self) {
         self.uses_state.store(true, Ordering::Relaxed);
     }

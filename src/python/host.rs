@@ -69,6 +69,13 @@ impl PythonHost {
         Ok(coroutines.bind(py))
     }
 
+    /// Lets go of what a host that ran one crawl still holds.
+    pub fn release(&self, py: Python<'_>) -> PyResult<()> {
+        let classes = self.classes.lock();
+        classes.unwrap_or_else(PoisonError::into_inner).clear();
+        self.close_coroutines(py)
+    }
+
     fn close_coroutines(&self, py: Python<'_>) -> PyResult<()> {
         self.coroutines.get(py).map_or(Ok(()), |coroutines| {
             coroutines.call_method0(py, "close").map(drop)
@@ -423,11 +430,7 @@ pub fn run<'py>(
     };
     let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
     let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![writer]));
-    host.classes
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clear();
-    host.close_coroutines(py)?;
+    host.release(py)?;
     let (stats, outcome) = ended?;
     Ok((
         json::to_python(py, &stats)?.cast_into()?,

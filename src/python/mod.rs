@@ -1,5 +1,6 @@
 //! The Python bindings: conversions, and calls into spiders. No crawl logic.
 
+mod console;
 mod crawl;
 mod errors;
 mod feeds;
@@ -47,6 +48,7 @@ fn suggestion(wrong: &str, names: Vec<String>) -> String {
 #[pymodule(name = "_native")]
 pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<console::Session>()?;
     module.add_class::<crawl::Crawl>()?;
     module.add_class::<item::Field>()?;
     module.add_class::<item::Shape>()?;
@@ -55,6 +57,8 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<request::Request>()?;
     module.add_class::<rule::Rule>()?;
     module.add_class::<sink::Sink>()?;
+    module.add_function(wrap_pyfunction!(console::local_page, module)?)?;
+    module.add_function(wrap_pyfunction!(console::printable, module)?)?;
     module.add_function(wrap_pyfunction!(crawl::log, module)?)?;
     module.add_function(wrap_pyfunction!(host::run, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;

@@ -4,6 +4,7 @@
 //! and is the parent that templates are tied to. It never runs a project's code.
 
 mod attempt;
+mod check;
 mod folder;
 mod jobs;
 mod output;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{SemaphorePermit, mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::template::Worker;
@@ -43,9 +43,7 @@ pub struct Parsed {
 impl Service {
     /// Runs one page through a spider. Dropping the future stops the crawl.
     pub async fn parse(&self, call: Call) -> Result<Parsed> {
-        let _permit = self.calls.try_acquire().map_err(|_| {
-            Error::Unavailable(format!("{MOST_CALLS} realtime calls are in progress"))
-        })?;
+        let _permit = self.admit_call()?;
         let (project, request) = (call.project.as_deref(), &call.probe.request);
         let (served, spider) = match &call.spider {
             Some(name) => self.spider_named(project, name).await?,
@@ -55,27 +53,49 @@ impl Service {
         if let Callback::Method(name) = &request.callback {
             spider.check_callback(name).map_err(Error::Invalid)?;
         }
-        let timeout = call.probe.timeout;
         let inputs = Inputs {
             args: call.args,
             settings: call.settings,
             start_urls: None,
         };
         let plan = self.plan(spider, inputs, Mode::Probe(call.probe));
+        Ok(match self.ask(served, plan).await? {
+            Ok(Answer { body, fault, .. }) => Parsed { body, fault },
+            Err(late) => Parsed {
+                body: Reply::render(&spider.name, &Batch::default()),
+                fault: Some(late),
+            },
+        })
+    }
+
+    /// Counts a realtime call as in progress.
+    pub(super) fn admit_call(&self) -> Result<SemaphorePermit<'_>> {
+        self.calls
+            .try_acquire()
+            .map_err(|_| Error::Unavailable(format!("{MOST_CALLS} realtime calls are in progress")))
+    }
+
+    /// Has a worker run the plan. The fault is that it gave no answer in time.
+    pub(super) async fn ask(
+        &self,
+        served: &Served,
+        plan: Plan,
+    ) -> Result<std::result::Result<Answer, Fault>> {
+        let timeout = plan.timeout().expect("a call has a timeout");
         let mut taken = None;
         let answer = async { taken.insert(self.line(served).await?).call(plan).await };
-        let (body, fault, stuck) = match tokio::time::timeout(timeout + LATENESS, answer).await {
-            Ok(answer) => answer.map(|answer| (answer.body, answer.fault, answer.stuck))?,
+        let answer = match tokio::time::timeout(timeout + LATENESS, answer).await {
+            Ok(answer) => Ok(answer?),
             Err(_) => {
                 let message = format!("the spider gave no answer in {} s", timeout.as_secs_f64());
-                let nothing = Reply::render(&spider.name, &Batch::default());
-                (nothing, Some(Fault::new(Cause::Deadline, message)), true)
+                Err(Fault::new(Cause::Deadline, message))
             }
         };
+        let stuck = answer.as_ref().map_or(true, |answer| answer.stuck);
         if let Some(line) = taken.filter(|_| stuck) {
             served.pool.retire(&line);
         }
-        Ok(Parsed { body, fault })
+        Ok(answer)
     }
 
     /// An idle worker, else a new one if there is room, else the least busy.

@@ -58,7 +58,7 @@ pub enum ToRealtime {
 #[derive(Serialize, Deserialize)]
 pub struct Answer {
     pub call: u64,
-    /// A [`Reply`](super::Reply) as JSON.
+    /// A [`Reply`](super::Reply) as JSON, or for a check its results.
     pub body: Bytes,
     pub fault: Option<Fault>,
     /// The call timed out and a callback is still running, so later calls would wait behind it.

@@ -13,13 +13,14 @@ use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use utoipa::ToSchema;
 
 use super::messages::{Answer, ToRealtime};
 use super::wire;
 use crate::crawl::{
-    self, Batch, Cause, Dropped, Engine, Fault, Host, Outcome, Plan, Reason, Unfollowed,
+    self, Batch, Cause, Checked, Dropped, Engine, Fault, Host, Mode, Outcome, Plan, Reason,
+    Unfollowed,
 };
 use crate::model::{CrawlError, Stats};
 
@@ -64,6 +65,9 @@ async fn serve(engine: Engine, socket: UnixStream) -> io::Result<()> {
 }
 
 async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
+    if matches!(plan.mode, Mode::Trial(_)) {
+        return answer_check(engine, call, plan).await;
+    }
     let spider = plan.spider.clone();
     // A bug that one page runs into must not cost the other calls their worker.
     let crawl = AssertUnwindSafe(async { engine.crawl(plan).finish().await });
@@ -84,6 +88,24 @@ async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
         body,
         fault,
         stuck,
+    }
+}
+
+async fn answer_check(engine: Engine, call: u64, plan: Plan) -> Answer {
+    let (spider, began, limit) = (plan.spider.clone(), Instant::now(), plan.timeout());
+    let checked = AssertUnwindSafe(engine.check(plan, |_| {}))
+        .catch_unwind()
+        .await;
+    let cut_short = || vec![Checked::unchecked(&spider, "the check was cut short")];
+    let results = checked.ok().flatten().unwrap_or_else(cut_short);
+    let late = limit.is_some_and(|limit| began.elapsed() >= limit);
+    Answer {
+        call,
+        body: serde_json::to_vec(&results)
+            .expect("results are plain data")
+            .into(),
+        fault: None,
+        stuck: late && timeout(STUCK_AFTER, engine.responsive()).await.is_err(),
     }
 }
 

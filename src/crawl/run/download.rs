@@ -118,6 +118,10 @@ impl Run {
             return self.failed(ticket, failure);
         }
         self.context.stats().robots_denied += 1;
+        if self.context.is_trial {
+            let why = "robots.txt forbids it; obey_robots=False would fetch it anyway";
+            return self.fail(ticket, Failure::new(FailureKind::Robots, why), None);
+        }
         let level = if ticket.request.referer.is_none() || ticket.request.callback.is_sitemap() {
             Level::Warning
         } else {
@@ -319,6 +323,10 @@ impl Run {
         let same_site = next.url.host() == from.host() && next.url.port() == from.port();
         if !same_site && self.is_offsite(&next.url) {
             self.context.stats().offsite += 1;
+            if self.context.is_trial {
+                let why = format!("it redirects to {}, outside allowed_domains", next.url);
+                return self.fail(ticket, Failure::new(FailureKind::Redirect, why), None);
+            }
             self.log(
                 Level::Warning,
                 format_args!("{from} redirects to {}, outside allowed_domains", next.url),

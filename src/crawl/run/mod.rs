@@ -66,16 +66,14 @@ impl Setup {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        match &self.plan.mode {
-            Mode::Probe(probe) => self.began.checked_add(probe.timeout),
-            _ => None,
-        }
+        self.began.checked_add(self.plan.timeout()?)
     }
 }
 
-/// How far a probe goes.
+/// How far a probe or a trial goes.
 struct Bounds {
     depth: u32,
+    by_level: bool,
     max_requests: u64,
     deadline: Option<Instant>,
 }
@@ -141,7 +139,7 @@ impl Run {
         let plan = Arc::unwrap_or_clone(setup.plan);
         let journalled = matches!(plan.mode, Mode::Journalled(_));
         let (replay, probe) = match plan.mode {
-            Mode::Plain => (Replay::default(), None),
+            Mode::Plain | Mode::Trial(_) => (Replay::default(), None),
             Mode::Journalled(past) => (Replay::read(past.ledgers).map_err(unreadable)?, None),
             Mode::Probe(probe) => (Replay::default(), Some(probe)),
         };
@@ -161,7 +159,7 @@ impl Run {
             .supervision
             .map(|given| (given.board, given.strikes))
             .unzip();
-        let board = probe
+        let board = deadline
             .is_none()
             .then(|| Board::new(shared.as_ref()))
             .transpose();
@@ -187,6 +185,20 @@ impl Run {
             .iter()
             .for_each(|cookies| fetcher.restore_cookies(cookies));
         let elapsed = Duration::from_secs_f64(context.stats().elapsed);
+        let bounds = match &probe {
+            Some(probe) => Some(Bounds {
+                depth: probe.depth,
+                by_level: probe.by_level,
+                max_requests: probe.max_requests.unwrap_or(u64::MAX),
+                deadline,
+            }),
+            None => context.is_trial.then_some(Bounds {
+                depth: 1,
+                by_level: false,
+                max_requests: u64::MAX,
+                deadline,
+            }),
+        };
         let mut run = Run {
             engine,
             context,
@@ -204,11 +216,7 @@ impl Run {
             allowed_domains,
             start_names_hosts: plan.trusted || (plan.args.is_empty() && plan.start_urls.is_none()),
             start_hosts: Hosts::default(),
-            probe: probe.as_ref().map(|probe| Bounds {
-                depth: probe.depth,
-                max_requests: probe.max_requests.unwrap_or(u64::MAX),
-                deadline,
-            }),
+            probe: bounds,
             frontier: Frontier::new(settings.clone()),
             seen: replay.seen,
             last_id: replay.last_id,
@@ -234,6 +242,10 @@ impl Run {
         };
         if let Some(probe) = probe {
             run.seed_probe(*probe, plan.trusted);
+            return Ok(run);
+        }
+        if run.context.is_trial {
+            run.seed(None);
             return Ok(run);
         }
         replay

@@ -250,6 +250,14 @@ impl Run {
                     _ => None,
                 }),
         );
+        let level = (producer.source.as_ref())
+            .filter(|_| self.probe.as_ref().is_some_and(|probe| probe.by_level))
+            .map(|source| source.1 as usize - 1);
+        if let Some(depth) = level {
+            let shown = |one: &Request| format!("{} {}", one.details().method, one.url);
+            let level = self.report.level(depth);
+            level.requests.extend(requests.iter().map(shown));
+        }
         for request in requests {
             match id {
                 START => self.admit_start(request, now),
@@ -261,7 +269,7 @@ impl Run {
         }
         for output in once {
             match output {
-                Output::Item(json) => self.take_item(&json),
+                Output::Item(json) => self.take_item(&json, level),
                 Output::Error(error) => self.record(producer.locate(*error)),
                 Output::Dropped(dropped) => {
                     self.context.stats().dropped += 1;
@@ -350,12 +358,16 @@ impl Run {
         }
     }
 
-    fn take_item(&mut self, json: &[u8]) {
+    fn take_item(&mut self, json: &[u8], level: Option<usize>) {
         let mut stats = self.context.stats();
         if !reached(self.settings.max_items, stats.items) {
             stats.items += 1;
             self.expect.tally(json, &mut stats);
             self.report.item(json);
+            if let Some(depth) = level {
+                let json = String::from_utf8_lossy(json).into_owned();
+                self.report.level(depth).items.push(json);
+            }
         }
         let enough = reached(self.settings.max_items, stats.items);
         drop(stats);

@@ -10,7 +10,7 @@ use super::{Closing, Run};
 use crate::crawl::frontier::Trail;
 use crate::crawl::journal::{self, Entry, Snapshot};
 use crate::crawl::outlet::Event;
-use crate::crawl::{Batch, Dropped, Reason, Unfollowed};
+use crate::crawl::{Batch, Dropped, Harvest, Reason, Unfollowed};
 use crate::model::{CrawlError, Level, Stats};
 
 /// A batch goes out early once it is this big.
@@ -89,6 +89,12 @@ impl Report {
 
     pub fn unfollowed(&mut self, request: Unfollowed) {
         self.batch.requests.push(request);
+    }
+
+    pub fn level(&mut self, depth: usize) -> &mut Harvest {
+        let levels = &mut self.batch.levels;
+        levels.resize_with(levels.len().max(depth + 1), Harvest::default);
+        &mut levels[depth]
     }
 
     pub fn dropped(&mut self, dropped: Dropped) {
@@ -219,7 +225,7 @@ impl Run {
     }
 
     fn cut(&mut self, log: String, stats: Stats) -> Batch {
-        if self.report.is_journalled()
+        if (self.report.is_journalled() || self.context.is_trial)
             && let Some(cookies) = self.fetcher.changed_cookies()
         {
             self.report.snapshot.cookies = Some(cookies);

@@ -25,7 +25,7 @@ const MEMORY_CHECK: Duration = Duration::from_millis(40);
 type Call = Box<dyn FnOnce(Option<Post>) + Send>;
 
 pub struct Watch {
-    /// A probe has its own deadline instead.
+    /// A call with a deadline has that instead.
     board: Option<Arc<Board>>,
     /// The total weight of each request's strikes, and the last of them.
     strikes: HashMap<Fingerprint, (u32, Strike)>,

@@ -142,6 +142,11 @@ impl Settings {
     }
 }
 
+/// Each profile, with its name.
+pub fn profiles() -> impl Iterator<Item = (&'static str, Profile)> {
+    PROFILES.0.iter().copied()
+}
+
 /// The declaration of `name`, or an error that gives the nearest right name.
 pub fn declared(name: &str) -> Result<&'static Declared, String> {
     let found = DECLARED.iter().find(|setting| setting.name == name);

@@ -1,0 +1,64 @@
+//! Checks spiders' contracts, on the realtime workers.
+
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt, stream};
+
+use super::{Result, Served, Service};
+use crate::crawl::{CheckReport, Checked, Mode, SPIDERS_CHECKED_AT_ONCE};
+use crate::model::SpiderInfo;
+use crate::store::Inputs;
+
+impl Service {
+    /// Checks one spider, or all of them. Each has `timeout`. Dropping the future stops the check.
+    pub async fn check_contracts(
+        &self,
+        project: Option<&str>,
+        spider: Option<&str>,
+        timeout: Duration,
+    ) -> Result<CheckReport> {
+        let _permit = self.admit_call()?;
+        let (mut spiders, mut results) = (Vec::new(), Vec::new());
+        if let Some(name) = spider {
+            spiders.push(self.spider_named(project, name).await?);
+        } else {
+            for served in self.among(project)? {
+                let catalog = served.catalog().await;
+                spiders.extend(catalog.spiders.iter().map(|spider| (served, spider)));
+                for error in &catalog.errors {
+                    let file = served.relative(&error.file);
+                    results.push(Checked::unloaded(file, &error.message));
+                }
+            }
+        }
+        spiders.retain(|(_, spider)| !spider.contracts.is_empty());
+        spiders.sort_by_key(|&(served, spider)| (&served.name, &spider.name));
+        let checks: Vec<_> = (spiders.into_iter())
+            .map(|(served, spider)| self.check_spider(served, spider, timeout).boxed())
+            .collect();
+        let checks = stream::iter(checks).buffered(SPIDERS_CHECKED_AT_ONCE);
+        results.extend(checks.concat().await);
+        Ok(CheckReport::new(results))
+    }
+
+    /// A worker that dies or sticks is an error of this spider, and the others are still reported.
+    async fn check_spider(
+        &self,
+        served: &Served,
+        spider: &SpiderInfo,
+        timeout: Duration,
+    ) -> Vec<Checked> {
+        let plan = self.plan(spider, Inputs::default(), Mode::Plain);
+        let mut plan = plan.into_check(spider, timeout);
+        plan.reset(&["cache"]);
+        let why = match self.ask(served, plan).await {
+            Ok(Ok(answer)) => match serde_json::from_slice(&answer.body) {
+                Ok(results) => return results,
+                Err(cause) => format!("the worker's answer cannot be read: {cause}"),
+            },
+            Ok(Err(late)) => late.message,
+            Err(lost) => lost.to_string(),
+        };
+        vec![Checked::unchecked(&spider.name, why)]
+    }
+}
