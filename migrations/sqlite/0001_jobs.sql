@@ -7,6 +7,8 @@ CREATE TABLE jobs (
     project TEXT NOT NULL,
     spider TEXT NOT NULL,
     priority BIGINT NOT NULL,
+    -- The caller's setting, which overrides the spider's.
+    max_jobs BIGINT,
     state TEXT NOT NULL,
     finish_reason TEXT,
     error TEXT,
@@ -17,8 +19,11 @@ CREATE TABLE jobs (
     -- Attempts begun since `progress` last grew.
     stalls BIGINT NOT NULL DEFAULT 0,
     progress BIGINT NOT NULL DEFAULT 0,
-    -- 1 once a caller has cancelled the running job, so that a crash cannot undo that.
-    cancelling BIGINT NOT NULL DEFAULT 0,
+    -- 1 after a clean stop: the next claim goes on with the same attempt.
+    suspended BIGINT NOT NULL DEFAULT 0,
+    -- 'paused' or 'cancelled' once a caller has asked that of the running job, so that a crash
+    -- cannot undo it.
+    asked TEXT,
     commits BIGINT NOT NULL DEFAULT 0,
     item_lines BIGINT NOT NULL DEFAULT 0,
     log_lines BIGINT NOT NULL DEFAULT 0,
@@ -29,9 +34,18 @@ CREATE TABLE jobs (
 );
 
 CREATE INDEX jobs_queue ON jobs (state, priority DESC, seq) WHERE state = 'pending';
+CREATE INDEX jobs_queue_by_spider ON jobs (state, project, spider, priority DESC, seq)
+    WHERE state = 'pending';
+CREATE INDEX jobs_by_end ON jobs (finished_at) WHERE finished_at IS NOT NULL;
+
+-- One for each set of filters, so that a page of jobs reads no row that it does not show.
 CREATE INDEX jobs_by_state ON jobs (state, seq);
 CREATE INDEX jobs_by_project ON jobs (project, seq);
 CREATE INDEX jobs_by_spider ON jobs (spider, seq);
+CREATE INDEX jobs_by_project_state ON jobs (project, state, seq);
+CREATE INDEX jobs_by_spider_state ON jobs (spider, state, seq);
+CREATE INDEX jobs_by_project_spider ON jobs (project, spider, seq);
+CREATE INDEX jobs_by_project_spider_state ON jobs (project, spider, state, seq);
 
 -- What the caller asked for, as JSON. It can be large, and a job's row is rewritten by every batch.
 CREATE TABLE inputs (

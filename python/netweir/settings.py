@@ -52,6 +52,7 @@ class Settings:
     warc: str | Path | None = None
     har: str | Path | None = None
 
+    max_jobs: int | None = None
     log_level: str = "INFO"
 
     def __new__(cls, **values: object) -> Settings:

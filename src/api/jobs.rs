@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{Body, Id, Nothing, Query, seconds};
+use super::extract::{Body, Id, Query, seconds};
 use super::{App, Problem};
 use crate::model::{Object, parse_url};
 use crate::service::Submission;
@@ -146,19 +146,6 @@ pub async fn get_job(
     Ok(Json(app.job(&id, query.duration()?).await?))
 }
 
-/// Cancel a job. Items already stored are kept.
-#[utoipa::path(post, path = "/jobs/{id}/cancel", tag = "jobs", params(("id" = String, Path)), responses(
-    (status = 200, description = "The job, once it has stopped.", body = Job),
-    (status = "default", description = "Refused; 409 if it had finished or failed.", body = Problem, content_type = "application/problem+json"),
-))]
-pub async fn cancel_job(
-    State(app): State<App>,
-    Id(id): Id,
-    _: Query<Nothing>,
-) -> Result<Json<Job>, Problem> {
-    Ok(Json(app.cancel(&id).await?))
-}
-
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -167,6 +154,8 @@ pub struct Stretch {
     offset: Option<u64>,
     /// The most lines to give.
     limit: Option<u64>,
+    /// Go on giving lines as they are stored, until the job ends.
+    follow: Option<bool>,
 }
 
 /// Get the items that a job has stored so far.
@@ -200,13 +189,15 @@ async fn stream(
     app: &App,
     id: &str,
     feed: Feed,
-    Stretch { offset, limit }: Stretch,
+    Stretch {
+        offset,
+        limit,
+        follow,
+    }: Stretch,
     kind: &'static str,
 ) -> Result<Response, Problem> {
     let lines = app.lines(id, feed, offset.unwrap_or(0), limit).await?;
-    let pages = futures_util::stream::try_unfold(lines, |mut lines| async {
-        store::Result::Ok(lines.page().await?.map(|page| (page, lines)))
-    });
+    let pages = app.pages(id, lines, follow.unwrap_or_default());
     let headers = [
         (header::CONTENT_TYPE, kind),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -1,6 +1,8 @@
 //! The HTTP routes. A handler reads its input, makes one call to the service and returns a type.
 
 mod check;
+mod control;
+mod events;
 mod extract;
 mod guard;
 mod jobs;
@@ -41,8 +43,16 @@ fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(jobs::crawl))
         .routes(routes!(jobs::list_jobs))
-        .routes(routes!(jobs::get_job))
-        .routes(routes!(jobs::cancel_job))
+        .routes(routes!(jobs::get_job, control::delete_job))
+        .routes(routes!(control::cancel_job))
+        .routes(routes!(control::pause_job))
+        .routes(routes!(control::resume_job))
+        .routes(routes!(
+            control::get_drain,
+            control::drain,
+            control::undrain
+        ))
+        .routes(routes!(events::get_events))
         .routes(routes!(jobs::get_items))
         .routes(routes!(jobs::get_log))
         .routes(routes!(parse::parse_by_query, parse::parse))

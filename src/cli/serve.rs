@@ -70,6 +70,9 @@ pub struct Args {
     /// The most workers that answer /parse, for each project [default: one for every two cores]
     #[arg(long, value_name = "N", env = "NETWEIR_REALTIME_WORKERS")]
     realtime_workers: Option<NonZeroU16>,
+    /// Delete jobs, with their items and logs, this many days after they end [default: never]
+    #[arg(long, value_name = "N", env = "NETWEIR_KEEP_DAYS")]
+    keep_days: Option<NonZeroU16>,
     /// A loopback or private address or range that any crawl may fetch
     #[arg(long, value_name = "CIDR", env = "NETWEIR_ALLOW_ADDRESS", value_delimiter = ',', value_parser = parse_range)]
     allow_address: Vec<IpNet>,
@@ -129,6 +132,8 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     setrlimit(Resource::RLIMIT_NOFILE, most, most).map_err(failed)?;
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr);
     let log = log.with_ansi(false).with_target(false);
+    // It would report a failed write, as on a full disk, with a print that panics.
+    let log = log.log_internal_errors(false);
     log.with_env_filter("netweir=info").init();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(failed)?;
@@ -187,6 +192,8 @@ async fn serve(
 ) -> Result<(), Exit> {
     let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
+    // Caught, so that a file at its size limit fails a write and does not kill the daemon.
+    let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(failed)?;
     let folder = DataFolder::claim(&args.dir).map_err(Exit::Failed)?;
     let listeners = args
         .port
@@ -211,6 +218,7 @@ async fn serve(
         }),
         preload: args.preload,
         max_jobs: count(args.max_jobs, 4 * cores),
+        keep: (args.keep_days).map(|days| Duration::from_hours(24 * u64::from(days.get()))),
         realtime_workers: count(args.realtime_workers, cores.div_ceil(2)),
         allowed_addresses: args.allow_address,
         allowed_settings: args.allow_setting,

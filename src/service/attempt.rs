@@ -7,9 +7,9 @@ use std::convert::Infallible;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{FutureExt, OptionFuture};
+use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, sleep_until};
-use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
@@ -22,8 +22,8 @@ use crate::store::{Claim, Ending, Entry, Inputs, Lease};
 use crate::worker::messages::{Role, Stop};
 use crate::worker::wire::{Inbox, Outbox};
 
-/// How long a worker has to stop by itself before it is killed.
-const CANCEL_GRACE: Duration = Duration::from_secs(3);
+/// How long a worker has to stop by itself before it is killed: for a caller, and at shutdown.
+const HALT_GRACE: Duration = Duration::from_secs(3);
 const SUSPEND_GRACE: Duration = Duration::from_secs(6);
 
 /// After its last batch, for a spider's exit hooks.
@@ -39,12 +39,13 @@ struct Attempt<'a> {
     service: &'a Service,
     id: String,
     lease: Lease,
-    cancelled: &'a CancellationToken,
+    /// Set when a caller cancels or pauses the job.
+    halt: &'a SetOnce<Reason>,
     /// What the worker printed and what we have to say, until the next entry.
     log: Log,
 }
 
-pub async fn run(service: &Service, claim: Claim, cancelled: &CancellationToken) -> Option<()> {
+pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Option<()> {
     let Claim { id, lease, order } = claim;
     let found = service
         .spider_named(Some(&order.project), &order.spider)
@@ -56,7 +57,7 @@ pub async fn run(service: &Service, claim: Claim, cancelled: &CancellationToken)
         service,
         id,
         lease,
-        cancelled,
+        halt,
         log,
     };
     match found {
@@ -123,13 +124,10 @@ impl Attempt<'_> {
             outbox.send(&Stop(self.reason_to_stop().await)).await
         };
         let insist = async {
-            let cancelled = self.reason_to_stop().await == Reason::Cancelled;
-            let grace = if cancelled {
-                CANCEL_GRACE
-            } else {
-                SUSPEND_GRACE
-            };
-            sleep(grace).await;
+            tokio::select! {
+                () = self.halt.wait().then(|_| sleep(HALT_GRACE)) => {}
+                () = self.service.stopping.cancelled().then(|()| sleep(SUSPEND_GRACE)) => {}
+            }
             process.kill();
         };
         // A failed write means that the worker is gone, which reading finds too.
@@ -140,7 +138,7 @@ impl Attempt<'_> {
     async fn reason_to_stop(&self) -> Reason {
         tokio::select! {
             biased;
-            () = self.cancelled.cancelled() => Reason::Cancelled,
+            reason = self.halt.wait() => reason.clone(),
             () = self.service.stopping.cancelled() => Reason::Suspended,
         }
     }
@@ -190,7 +188,7 @@ impl Attempt<'_> {
         // Blaming what was already skipped is no progress, and must not keep the job going.
         strikes.retain(|strike| !strike.is_out(earlier));
         let service = self.service;
-        let by_us = service.stopping.is_cancelled() || self.cancelled.is_cancelled();
+        let by_us = service.stopping.is_cancelled() || self.halt.initialized();
         if !strikes.is_empty() && !by_us && how != DIED_WITH_TEMPLATE {
             service
                 .persist(|| service.store.strike(self.lease, &strikes))
@@ -250,7 +248,7 @@ impl Attempt<'_> {
         if self.service.stopping.is_cancelled() {
             return self.end(judged(Reason::Suspended, None)).await;
         }
-        if !self.cancelled.is_cancelled() {
+        if !self.halt.initialized() {
             tracing::warn!("job {}: {how}", self.id);
         }
         self.end(Ending::Lost(how)).await
@@ -265,10 +263,11 @@ impl Attempt<'_> {
         let service = self.service;
         let commit = service.persist(|| service.store.commit(self.lease, &entry));
         let state = commit.await??;
+        service.queue.news.announce(&self.id);
         if entry.ending.is_some() {
-            service.queue.announce(&self.id, state);
+            service.queue.look_for_work();
             if state.is_over() {
-                tracing::info!("job {}: {}", self.id, format!("{state:?}").to_lowercase());
+                tracing::info!("job {}: {}", self.id, state.name());
             }
         }
         Some(())

@@ -1,28 +1,21 @@
-//! The queue of jobs: taking them in, starting them as slots come free, and cancelling them.
+//! What callers do with jobs: submit, find, wait for, pause, resume, cancel and delete them.
 //!
-//! The database is the truth. What is kept here only saves asking it over and over.
+//! Each change is on disk before anything acts on it, so a crash cannot undo what a caller was told.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use tokio::sync::{Mutex, Notify, Semaphore, broadcast};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use super::{Error, Result, Service, attempt, redact};
-use crate::model::{Level, Log, Secrets};
-use crate::store::{self, Ending, Entry, Feed, Filter, Inputs, Job, JobPage, Lines, Order, State};
+use super::{Error, Result, Service, redact};
+use crate::crawl::Reason;
+use crate::store::{Feed, Filter, Inputs, Job, JobPage, Lines, Order, State};
 
 const LONGEST_ID: usize = 128;
 
-/// How long a caller who cancels is kept waiting for the job's end.
-const CANCEL_WAIT: Duration = Duration::from_secs(5);
-
-/// Between tries while the database is full or locked.
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// How long a caller who cancels or pauses is kept waiting for the job to stop.
+const HALT_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Submission {
     pub id: Option<String>,
@@ -32,47 +25,22 @@ pub struct Submission {
     pub inputs: Inputs,
 }
 
-pub(super) struct Queue {
-    node: String,
-    slots: Arc<Semaphore>,
-    /// There may be a pending job.
-    work: Notify,
-    /// The ids of jobs as they end.
-    ended: broadcast::Sender<Arc<str>>,
-    /// What cancels each running job. Locked across a claim, so that none is missing from it.
-    running: Mutex<HashMap<String, Arc<CancellationToken>>>,
-    pub tasks: TaskTracker,
-}
-
-impl Queue {
-    pub fn new(slots: usize, node: String) -> Queue {
-        Queue {
-            node,
-            slots: Arc::new(Semaphore::new(slots)),
-            work: Notify::new(),
-            ended: broadcast::Sender::new(1024),
-            running: Mutex::default(),
-            tasks: TaskTracker::new(),
-        }
-    }
-
-    /// Wakes whoever waits for a job to reach this state.
-    pub fn announce(&self, id: &str, state: State) {
-        if state == State::Pending {
-            self.work.notify_one();
-        } else if state.is_over() {
-            let _ = self.ended.send(id.into());
-        }
-    }
-}
-
 impl Service {
     /// Puts a job on disk. Gives its id, and false if it is a repeat of one that was there.
     pub async fn submit(self: &Arc<Self>, submission: Submission) -> Result<(String, bool)> {
-        let id = match submission.id {
-            Some(id) => checked_id(id)?,
+        let id = match &submission.id {
+            Some(id) => checked_id(id.clone())?,
             None => uuid::Uuid::now_v7().to_string(),
         };
+        // A repeat needs no write, and holds even if the spider has changed or gone since.
+        if submission.id.is_some()
+            && let Some(order) = self.store.order(&id).await?
+        {
+            let same = (submission.project.as_ref()).is_none_or(|name| *name == order.project)
+                && (&submission.spider, submission.priority) == (&order.spider, order.priority)
+                && submission.inputs == order.inputs;
+            return repeated(id, same);
+        }
         let (project, inputs) = (submission.project.as_deref(), submission.inputs);
         let (served, spider) = self.spider_named(project, &submission.spider).await?;
         self.check(spider, &inputs.args, &inputs.settings)?;
@@ -88,30 +56,29 @@ impl Service {
             let inputs = order.inputs.clone();
             let shown = joined(spawn_blocking(move || redact::shown(&inputs))).await;
             if service.store.add(&id, &order, &shown).await? {
-                service.queue.announce(&id, State::Pending);
-                Ok((id, true))
-            } else if service.store.order(&id).await? == Some(order) {
-                Ok((id, false))
-            } else {
-                let clash = format!("job {id:?} exists, with another body; choose another id");
-                Err(Error::Conflict(clash))
+                service.queue.look_for_work();
+                return Ok((id, true));
             }
+            let same = service.store.order(&id).await? == Some(order);
+            repeated(id, same)
         })
         .await
     }
 
     /// The job, once it has ended or `wait` has passed.
     pub async fn job(&self, id: &str, wait: Duration) -> Result<Job> {
+        self.job_once(id, State::is_over, wait).await
+    }
+
+    async fn job_once(&self, id: &str, is_done: fn(State) -> bool, wait: Duration) -> Result<Job> {
         let deadline = Instant::now() + wait;
-        let mut ended = self.queue.ended.subscribe();
+        let mut watcher = self.queue.news.watch(id);
         loop {
             let job = self.store.job(id).await?.ok_or_else(|| no_job(id))?;
-            if job.state.is_over() || Instant::now() >= deadline || self.stopping.is_cancelled() {
+            if is_done(job.state) || Instant::now() >= deadline || self.stopping.is_cancelled() {
                 return Ok(job);
             }
-            // After falling behind the announcements, we look again as well.
-            let news = async { while ended.recv().await.is_ok_and(|other| *other != *id) {} };
-            let news = self.stopping.run_until_cancelled(news);
+            let news = self.stopping.run_until_cancelled(watcher.changed());
             let _ = tokio::time::timeout_at(deadline, news).await;
         }
     }
@@ -133,77 +100,96 @@ impl Service {
 
     /// Cancels the job and waits for it to stop.
     pub async fn cancel(self: &Arc<Self>, id: &str) -> Result<Job> {
-        let (service, owned) = (self.clone(), id.to_owned());
-        to_the_end(async move {
-            service.store.cancel(&owned).await?;
-            match service.queue.running.lock().await.get(&owned) {
-                Some(cancelled) => cancelled.cancel(),
-                None => service.queue.announce(&owned, State::Cancelled),
+        self.halt(id, State::Cancelled, Reason::Cancelled).await
+    }
+
+    /// Pauses the job and waits for it to stop.
+    pub async fn pause(self: &Arc<Self>, id: &str) -> Result<Job> {
+        self.halt(id, State::Paused, Reason::Suspended).await
+    }
+
+    async fn halt(self: &Arc<Self>, id: &str, wanted: State, reason: Reason) -> Result<Job> {
+        self.change(id, move |service, id| async move {
+            if service.store.halt(&id, wanted).await? {
+                service.queue.halt(&id, reason).await;
             }
             Ok(())
         })
         .await?;
-        let job = self.job(id, CANCEL_WAIT).await?;
+        let job = self.stopped(id).await?;
         match job.state {
-            State::Finished => Err(Error::Conflict(format!("job {id:?} has already finished"))),
-            State::Failed => Err(Error::Conflict(format!("job {id:?} has already failed"))),
+            State::Cancelled if wanted == State::Paused => {
+                Err(Error::Conflict(format!("job {id:?} has been cancelled")))
+            }
+            State::Finished | State::Failed => Err(already(&job)),
             _ => Ok(job),
         }
     }
 
-    /// Queues again the jobs that were running when the last daemon died.
-    pub(super) async fn recover(&self) -> Result<()> {
-        const HOW: &str = "the service died while the job was running";
-        for lease in self.store.leases().await? {
-            let log = Log::new(Level::Error, Secrets::default());
-            log.write(Level::Error, HOW);
-            let entry = Entry::of_log(log.take(), Some(Ending::Lost(HOW.into()))).await;
-            self.store.commit(lease, &entry).await?;
-        }
-        Ok(())
+    async fn stopped(&self, id: &str) -> Result<Job> {
+        (self.job_once(id, |state| state != State::Running, HALT_WAIT)).await
     }
 
-    /// Starts pending jobs in free slots, until the service stops.
-    pub(super) async fn schedule(self: Arc<Self>) -> Option<()> {
-        let (queue, stopping) = (&self.queue, &self.stopping);
-        loop {
-            let slot = queue.slots.clone().acquire_owned();
-            let slot = stopping.run_until_cancelled(slot).await?.ok()?;
-            let mut running = queue.running.lock().await;
-            let Some(claim) = self.persist(|| self.store.claim(&queue.node)).await? else {
-                drop(running);
-                stopping.run_until_cancelled(queue.work.notified()).await?;
-                continue;
-            };
-            let (id, cancelled) = (claim.id.clone(), Arc::new(CancellationToken::new()));
-            running.insert(id.clone(), cancelled.clone());
-            let service = self.clone();
-            queue.tasks.spawn(async move {
-                attempt::run(&service, claim, &cancelled).await;
-                let mut running = service.queue.running.lock().await;
-                // The job's next attempt may have begun already.
-                if (running.get(&id)).is_some_and(|current| Arc::ptr_eq(current, &cancelled)) {
-                    running.remove(&id);
-                }
-                drop(slot);
-            });
+    /// Queues again a job that is paused, failed or cancelled.
+    pub async fn resume(self: &Arc<Self>, id: &str) -> Result<Job> {
+        // Calls take effect in the order of their arrival, even if the last is still at work.
+        if self.queue.is_halting(id) {
+            self.stopped(id).await?;
+        }
+        let resume =
+            |service: Arc<Self>, id: String| async move { Ok(service.store.resume(&id).await?) };
+        let resumed = self.change(id, resume).await?;
+        let job = self.job(id, Duration::ZERO).await?;
+        match job.state {
+            State::Finished if !resumed => Err(already(&job)),
+            _ => Ok(job),
         }
     }
 
-    /// Tries until the database does it. `None` if the service stops first.
-    pub(super) async fn persist<T, F>(&self, operation: impl Fn() -> F) -> Option<T>
+    /// Deletes a job that is not running, with its items and log.
+    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<()> {
+        let delete =
+            |service: Arc<Self>, id: String| async move { Ok(service.store.delete(&id).await?) };
+        if self.change(id, delete).await? {
+            return Ok(());
+        }
+        self.job(id, Duration::ZERO).await?;
+        let running = format!("job {id:?} is running; cancel it first");
+        Err(Error::Conflict(running))
+    }
+
+    /// Makes a change to a job, and wakes all whom it may concern.
+    async fn change<T, F>(
+        self: &Arc<Self>,
+        id: &str,
+        change: impl FnOnce(Arc<Self>, String) -> F,
+    ) -> Result<T>
     where
-        F: Future<Output = store::Result<T>>,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
     {
-        loop {
-            match operation().await {
-                Ok(done) => return Some(done),
-                Err(cause) => tracing::error!("the database failed, and jobs wait: {cause}"),
-            }
-            let pause = tokio::time::sleep(RETRY_PAUSE);
-            self.stopping.run_until_cancelled(pause).await?;
-        }
+        let (service, id) = (self.clone(), id.to_owned());
+        let change = change(service.clone(), id.clone());
+        to_the_end(async move {
+            let changed = change.await?;
+            service.queue.news.announce(&id);
+            service.queue.look_for_work();
+            Ok(changed)
+        })
+        .await
     }
+}
+
+fn repeated(id: String, same_body: bool) -> Result<(String, bool)> {
+    if same_body {
+        return Ok((id, false));
+    }
+    let clash = format!("job {id:?} exists, with another body; choose another id");
+    Err(Error::Conflict(clash))
+}
+
+fn already(job: &Job) -> Error {
+    Error::Conflict(format!("job {:?} has already {}", job.id, job.state.name()))
 }
 
 /// Runs a write and what must follow it, even if the caller hangs up between the two.

@@ -6,9 +6,12 @@
 mod attempt;
 mod check;
 mod folder;
+mod follow;
 mod jobs;
+mod news;
 mod output;
 mod projects;
+mod queue;
 mod realtime;
 mod redact;
 mod template;
@@ -17,6 +20,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use tokio::sync::Semaphore;
@@ -27,8 +31,10 @@ use crate::model::settings::{self, Access};
 use crate::model::{Object, Settings, SpiderInfo};
 use crate::store::{self, Inputs, Store};
 pub use folder::DataFolder;
+pub use follow::{Event, Position};
 pub use jobs::Submission;
 pub use projects::Served;
+pub use queue::Drain;
 pub use realtime::{Call, Parsed};
 
 /// The variable that holds the token callers must send. Spiders never see it.
@@ -40,6 +46,8 @@ pub struct Config {
     pub template_command: Box<dyn Fn() -> Command + Send + Sync>,
     pub preload: Vec<String>,
     pub max_jobs: usize,
+    /// How long jobs are kept after their end, if not for ever.
+    pub keep: Option<Duration>,
     /// For each project.
     pub realtime_workers: usize,
     pub allowed_addresses: Vec<IpNet>,
@@ -70,7 +78,7 @@ pub struct Service {
     projects: Vec<Served>,
     launcher: template::Launcher,
     store: Store,
-    queue: jobs::Queue,
+    queue: queue::Queue,
     /// A permit for each realtime call in progress.
     calls: Semaphore,
     allowed_addresses: Vec<IpNet>,
@@ -94,7 +102,11 @@ impl Service {
                 preload: config.preload,
             },
             store,
-            queue: jobs::Queue::new(config.max_jobs, node_name().unwrap_or_default()),
+            queue: queue::Queue::new(
+                config.max_jobs,
+                config.keep,
+                node_name().unwrap_or_default(),
+            ),
             calls: Semaphore::new(realtime::MOST_CALLS),
             allowed_addresses: config.allowed_addresses,
             allowed_settings: config.allowed_settings,
@@ -104,7 +116,6 @@ impl Service {
 
     /// Loads the projects, and starts on the queue.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), String> {
-        self.recover().await.map_err(|cause| cause.to_string())?;
         let loads = self.projects.iter().map(|one| one.load(&self.launcher));
         futures_util::future::try_join_all(loads).await?;
         self.queue.tasks.spawn(self.clone().schedule());

@@ -1,4 +1,4 @@
-//! Job records: adding, finding, listing and cancelling them.
+//! Job records: adding, finding and listing them.
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -8,8 +8,7 @@ use sqlx::{QueryBuilder, Row};
 use url::Url;
 use utoipa::ToSchema;
 
-use super::{Result, Store, now};
-use crate::crawl::Reason;
+use super::{Limit, Result, Store, now};
 use crate::model::{Object, Stats};
 
 /// A page of jobs ends early once their inputs and stats pass this size.
@@ -32,14 +31,19 @@ macro_rules! select_jobs {
 pub enum State {
     Pending,
     Running,
+    Paused,
     Finished,
     Failed,
     Cancelled,
 }
 
 impl State {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
     pub fn is_over(self) -> bool {
-        !matches!(self, State::Pending | State::Running)
+        matches!(self, State::Finished | State::Failed | State::Cancelled)
     }
 }
 
@@ -77,7 +81,7 @@ pub struct Job {
     #[schema(value_type = Option<Vec<String>>)]
     pub start_urls: Box<RawValue>,
     pub priority: i64,
-    /// 1 once it has started, and one more after each crash.
+    /// 1 once it has started, and one more after each crash, or resume of a job that had ended.
     pub attempts: i64,
     /// The machine that ran it last.
     pub node: Option<String>,
@@ -158,8 +162,9 @@ impl Store {
         let private = serde_json::to_string(&order.inputs)?;
         let mut tx = self.begin(2 * private.len()).await?;
         let seq: Option<i64> = sqlx::query_scalar(
-            "INSERT INTO jobs (id, project, spider, priority, state, stats, created_at)
-             VALUES ($1, $2, $3, $4, 'pending', $5, $6) ON CONFLICT (id) DO NOTHING RETURNING seq",
+            "INSERT INTO jobs (id, project, spider, priority, state, stats, created_at, max_jobs)
+             VALUES ($1, $2, $3, $4, 'pending', $5, $6, $7)
+             ON CONFLICT (id) DO NOTHING RETURNING seq",
         )
         .bind(id)
         .bind(&order.project)
@@ -167,6 +172,7 @@ impl Store {
         .bind(i64::from(order.priority))
         .bind(serde_json::to_string(&Stats::default())?)
         .bind(now())
+        .bind(Limit::of(&order.inputs.settings))
         .fetch_optional(&mut *tx)
         .await?;
         let Some(seq) = seq else { return Ok(false) };
@@ -227,22 +233,5 @@ impl Store {
             jobs.push(job);
         }
         Ok(JobPage { jobs, next: None })
-    }
-
-    /// Ends a pending job, and marks a running one so that it is never queued again.
-    pub async fn cancel(&self, id: &str) -> Result<()> {
-        let mut tx = self.begin(0).await?;
-        sqlx::query(
-            "UPDATE jobs SET state = 'cancelled', finish_reason = $2, finished_at = $3
-             WHERE id = $1 AND state = 'pending'",
-        )
-        .bind(id)
-        .bind(Reason::Cancelled.name())
-        .bind(now())
-        .execute(&mut *tx)
-        .await?;
-        let mark = "UPDATE jobs SET cancelling = 1 WHERE id = $1 AND state = 'running'";
-        sqlx::query(mark).bind(id).execute(&mut *tx).await?;
-        Ok(tx.commit().await?)
     }
 }

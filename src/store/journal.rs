@@ -6,6 +6,7 @@
 use bytes::Bytes;
 use sqlx::{Row, SqliteConnection};
 
+use super::queue::{self, Limit};
 use super::runs::{self, Feed, Run};
 use super::{Order, Result, State, Store, aside, now};
 use crate::crawl::{Batch, Committed, Outcome, Reason};
@@ -84,24 +85,25 @@ impl Entry {
 }
 
 impl Store {
-    /// Takes the pending job of the highest priority, the oldest first.
-    pub async fn claim(&self, node: &str) -> Result<Option<Claim>> {
-        // Outside a transaction the statement commits only once all its rows have been read.
-        let rows = sqlx::query(
+    /// Takes the pending job that is next, given the spiders' own `max_jobs`.
+    pub async fn claim(&self, node: &str, limits: &[Limit]) -> Result<Option<Claim>> {
+        let mut tx = self.begin(0).await?;
+        let Some(job) = queue::next(&mut tx, limits).await? else {
+            return Ok(None);
+        };
+        let row = &sqlx::query(
             "UPDATE jobs SET state = 'running', node = $1, started_at = COALESCE(started_at, $2),
-                epoch = epoch + 1, attempts = attempts + 1, stalls = stalls + 1
-             WHERE seq = (SELECT seq FROM jobs WHERE state = 'pending'
-                          ORDER BY priority DESC, seq LIMIT 1)
+                epoch = epoch + 1, attempts = attempts + 1 - suspended, stalls = stalls + 1
+             WHERE seq = $3
              RETURNING seq, epoch, id, project, spider, priority,
                 (SELECT private FROM inputs WHERE job = seq) AS private",
         )
         .bind(node)
         .bind(now())
-        .fetch_all(&self.writer)
+        .bind(job)
+        .fetch_one(&mut *tx)
         .await?;
-        let Some(row) = rows.first() else {
-            return Ok(None);
-        };
+        tx.commit().await?;
         Ok(Some(Claim {
             id: row.try_get("id")?,
             lease: Lease {
@@ -112,11 +114,13 @@ impl Store {
         }))
     }
 
-    /// The leases of the jobs that are marked as running.
-    pub async fn leases(&self) -> Result<Vec<Lease>> {
-        let query = sqlx::query_as("SELECT seq, epoch FROM jobs WHERE state = 'running'");
+    /// The ids and leases of the jobs that are marked as running.
+    pub async fn leases(&self) -> Result<Vec<(String, Lease)>> {
+        let query = sqlx::query_as("SELECT id, seq, epoch FROM jobs WHERE state = 'running'");
         let rows = query.fetch_all(&self.readers).await?.into_iter();
-        Ok(rows.map(|(job, epoch)| Lease { job, epoch }).collect())
+        Ok(rows
+            .map(|(id, job, epoch)| (id, Lease { job, epoch }))
+            .collect())
     }
 
     /// What earlier attempts committed.
@@ -158,7 +162,7 @@ impl Store {
                 progress = COALESCE($4, progress),
                 item_lines = item_lines + $5, log_lines = log_lines + $6
              WHERE seq = $1 AND epoch = $2 AND (state = 'running' OR $7)
-             RETURNING state, commits, item_lines, log_lines, stalls, cancelling",
+             RETURNING state, commits, item_lines, log_lines, stalls, asked",
         )
         .bind(lease.job)
         .bind(lease.epoch)
@@ -176,7 +180,7 @@ impl Store {
         runs::append(&mut tx, lease.job, Feed::Log, &entry.log, log).await?;
         let mut state = row.try_get("state")?;
         if let Some(ending) = &entry.ending {
-            let verdict = Verdict::on(ending, number("cancelling")? != 0, number("stalls")?);
+            let verdict = Verdict::on(ending, row.try_get("asked")?, number("stalls")?);
             verdict.record(&mut tx, lease.job).await?;
             state = verdict.state;
         }
@@ -200,28 +204,31 @@ struct Verdict<'a> {
 }
 
 impl Verdict<'_> {
-    fn on(ending: &Ending, cancelling: bool, stalls: i64) -> Verdict<'_> {
+    fn on(ending: &Ending, asked: Option<State>, stalls: i64) -> Verdict<'_> {
         let verdict = |state, reason, error| Verdict {
             state,
             reason,
             error,
             suspended: false,
         };
-        let cancelled = verdict(State::Cancelled, Some(Reason::Cancelled.name()), None);
+        let cancelled = || verdict(State::Cancelled, Some(Reason::Cancelled.name()), None);
+        let stopped = match asked {
+            Some(State::Cancelled) => cancelled(),
+            _ => Verdict {
+                suspended: true,
+                ..verdict(asked.unwrap_or(State::Pending), None, None)
+            },
+        };
         match ending {
-            Ending::Lost(_) if cancelling => cancelled,
+            Ending::Lost(_) if asked.is_some() => stopped,
             Ending::Lost(_) if stalls < MOST_STALLS => verdict(State::Pending, None, None),
             Ending::Lost(how) => {
                 let error = format!("{MOST_STALLS} attempts in a row made no progress: {how}");
                 verdict(State::Failed, Some("crashed"), Some(error))
             }
             Ending::Judged(Outcome { reason, fault }) => match (reason, fault) {
-                (Reason::Cancelled, _) => cancelled,
-                (Reason::Suspended | Reason::Interrupted, _) if cancelling => cancelled,
-                (Reason::Suspended | Reason::Interrupted, _) => Verdict {
-                    suspended: true,
-                    ..verdict(State::Pending, None, None)
-                },
+                (Reason::Cancelled, _) => cancelled(),
+                (Reason::Suspended | Reason::Interrupted, _) => stopped,
                 (_, None) => verdict(State::Finished, Some(reason.name()), None),
                 (_, Some(fault)) => {
                     let error = Some(fault.message.clone());
@@ -234,7 +241,7 @@ impl Verdict<'_> {
     async fn record(&self, db: &mut SqliteConnection, job: i64) -> Result<()> {
         sqlx::query(
             "UPDATE jobs SET state = $2, finish_reason = $3, error = $4, finished_at = $5,
-                cancelling = 0, attempts = attempts - $6,
+                asked = NULL, suspended = $6,
                 stalls = CASE WHEN stalls > 0 THEN stalls - $6 ELSE 0 END
              WHERE seq = $1",
         )
@@ -271,7 +278,7 @@ async fn write_journal(
     Ok(())
 }
 
-async fn drop_journal(db: &mut SqliteConnection, job: i64) -> Result<()> {
+pub(super) async fn drop_journal(db: &mut SqliteConnection, job: i64) -> Result<()> {
     for delete in [
         "DELETE FROM ledgers WHERE job = $1",
         "DELETE FROM snapshots WHERE job = $1",

@@ -4,9 +4,11 @@
 //! its call returns. Reads are short and hold no cursor, so the write-ahead log can be emptied.
 //! Statements outside this file use only what PostgreSQL also has.
 
+mod control;
 mod history;
 mod jobs;
 mod journal;
+mod queue;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -16,16 +18,26 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Sqlite, SqlitePool, Transaction};
+use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
+use tokio::sync::Mutex;
 
 pub use jobs::{Filter, Inputs, Job, JobPage, Order, State};
 pub use journal::{Claim, Ending, Entry, Lease};
+pub use queue::Limit;
 pub use runs::{Feed, Lines};
 
+static MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
+
+const SQLITE_BUSY: &str = "5";
+
 const READERS: u32 = 4;
+
+/// How long a write waits for another program to let go of the database.
+const LOCK_WAIT: Duration = Duration::from_secs(2);
 
 /// SQLite's own checkpoints give way to readers, so after this many bytes we insist on one.
 const CHECKPOINT_AFTER: usize = 32 << 20;
@@ -41,7 +53,9 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("a stored record cannot be read: {0}")]
     Record(#[from] serde_json::Error),
-    #[error("it was written by a newer release of Netweir")]
+    #[error("another program has it locked")]
+    Locked,
+    #[error("it was written by a newer release of Netweir; upgrade, or choose another --dir")]
     Newer,
     #[error(transparent)]
     Migration(MigrateError),
@@ -55,6 +69,14 @@ pub struct Store {
     readers: SqlitePool,
     /// Bytes written since the write-ahead log was last emptied.
     logged: Arc<AtomicUsize>,
+    line: Arc<Line>,
+}
+
+/// Writers who wait to begin. When the first gives up on a lock, so do all who waited with it.
+#[derive(Default)]
+struct Line {
+    front: Mutex<()>,
+    refusals: AtomicUsize,
 }
 
 impl Store {
@@ -64,6 +86,11 @@ impl Store {
         let mut private = OpenOptions::new();
         private.create(true).append(true).mode(0o600).open(file)?;
         let options = SqliteConnectOptions::new().filename(file);
+        let newest = MIGRATIONS.iter().map(|migration| migration.version).max();
+        // A new file has no table to read, and opening it in earnest reports any other failure.
+        if version(file, &options).await.ok() > newest {
+            return Err(Error::Newer);
+        }
         let pool = |size| {
             SqlitePoolOptions::new()
                 .max_connections(size)
@@ -72,10 +99,11 @@ impl Store {
                 .max_lifetime(None)
         };
         let durable = (options.clone())
+            .busy_timeout(LOCK_WAIT)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
         let writer = pool(1).connect_with(durable).await?;
-        match sqlx::migrate!("migrations/sqlite").run(&writer).await {
+        match MIGRATIONS.run(&writer).await {
             Ok(()) => {}
             Err(MigrateError::VersionMissing(_)) => return Err(Error::Newer),
             Err(cause) => return Err(Error::Migration(cause)),
@@ -84,6 +112,7 @@ impl Store {
             writer,
             readers: pool(READERS).connect_with(options.read_only(true)).await?,
             logged: Arc::default(),
+            line: Arc::default(),
         })
     }
 
@@ -94,14 +123,38 @@ impl Store {
 
     /// Begins a transaction that will write about `bytes`.
     async fn begin(&self, bytes: usize) -> Result<Transaction<'static, Sqlite>> {
+        let refusals = self.line.refusals.load(Ordering::Relaxed);
+        let _front = self.line.front.lock().await;
+        if self.line.refusals.load(Ordering::Relaxed) != refusals {
+            return Err(Error::Locked);
+        }
         let logged = (self.logged).fetch_add(bytes + TRANSACTION_BYTES, Ordering::Relaxed);
         if logged > CHECKPOINT_AFTER {
             self.logged.store(bytes, Ordering::Relaxed);
             let checkpoint = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)");
             checkpoint.execute(&self.writer).await?;
         }
-        Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
+        match self.writer.begin_with("BEGIN IMMEDIATE").await {
+            Err(sqlx::Error::Database(cause)) if cause.code().as_deref() == Some(SQLITE_BUSY) => {
+                self.line.refusals.fetch_add(1, Ordering::Relaxed);
+                Err(Error::Locked)
+            }
+            begun => Ok(begun?),
+        }
     }
+}
+
+/// The last migration that the database has had, read without changing a byte of it.
+async fn version(file: &Path, options: &SqliteConnectOptions) -> sqlx::Result<i64> {
+    let mut log = file.as_os_str().to_owned();
+    log.push("-wal");
+    // Even a reader would leave a write-ahead log behind, where there was none.
+    let options = options.clone().immutable(!Path::new(&log).exists());
+    let mut db = options.read_only(true).connect().await?;
+    let query = sqlx::query_scalar("SELECT MAX(version) FROM _sqlx_migrations");
+    let version = query.fetch_one(&mut db).await;
+    db.close().await?;
+    version
 }
 
 fn now() -> i64 {

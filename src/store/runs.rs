@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use sqlx::SqliteConnection;
 
-use super::{Result, Store, aside};
+use super::{Result, State, Store, aside};
 
 /// A run ends with the line that takes it past this size.
 const RUN_BYTES: usize = 256 << 10;
@@ -16,6 +16,15 @@ const RUNS_A_PAGE: i64 = 8;
 pub enum Feed {
     Items,
     Log,
+}
+
+impl Feed {
+    fn of(self, items: i64, log: i64) -> i64 {
+        match self {
+            Feed::Items => items,
+            Feed::Log => log,
+        }
+    }
 }
 
 pub(super) struct Run {
@@ -80,6 +89,8 @@ pub struct Lines {
     job: i64,
     feed: Feed,
     next: i64,
+    /// Where the stretch ends, and where what has been stored of it does.
+    wanted: i64,
     end: i64,
 }
 
@@ -95,27 +106,47 @@ impl Store {
         let query = sqlx::query_as("SELECT seq, item_lines, log_lines FROM jobs WHERE id = $1");
         let row: Option<(i64, i64, i64)> = query.bind(id).fetch_optional(&self.readers).await?;
         Ok(row.map(|(job, items, log)| {
-            let stored = match feed {
-                Feed::Items => items as u64,
-                Feed::Log => log as u64,
-            };
-            let end = limit.map_or(stored, |limit| offset.saturating_add(limit));
+            let number = |line: u64| i64::try_from(line).unwrap_or(i64::MAX);
+            let wanted = number(offset.saturating_add(limit.unwrap_or(u64::MAX)));
             Lines {
                 store: self.clone(),
                 job,
                 feed,
-                next: offset.min(stored) as i64,
-                end: end.min(stored) as i64,
+                next: number(offset),
+                wanted,
+                end: wanted.min(feed.of(items, log)),
             }
         }))
     }
 }
 
 impl Lines {
+    /// Takes in the lines stored since, and gives the job's state. It fails if the job is gone.
+    pub async fn extend(&mut self) -> Result<State> {
+        let query = sqlx::query_as("SELECT state, item_lines, log_lines FROM jobs WHERE seq = $1");
+        let (state, items, log) = query.bind(self.job).fetch_one(&self.store.readers).await?;
+        self.end = self.wanted.min(self.feed.of(items, log));
+        Ok(state)
+    }
+
+    pub fn feed(&self) -> Feed {
+        self.feed
+    }
+
+    /// Whether every line stored so far has been given.
+    pub fn is_empty(&self) -> bool {
+        self.next >= self.end
+    }
+
+    /// Whether every line that was asked for has been given.
+    pub fn is_complete(&self) -> bool {
+        self.next >= self.wanted
+    }
+
     /// The next page of whole lines.
     pub async fn page(&mut self) -> Result<Option<Bytes>> {
         let (next, end) = (self.next, self.end);
-        if next >= end {
+        if self.is_empty() {
             return Ok(None);
         }
         let runs: Vec<(i64, i64, Vec<u8>)> = sqlx::query_as(

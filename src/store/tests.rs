@@ -23,7 +23,7 @@ async fn add(store: &Store, id: &str, priority: i32) -> bool {
 }
 
 async fn claim(store: &Store) -> Claim {
-    store.claim("here").await.unwrap().unwrap()
+    store.claim("here", &[]).await.unwrap().unwrap()
 }
 
 fn numbered(lines: Range<u64>) -> String {
@@ -80,7 +80,7 @@ async fn jobs_are_claimed_by_priority_and_then_by_age() {
     for id in ["c", "a", "d", "b"] {
         assert_eq!(claim(&store).await.id, id);
     }
-    assert!(store.claim("here").await.unwrap().is_none());
+    assert!(store.claim("here", &[]).await.unwrap().is_none());
 }
 
 #[tokio::test]
@@ -151,8 +151,8 @@ async fn a_crash_does_not_undo_a_cancellation() {
     let (store, _folder) = open().await;
     add(&store, "a", 0).await;
     claim(&store).await;
-    store.cancel("a").await.unwrap();
-    let lease = store.leases().await.unwrap()[0];
+    store.halt("a", State::Cancelled).await.unwrap();
+    let lease = store.leases().await.unwrap()[0].1;
     assert_eq!(end(&store, lease, lost()).await, Some(State::Cancelled));
 }
 

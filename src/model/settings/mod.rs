@@ -128,6 +128,7 @@ settings! {
     warc: Option<PathBuf> = null, Maybe(Location), Owner;
     har: Option<PathBuf> = null, Maybe(Location), Owner;
 
+    max_jobs: Option<u64> = null, Maybe(Count(1)), Caller;
     log_level: Level = "INFO", LEVELS, Caller;
 }
 

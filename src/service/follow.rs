@@ -1,0 +1,194 @@
+//! Tails of a job: its items or log as they are stored, and all that happens to it as events.
+//!
+//! A tail reads a page from the database when its reader has taken the last, and sleeps until
+//! there is news. So a reader who stops reading holds one page, and never slows the job.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{Stream, try_unfold};
+
+use super::news::Watcher;
+use super::{Error, Result, Service};
+use crate::store::{Feed, Job, Lines, State};
+
+/// How much of a job a reader of its events has had.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub items: u64,
+    pub log: u64,
+    /// It has had the `End` too.
+    pub ended: bool,
+}
+
+pub enum Event {
+    /// The job, at first and whenever its state has changed.
+    State(Box<Job>),
+    /// As JSON.
+    Stats(String),
+    /// Whole lines.
+    Lines(Feed, Bytes),
+    End(State),
+}
+
+struct Tail {
+    service: Arc<Service>,
+    watcher: Watcher,
+    /// The first look needs no news.
+    looked: bool,
+    /// The last look found all that the job will store.
+    ended: bool,
+}
+
+impl Tail {
+    fn new(service: &Arc<Service>, id: &str) -> Tail {
+        Tail {
+            watcher: service.queue.news.watch(id),
+            service: service.clone(),
+            looked: false,
+            ended: false,
+        }
+    }
+
+    /// Waits for news, and extends `feeds` by it.
+    async fn look(&mut self, feeds: &mut [Lines]) -> Result<()> {
+        let Tail {
+            service, watcher, ..
+        } = self;
+        if std::mem::replace(&mut self.looked, true) {
+            let news = service.stopping.run_until_cancelled(watcher.changed());
+            let stopping = || Error::Unavailable("the service is stopping".into());
+            news.await.ok_or_else(stopping)?;
+        }
+        let has_worker = service.queue.has_worker(watcher.id());
+        let mut ended = true;
+        for lines in feeds {
+            // Exit hooks can still print after the job's end.
+            let may_grow = has_worker && matches!(lines.feed(), Feed::Log);
+            ended &= lines.extend().await?.is_over() && !may_grow;
+        }
+        self.ended = ended && !watcher.has_changed();
+        Ok(())
+    }
+}
+
+struct Events {
+    tail: Tail,
+    feeds: [Lines; 2],
+    /// The job as of the last look, shown once the lines that lead up to it have been.
+    job: Option<Job>,
+    shown: Option<(State, i64)>,
+    stats: String,
+    done: bool,
+}
+
+impl Events {
+    async fn next(&mut self) -> Result<Option<Event>> {
+        while !self.done {
+            if self.shown.is_some() {
+                for lines in &mut self.feeds {
+                    if let Some(page) = lines.page().await? {
+                        return Ok(Some(Event::Lines(lines.feed(), page)));
+                    }
+                }
+            }
+            if let Some(job) = self.job.take() {
+                let now = Some((job.state, job.attempts));
+                if self.shown.is_some() && job.stats.get() != self.stats {
+                    self.stats = job.stats.get().to_owned();
+                    self.job = Some(job);
+                    return Ok(Some(Event::Stats(self.stats.clone())));
+                }
+                if std::mem::replace(&mut self.shown, now) != now {
+                    return Ok(Some(Event::State(Box::new(job))));
+                }
+            }
+            if self.tail.ended {
+                self.done = true;
+                return Ok(self.shown.map(|(state, _)| Event::End(state)));
+            }
+            self.tail.look(&mut self.feeds).await?;
+            let Tail {
+                service, watcher, ..
+            } = &self.tail;
+            self.job = Some(service.job(watcher.id(), Duration::ZERO).await?);
+        }
+        Ok(None)
+    }
+}
+
+impl Service {
+    /// The pages of `lines`; with `follow`, those still to come too. If the service stops or the
+    /// job is deleted before its end, the stream fails.
+    pub fn pages(
+        self: &Arc<Self>,
+        id: &str,
+        lines: Lines,
+        follow: bool,
+    ) -> impl Stream<Item = Result<Bytes>> + use<> {
+        let tail = follow.then(|| Tail::new(self, id));
+        try_unfold(([lines], tail), |(mut feeds, mut tail)| async {
+            loop {
+                if let Some(page) = feeds[0].page().await? {
+                    return Ok(Some((page, (feeds, tail))));
+                }
+                match &mut tail {
+                    Some(tail) if !tail.ended && !feeds[0].is_complete() => {
+                        tail.look(&mut feeds).await?;
+                    }
+                    _ => return Ok(None),
+                }
+            }
+        })
+    }
+
+    /// What happens to the job after `from`. `None` if that was its end, and still is.
+    pub async fn events(
+        self: &Arc<Self>,
+        id: &str,
+        from: Position,
+    ) -> Result<Option<impl Stream<Item = Result<Event>> + use<>>> {
+        let tail = Tail::new(self, id);
+        let job = self.job(id, Duration::ZERO).await?;
+        let items = self.lines(id, Feed::Items, from.items, None).await?;
+        let log = self.lines(id, Feed::Log, from.log, None).await?;
+        if from.ended && job.state.is_over() && items.is_empty() && log.is_empty() {
+            return Ok(None);
+        }
+        let events = Events {
+            tail,
+            feeds: [items, log],
+            job: Some(job),
+            shown: None,
+            stats: String::new(),
+            done: false,
+        };
+        Ok(Some(try_unfold(events, |mut events| async {
+            Ok(events.next().await?.map(|event| (event, events)))
+        })))
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let end = if self.ended { "-end" } else { "" };
+        write!(f, "{}-{}{end}", self.items, self.log)
+    }
+}
+
+impl FromStr for Position {
+    type Err = ();
+
+    fn from_str(text: &str) -> std::result::Result<Position, ()> {
+        let counts = text.strip_suffix("-end");
+        let (items, log) = counts.unwrap_or(text).split_once('-').ok_or(())?;
+        Ok(Position {
+            items: items.parse().map_err(drop)?,
+            log: log.parse().map_err(drop)?,
+            ended: counts.is_some(),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The changes that callers make to a job's state, and deleting jobs.
+//!
+//! Only its own attempt takes a job out of `running`; a caller leaves a note for it.
+
+use std::time::Duration;
+
+use super::journal::drop_journal;
+use super::{Result, State, Store, now};
+use crate::crawl::Reason;
+use crate::model::Stats;
+
+/// Few enough that running jobs do not wait long to write.
+pub(super) const DELETE_OLD: &str = "DELETE FROM jobs WHERE seq IN
+    (SELECT seq FROM jobs WHERE finished_at < $1 ORDER BY finished_at LIMIT 20)";
+
+impl Store {
+    /// Makes a waiting job `Paused` or `Cancelled`. True if it is running, and so only marked.
+    pub async fn halt(&self, id: &str, wanted: State) -> Result<bool> {
+        let mut tx = self.begin(0).await?;
+        let ends = wanted.is_over();
+        sqlx::query(
+            "UPDATE jobs SET state = $2, finish_reason = $3, finished_at = $4
+             WHERE id = $1 AND state IN ('pending', 'paused')",
+        )
+        .bind(id)
+        .bind(wanted)
+        .bind(ends.then_some(Reason::Cancelled.name()))
+        .bind(ends.then(now))
+        .execute(&mut *tx)
+        .await?;
+        let mark = sqlx::query(
+            "UPDATE jobs SET asked = CASE WHEN asked = 'cancelled' THEN asked ELSE $2 END
+             WHERE id = $1 AND state = 'running'",
+        );
+        let marked = mark.bind(id).bind(wanted).execute(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(marked.rows_affected() > 0)
+    }
+
+    /// Queues a paused, failed or cancelled job again. False if it is none of those.
+    pub async fn resume(&self, id: &str) -> Result<bool> {
+        let mut tx = self.begin(0).await?;
+        // Its requests are spent, as when its site was down, and it has no item to repeat.
+        let fruitless: Option<i64> = sqlx::query_scalar(
+            "UPDATE jobs SET stats = $2, progress = 0
+             WHERE id = $1 AND state = 'failed' AND item_lines = 0
+                AND finish_reason NOT IN ('crashed', 'not_started')
+             RETURNING seq",
+        )
+        .bind(id)
+        .bind(serde_json::to_string(&Stats::default())?)
+        .fetch_optional(&mut *tx)
+        .await?;
+        if let Some(job) = fruitless {
+            drop_journal(&mut tx, job).await?;
+        }
+        let queue = sqlx::query(
+            "UPDATE jobs SET state = 'pending', finish_reason = NULL, error = NULL,
+                finished_at = NULL, stalls = 0
+             WHERE id = $1 AND state IN ('paused', 'failed', 'cancelled')",
+        );
+        let queued = queue.bind(id).execute(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(queued.rows_affected() > 0)
+    }
+
+    /// Deletes a job and all that it stored. False if it is running, or not there.
+    pub async fn delete(&self, id: &str) -> Result<bool> {
+        let mut tx = self.begin(0).await?;
+        let delete = sqlx::query("DELETE FROM jobs WHERE id = $1 AND state <> 'running'");
+        let deleted = delete.bind(id).execute(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(deleted.rows_affected() > 0)
+    }
+
+    /// Deletes a few of the jobs that ended more than `age` ago. False if there were none.
+    pub async fn delete_old(&self, age: Duration) -> Result<bool> {
+        let mut tx = self.begin(0).await?;
+        let delete = sqlx::query(DELETE_OLD).bind(now() - age.as_millis() as i64);
+        let deleted = delete.execute(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(deleted.rows_affected() > 0)
+    }
+}

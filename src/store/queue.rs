@@ -1,0 +1,91 @@
+//! Which pending job is next: the highest priority, then the oldest, whatever its project.
+//!
+//! A spider's jobs start in that order too, so only the first of each is looked at. However many
+//! wait behind a spider's `max_jobs`, they cost the others one step through an index.
+
+use std::cmp::Reverse;
+
+use sqlx::SqliteConnection;
+
+use super::Result;
+use crate::model::Object;
+
+macro_rules! first_pending {
+    ($rest:literal) => {
+        concat!(
+            "SELECT seq, priority, project, spider, max_jobs FROM jobs WHERE state = 'pending' ",
+            $rest,
+            " priority DESC, seq LIMIT 1"
+        )
+    };
+}
+
+pub(super) const FIRST: &str = first_pending!("ORDER BY");
+
+/// Two statements, since SQLite's `(project, spider) > (?, ?)` reads all the rows that equal it.
+pub(super) const NEXT_SPIDER: &str =
+    first_pending!("AND project = $1 AND spider > $2 ORDER BY spider,");
+pub(super) const NEXT_PROJECT: &str = first_pending!("AND project > $1 ORDER BY project, spider,");
+
+pub(super) const RUNNING: &str =
+    "SELECT COUNT(*) FROM jobs WHERE project = $1 AND spider = $2 AND state = 'running'";
+
+/// A spider's own `max_jobs`.
+pub struct Limit {
+    pub project: String,
+    pub spider: String,
+    pub max_jobs: i64,
+}
+
+impl Limit {
+    /// What these changes to the settings make of `max_jobs`, if they name it.
+    pub fn of(settings: &Object) -> Option<i64> {
+        let most = settings.get("max_jobs")?.as_f64();
+        Some(most.map_or(i64::MAX, |most| most as i64))
+    }
+}
+
+/// A spider's first pending job: its `seq`, priority, project, spider and the caller's `max_jobs`.
+type Head = (i64, i64, String, String, Option<i64>);
+
+/// The `seq` of the job to start.
+pub(super) async fn next(db: &mut SqliteConnection, limits: &[Limit]) -> Result<Option<i64>> {
+    let Some(first) = sqlx::query_as(FIRST).fetch_optional(&mut *db).await? else {
+        return Ok(None);
+    };
+    if has_room(db, &first, limits).await? {
+        return Ok(Some(first.0));
+    }
+    let (mut best, mut project, mut spider) = (None, String::new(), String::new());
+    while let Some(head) = head_after(db, &project, &spider).await? {
+        let rank = Some((head.1, Reverse(head.0)));
+        if rank > best && has_room(db, &head, limits).await? {
+            best = rank;
+        }
+        (project, spider) = (head.2, head.3);
+    }
+    Ok(best.map(|(_, Reverse(seq))| seq))
+}
+
+async fn head_after(
+    db: &mut SqliteConnection,
+    project: &str,
+    spider: &str,
+) -> Result<Option<Head>> {
+    let sibling = sqlx::query_as(NEXT_SPIDER).bind(project).bind(spider);
+    if let Some(head) = sibling.fetch_optional(&mut *db).await? {
+        return Ok(Some(head));
+    }
+    let other = sqlx::query_as(NEXT_PROJECT).bind(project);
+    Ok(other.fetch_optional(db).await?)
+}
+
+async fn has_room(db: &mut SqliteConnection, head: &Head, limits: &[Limit]) -> Result<bool> {
+    let (_, _, project, spider, callers) = head;
+    let own = (limits.iter()).find(|limit| (&limit.project, &limit.spider) == (project, spider));
+    let Some(most) = callers.or(own.map(|limit| limit.max_jobs)) else {
+        return Ok(true);
+    };
+    let running = sqlx::query_scalar::<_, i64>(RUNNING).bind(project);
+    Ok(running.bind(spider).fetch_one(db).await? < most)
+}
