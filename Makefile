@@ -4,7 +4,7 @@ TOOLS := .venv/bin
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: test lint soak bench packages
+.PHONY: test lint fuzz-api soak bench packages
 
 test: packages $(TOOLS)/.installed
 	cargo build --locked
@@ -24,6 +24,16 @@ soak: packages $(TOOLS)/.installed
 
 bench: packages
 	$(PYTHON) -m bench $(BENCH_ARGS)
+
+# schemathesis invents URLs, so it runs where there is no network but loopback.
+fuzz-api: target/schemathesis/.installed
+	cargo build --locked
+	unshare --net --map-root-user tests/fuzz_api/run.sh $(FUZZ_ARGS)
+
+target/schemathesis/.installed: tests/fuzz_api/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
+	touch $@
 
 packages:
 	@dpkg -s $(PACKAGES) >/dev/null 2>&1 || { \

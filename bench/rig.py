@@ -37,9 +37,10 @@ class Rig:
             yield process, port
 
     @contextmanager
-    def daemon(self, site: str) -> Iterator[tuple[Process, int]]:
-        """Our service with an empty queue and its project loaded."""
-        arguments = ["serve", "--project", str(self.projects[OURS]), "--dir", str(scratch())]
+    def daemon(self, site: str, data: Path | None = None) -> Iterator[tuple[Process, int]]:
+        """Our service with its project loaded, and an empty queue unless `data` holds one."""
+        data = data or scratch()
+        arguments = ["serve", "--project", str(self.projects[OURS]), "--dir", str(data)]
         with self.server(OURS, site, *arguments) as (process, port):
             fetch(port, "/spiders")  # answers once the project has loaded
             yield process, port

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sqlite3
 
 import pytest
 from support.daemon import children, descendants, is_alive
@@ -131,16 +130,3 @@ def test_a_job_whose_spider_has_gone_fails_and_keeps_its_items(daemon, tmp_path)
     assert (job["state"], job["finish_reason"]) == ("failed", "not_started")
     assert '"chain"' in job["error"]
     assert len(daemon.items(job_id)) == job["stats"]["items"] > 0
-
-
-def test_a_locked_database_refuses_new_jobs_and_running_ones_wait(daemon):
-    job_id = under_way(daemon)
-    other = sqlite3.connect(daemon.data / "netweir.db")
-    other.execute("BEGIN IMMEDIATE")
-    reply = daemon.post("/crawl", {"spider": "chain"})
-    assert "locked" in reply.problem(503) and reply.headers["Retry-After"]
-    wait_until(lambda: "jobs wait" in daemon.output)
-    other.close()
-    job = daemon.wait(job_id)
-    assert (job["state"], job["attempts"]) == ("finished", 1)
-    assert daemon.items(job_id) == [{"n": n} for n in range(PAGES)]

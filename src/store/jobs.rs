@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row};
+use sqlx::{QueryBuilder, Row, Sqlite};
 use url::Url;
 use utoipa::ToSchema;
 
@@ -111,6 +111,26 @@ pub struct Filter {
     pub cursor: Option<i64>,
 }
 
+impl Filter {
+    /// It reads one job more than `limit`, to learn whether there is another page.
+    pub(super) fn query(&self, limit: usize) -> QueryBuilder<Sqlite> {
+        let mut query = QueryBuilder::new(select_jobs!("WHERE seq < "));
+        query.push_bind(self.cursor.unwrap_or(i64::MAX));
+        if let Some(project) = &self.project {
+            query.push(" AND project = ").push_bind(project);
+        }
+        if let Some(spider) = &self.spider {
+            query.push(" AND spider = ").push_bind(spider);
+        }
+        if let Some(state) = self.state {
+            query.push(" AND state = ").push_bind(state);
+        }
+        query.push(" ORDER BY seq DESC LIMIT ");
+        query.push_bind(limit as i64 + 1);
+        query
+    }
+}
+
 impl Job {
     fn read(row: &SqliteRow) -> Result<Job> {
         let json = |name| Result::Ok(RawValue::from_string(row.try_get(name)?)?);
@@ -208,19 +228,7 @@ impl Store {
     }
 
     pub async fn jobs(&self, filter: &Filter, limit: usize) -> Result<JobPage> {
-        let mut query = QueryBuilder::new(select_jobs!("WHERE seq < "));
-        query.push_bind(filter.cursor.unwrap_or(i64::MAX));
-        if let Some(project) = &filter.project {
-            query.push(" AND project = ").push_bind(project);
-        }
-        if let Some(spider) = &filter.spider {
-            query.push(" AND spider = ").push_bind(spider);
-        }
-        if let Some(state) = filter.state {
-            query.push(" AND state = ").push_bind(state);
-        }
-        query.push(" ORDER BY seq DESC LIMIT ");
-        query.push_bind(limit as i64 + 1);
+        let mut query = filter.query(limit);
         let mut rows = query.build().fetch(&self.readers);
         let (mut jobs, mut bytes, mut next) = (Vec::new(), 0, None);
         while let Some(row) = rows.try_next().await? {

@@ -226,3 +226,40 @@ async fn a_database_from_a_newer_release_is_refused() {
     let reopened = Store::open(&folder.path().join("db")).await;
     assert!(matches!(reopened, Err(Error::Newer)));
 }
+
+async fn plan(store: &Store, statement: &str) -> String {
+    let explain = sqlx::AssertSqlSafe(format!("EXPLAIN QUERY PLAN {statement}"));
+    let steps = sqlx::query_as(explain).fetch_all(&store.readers).await;
+    let steps: Vec<(i64, i64, i64, String)> = steps.unwrap();
+    let plan: String = steps.into_iter().map(|step| step.3 + "\n").collect();
+    assert!(!plan.contains("SCAN") && !plan.contains("TEMP"), "{plan}");
+    plan
+}
+
+#[tokio::test]
+async fn no_listing_claim_or_sweep_reads_through_the_history() {
+    let (store, _folder) = open().await;
+    for set in 0..8 {
+        let has = |bit: u8| set & (1 << bit) != 0;
+        let filter = Filter {
+            project: has(0).then(String::new),
+            spider: has(1).then(String::new),
+            state: has(2).then_some(State::Pending),
+            cursor: None,
+        };
+        let plan = plan(&store, filter.query(100).sql().as_str()).await;
+        for (bit, column) in (0..).zip(["project=?", "spider=?", "state=?"]) {
+            assert_eq!(plan.contains(column), has(bit), "{plan}");
+        }
+    }
+    for (statement, search) in [
+        (queue::FIRST, "jobs_queue (state=?)"),
+        (queue::NEXT_SPIDER, "(state=? AND project=? AND spider>?)"),
+        (queue::NEXT_PROJECT, "(state=? AND project>?)"),
+        (queue::RUNNING, "(project=? AND spider=? AND state=?)"),
+        (control::DELETE_OLD, "(finished_at<?)"),
+    ] {
+        let plan = plan(&store, statement).await;
+        assert!(plan.contains(search), "{plan}");
+    }
+}

@@ -110,6 +110,7 @@ impl Template {
 
     fn kill(&self, worker: u64) {
         if let Some((child, _)) = self.workers.iter().find(|entry| *entry.1 == worker) {
+            kill_descendants(*child);
             // The rest of its group follows when it is reaped.
             let _ = signal::kill(*child, Signal::SIGKILL);
         }
@@ -154,9 +155,29 @@ impl Template {
             eprintln!("the worker cannot go on: {cause}");
         }
         host.flush();
+        kill_descendants(Pid::this());
         // SAFETY: it only ends the process, skipping exit handlers that are the template's.
         unsafe { libc::_exit(i32::from(!matches!(worked, Ok(Ok(()))))) }
     }
+}
+
+/// Reaches those that left the worker's process group too, as a browser does.
+fn kill_descendants(worker: Pid) {
+    let mut unvisited = children(worker);
+    while let Some(process) = unvisited.pop() {
+        unvisited.extend(children(process));
+        let _ = killpg(process, Signal::SIGKILL);
+        let _ = signal::kill(process, Signal::SIGKILL);
+    }
+}
+
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{parent}/task"));
+    let lists: String = (threads.into_iter().flatten().flatten())
+        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    let pids = lists.split_whitespace().filter_map(|pid| pid.parse().ok());
+    pids.map(Pid::from_raw).collect()
 }
 
 /// Gives a new worker its own process group and output, and ties it to the template.

@@ -34,6 +34,12 @@ def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
+def status(pid, field):
+    """A number from the process's status file. Memory is in kB."""
+    text = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"^{field}:\s+(\d+)", text, re.MULTILINE)[1])
+
+
 @dataclass
 class Reply:
     status: int
@@ -96,6 +102,13 @@ class Daemon:
     @property
     def workers(self):
         return [pid for template in children(self.process.pid) for pid in children(template)]
+
+    @property
+    def sockets(self):
+        return sum(each.is_socket() for each in Path(f"/proc/{self.process.pid}/fd").iterdir())
+
+    def status(self, field):
+        return status(self.process.pid, field)
 
     def send(self, method, path, body=None, headers=None):
         """Send a request, and return its connection with the reply unread."""

@@ -1,0 +1,17 @@
+#!/bin/sh
+# Tests the demo service against openapi.yaml. Run it through `make fuzz-api`.
+set -eu
+if [ "$(ip -o link | wc -l)" -ne 1 ]; then
+    echo "this needs a network namespace with only loopback; run make fuzz-api" >&2
+    exit 2
+fi
+ip link set lo up
+root=$PWD
+cd "$(mktemp -d)"
+"$root/target/debug/netweir" serve --demo --port 6800 >daemon.log 2>&1 &
+daemon=$!
+trap 'kill $daemon; wait $daemon; rm -r "$PWD"' EXIT
+export no_proxy='*'
+"$root/target/schemathesis/bin/st" --config-file "$root/tests/fuzz_api/schemathesis.toml" \
+    run http://127.0.0.1:6800/openapi.yaml --wait-for-schema 30 --max-time 60 "$@"
+! grep -A3 panicked daemon.log
