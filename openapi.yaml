@@ -113,6 +113,71 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /drain:
+    get:
+      tags:
+      - service
+      summary: See whether this node is draining.
+      operationId: get_drain
+      responses:
+        '200':
+          description: How the node stands.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Drain'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - service
+      summary: Start no more jobs on this node, and let those that are running end.
+      operationId: drain
+      parameters:
+      - name: wait
+        in: query
+        description: Hold the reply until no job is running, for at most this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 86400
+          minimum: 0
+      responses:
+        '200':
+          description: How the node stands.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Drain'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - service
+      summary: Go back to starting jobs on this node.
+      operationId: undrain
+      responses:
+        '200':
+          description: How the node stands.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Drain'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /healthz:
     get:
       tags:
@@ -153,6 +218,7 @@ paths:
           enum:
           - pending
           - running
+          - paused
           - finished
           - failed
           - cancelled
@@ -219,6 +285,26 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - jobs
+      summary: Delete a job, with its items and log.
+      operationId: delete_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: It is gone.
+        default:
+          description: Refused; 409 if it is running.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /jobs/{id}/cancel:
     post:
       tags:
@@ -240,6 +326,38 @@ paths:
                 $ref: '#/components/schemas/Job'
         default:
           description: Refused; 409 if it had finished or failed.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/events:
+    get:
+      tags:
+      - jobs
+      summary: 'Follow a job as server-sent events: `state`, `stats`, `item`, `log` and, last, `end`.'
+      operationId: get_events
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: Last-Event-ID
+        in: header
+        description: The id of the last event received, to go on after it.
+        required: false
+        schema:
+          type: string
+          pattern: ^[0-9]{1,19}-[0-9]{1,19}(-end)?$
+      responses:
+        '200':
+          description: Events, until the job ends.
+          content:
+            text/event-stream: {}
+        '204':
+          description: '`Last-Event-ID` is that of the job''s `end`.'
+        default:
+          description: Refused.
           content:
             application/problem+json:
               schema:
@@ -272,6 +390,12 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: follow
+        in: query
+        description: Go on giving lines as they are stored, until the job ends.
+        required: false
+        schema:
+          type: boolean
       responses:
         '200':
           description: JSON Lines.
@@ -311,6 +435,12 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: follow
+        in: query
+        description: Go on giving lines as they are stored, until the job ends.
+        required: false
+        schema:
+          type: boolean
       responses:
         '200':
           description: Lines of text.
@@ -318,6 +448,56 @@ paths:
             text/plain: {}
         default:
           description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/pause:
+    post:
+      tags:
+      - jobs
+      summary: Pause a pending or running job. It gives up its slot, and its clocks stop.
+      operationId: pause_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The job, once it has stopped.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused; 409 if it had ended.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/resume:
+    post:
+      tags:
+      - jobs
+      summary: Go on with a paused, failed or cancelled job.
+      operationId: resume_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The job, back in the queue.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused; 409 if it had finished.
           content:
             application/problem+json:
               schema:
@@ -628,6 +808,19 @@ components:
           type:
           - string
           - 'null'
+    Drain:
+      type: object
+      required:
+      - draining
+      - running
+      properties:
+        draining:
+          type: boolean
+          description: Whether this node leaves pending jobs alone.
+        running:
+          type: integer
+          description: The jobs that it is running.
+          minimum: 0
     Dropped:
       type: object
       description: An item that was left out on purpose.
@@ -684,7 +877,7 @@ components:
         attempts:
           type: integer
           format: int64
-          description: 1 once it has started, and one more after each crash.
+          description: 1 once it has started, and one more after each crash, or resume of a job that had ended.
         created_at:
           type: string
           format: date-time
@@ -1003,6 +1196,7 @@ components:
       enum:
       - pending
       - running
+      - paused
       - finished
       - failed
       - cancelled

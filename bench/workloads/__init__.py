@@ -1,8 +1,14 @@
 """Every workload. To add one, put its spiders in bench/projects and its `Workload` in a list."""
 
-from . import commands, crawls, feeds, realtime
+from . import commands, crawls, feeds, history, realtime
 
 WORKLOADS = {
     workload.name: workload
-    for workload in [*commands.WORKLOADS, *crawls.WORKLOADS, *feeds.WORKLOADS, *realtime.WORKLOADS]
+    for workload in [
+        *commands.WORKLOADS,
+        *crawls.WORKLOADS,
+        *feeds.WORKLOADS,
+        *history.WORKLOADS,
+        *realtime.WORKLOADS,
+    ]
 }
