@@ -159,7 +159,8 @@ impl Lines {
         .bind(RUNS_A_PAGE)
         .fetch_all(&self.store.readers)
         .await?;
-        self.next = runs.last().ok_or(sqlx::Error::RowNotFound)?.1;
+        // Runs past `end` may have been stored meanwhile, and a tail will come back for them.
+        self.next = end.min(runs.last().ok_or(sqlx::Error::RowNotFound)?.1);
         aside(runs.iter().map(|run| run.2.len()).sum(), move || {
             let mut page = Vec::new();
             for (since, _, data) in runs.iter().take_while(|run| run.0 < end) {

@@ -104,6 +104,20 @@ async fn any_stretch_of_items_reads_back_as_it_was_written() {
 }
 
 #[tokio::test]
+async fn a_tail_misses_no_line_that_was_stored_while_it_read() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let lease = claim(&store).await.lease;
+    commit(&store, lease, batch(0..2)).await;
+    let tail = store.lines("a", Feed::Items, 0, None).await;
+    let mut tail = tail.unwrap().unwrap();
+    commit(&store, lease, batch(2..5)).await;
+    assert_eq!(tail.page().await.unwrap().unwrap(), numbered(0..2));
+    assert_eq!(tail.extend().await.unwrap(), State::Running);
+    assert_eq!(tail.page().await.unwrap().unwrap(), numbered(2..5));
+}
+
+#[tokio::test]
 async fn an_attempt_given_up_for_dead_cannot_write() {
     let (store, _folder) = open().await;
     add(&store, "a", 0).await;
