@@ -91,6 +91,7 @@ def test_items_come_as_they_are_stored_through_a_pause_until_the_end(daemon, gat
     daemon.post(f"{job}/resume").ok()
     assert (numbers(whole), numbers(last)) == ([2, 3], [3])
     assert numbers(tail(daemon, f"{job}/items?follow=true")) == [0, 1, 2, 3]
+    assert "at most" in daemon.get(f"{job}/items", offset=2**63).problem(400)
 
 
 def test_a_followed_log_is_whole_with_what_exit_hooks_print(daemon, gate):

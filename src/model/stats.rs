@@ -44,6 +44,7 @@ pub struct Stats {
     /// Seconds spent running.
     pub elapsed: f64,
     /// Pages by HTTP status.
+    #[schema(value_type = BTreeMap<String, u64>)]
     pub statuses: BTreeMap<u16, u64>,
     /// Errors by kind, each with its first example.
     pub error_kinds: BTreeMap<String, ErrorTally>,

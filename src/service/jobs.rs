@@ -94,6 +94,10 @@ impl Service {
         offset: u64,
         limit: Option<u64>,
     ) -> Result<Lines> {
+        if i64::try_from(offset.max(limit.unwrap_or(0))).is_err() {
+            let wanted = format!("offset and limit must be at most {}", i64::MAX);
+            return Err(Error::Invalid(wanted));
+        }
         let lines = self.store.lines(id, feed, offset, limit).await?;
         lines.ok_or_else(|| no_job(id))
     }

@@ -12,6 +12,8 @@ cd "$(mktemp -d)"
 daemon=$!
 trap 'kill $daemon; wait $daemon; rm -r "$PWD"' EXIT
 export no_proxy='*'
+until SHOP=$(grep -oP 'The shop is at \K\S+' daemon.log); do kill -0 $daemon; sleep 0.1; done
+export SHOP
 "$root/target/schemathesis/bin/st" --config-file "$root/tests/fuzz_api/schemathesis.toml" \
-    run http://127.0.0.1:6800/openapi.yaml --wait-for-schema 30 --max-time 60 "$@"
+    run http://127.0.0.1:6800/openapi.yaml --max-time 60 "$@"
 ! grep -A3 panicked daemon.log
