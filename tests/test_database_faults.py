@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 import sqlite3
+import threading
 from contextlib import closing, contextmanager
 
 import pytest
@@ -24,6 +25,16 @@ SPIDERS = f"""
             yield {{"n": n, "noise": os.urandom(20_000).hex()}}
             if n + 1 < {PAGES}:
                 yield page.follow(str(n + 1))
+
+    class Floods(Chain):
+        name = "floods"
+        start_urls = [SITE + "/gate"]
+        settings = netweir.Settings(throttle=False, obey_robots=False, callback_timeout=1)
+
+        def parse(self, page):
+            for n in range(1000):
+                open("progress", "a").write(".")
+                yield {{"n": n, "text": "x" * 100_000}}
 """
 
 
@@ -81,6 +92,19 @@ def test_writes_are_refused_reads_go_on_and_jobs_wait_until_it_clears(daemon, sh
     for job_id in (*ids, daemon.submit("chain")):
         assert assert_whole(daemon, job_id)["attempts"] == 1
     assert "jobs go on" in daemon.output
+
+
+def test_a_callback_waits_for_the_database_and_is_not_taken_for_stuck(daemon, shop, project):
+    gate = threading.Event()
+    shop["/gate"] = lambda _: gate.wait() and "open"
+    job_id = daemon.submit("floods")
+    wait_until(lambda: shop.paths)
+    with locked(daemon):
+        gate.set()
+        daemon.get(f"/jobs/{job_id}", wait=4).ok()
+        assert 0 < (project.root / "progress").stat().st_size < 500
+    job = daemon.wait(job_id)
+    assert (job["attempts"], job["stats"]["items"], job["stats"]["errors"]) == (1, 1000, 0)
 
 
 def test_a_disk_that_fills_in_the_middle_of_writes_loses_nothing(daemon):
