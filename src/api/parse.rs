@@ -161,6 +161,10 @@ impl ParseOptions {
                 return Err(Problem::invalid(format!("{name} must be more than 0")));
             }
         }
+        // The specification's integers are signed.
+        if self.depth > Some(i32::MAX as u32) || self.max_requests > Some(i64::MAX as u64) {
+            return Err(Problem::invalid("depth or max_requests is too large"));
+        }
         Ok(Call {
             probe: Box::new(Probe {
                 request: self.request().map_err(Problem::invalid)?,
