@@ -348,7 +348,7 @@ paths:
         required: false
         schema:
           type: string
-          pattern: ^[0-9]{1,19}-[0-9]{1,19}(-end)?$
+          pattern: ^[0-9]{1,18}-[0-9]{1,18}(-end)?$
       responses:
         '200':
           description: Events, until the job ends.
@@ -1331,9 +1331,7 @@ components:
             format: int64
             minimum: 0
           propertyNames:
-            type: integer
-            format: int32
-            minimum: 0
+            type: string
         too_deep:
           type: integer
           format: int64
