@@ -376,7 +376,7 @@ paths:
           type: string
       - name: offset
         in: query
-        description: Lines to skip.
+        description: Items to skip.
         required: false
         schema:
           type: integer
@@ -384,7 +384,7 @@ paths:
           minimum: 0
       - name: limit
         in: query
-        description: The most lines to give.
+        description: The most items to give.
         required: false
         schema:
           type: integer
@@ -392,15 +392,29 @@ paths:
           minimum: 0
       - name: follow
         in: query
-        description: Go on giving lines as they are stored, until the job ends.
+        description: Go on giving items as they are stored, until the job ends. Not for CSV.
         required: false
         schema:
           type: boolean
+      - name: format
+        in: query
+        description: JSON Lines by default.
+        required: false
+        schema:
+          type: string
+          enum:
+          - jsonl
+          - json
+          - csv
+          - xml
       responses:
         '200':
-          description: JSON Lines.
+          description: The items.
           content:
             application/x-ndjson: {}
+            application/json: {}
+            text/csv: {}
+            application/xml: {}
         default:
           description: Refused.
           content:
@@ -526,6 +540,17 @@ paths:
         required: true
         schema:
           type: string
+      - name: format
+        in: query
+        description: Reply with the items alone, in this format.
+        required: false
+        schema:
+          type: string
+          enum:
+          - jsonl
+          - json
+          - csv
+          - xml
       - name: spider
         in: query
         description: By default, the one spider whose `allowed_domains` cover the URL.
@@ -641,11 +666,14 @@ paths:
           type: string
       responses:
         '200':
-          description: What came out.
+          description: What came out or, with `format`, the items alone.
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/Reply'
+            application/x-ndjson: {}
+            text/csv: {}
+            application/xml: {}
         default:
           description: As for POST.
           content:
@@ -665,11 +693,14 @@ paths:
         required: true
       responses:
         '200':
-          description: What came out.
+          description: What came out or, with `format`, the items alone.
           content:
             application/json:
               schema:
                 $ref: '#/components/schemas/Reply'
+            application/x-ndjson: {}
+            text/csv: {}
+            application/xml: {}
         default:
           description: Refused; or 502 if the page could not be fetched, 500 if its callback raised and 504 at the deadline, each with the members of a reply too.
           content:
@@ -1036,6 +1067,16 @@ components:
           format: int32
           description: Levels to fetch. 1, the default, is the page alone.
           minimum: 0
+        format:
+          oneOf:
+          - type: string
+            enum:
+            - jsonl
+            - json
+            - csv
+            - xml
+          - type: 'null'
+          description: Reply with the items alone, in this format.
         headers:
           type:
           - object

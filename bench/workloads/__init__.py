@@ -1,12 +1,13 @@
 """Every workload. To add one, put its spiders in bench/projects and its `Workload` in a list."""
 
-from . import commands, crawls, feeds, history, realtime
+from . import commands, crawls, exports, feeds, history, realtime
 
 WORKLOADS = {
     workload.name: workload
     for workload in [
         *commands.WORKLOADS,
         *crawls.WORKLOADS,
+        *exports.WORKLOADS,
         *feeds.WORKLOADS,
         *history.WORKLOADS,
         *realtime.WORKLOADS,

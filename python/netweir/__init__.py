@@ -1,7 +1,7 @@
 """Spiders in Python, on a Rust engine."""
 
 from netweir import contracts
-from netweir._native import Page, Request, Selector, SelectorList, __version__, parse
+from netweir._native import Form, Page, Request, Selector, SelectorList, __version__, parse
 from netweir.errors import CloseSpider, CrawlFailed, DropItem, FeedError, FetchError, IgnoreRequest
 from netweir.expect import Expect
 from netweir.feeds import CSVFeedSpider, XMLFeedSpider
@@ -21,6 +21,7 @@ __all__ = [
     "FetchError",
     "Field",
     "Follow",
+    "Form",
     "Headers",
     "IgnoreRequest",
     "Item",

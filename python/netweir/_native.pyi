@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from re import Pattern
 from typing import Any, TypedDict, final
 
 from typing_extensions import Unpack
 
+from netweir._jmespath import JsonSelectorList
 from netweir._select import Selector as Selector
 from netweir._select import SelectorList as SelectorList
 from netweir._select import parse as parse
@@ -89,6 +91,30 @@ class Request:
     @property
     def taskid(self) -> str | None: ...
 
+def extract_matches(
+    pattern: str | Pattern[str], text: str, replace_entities: bool
+) -> list[str]: ...
+
+@final
+class Form:
+    @property
+    def action(self) -> str: ...
+    @property
+    def method(self) -> str: ...
+    @property
+    def fields(self) -> dict[str, str | list[str]]: ...
+    def request(
+        self,
+        data: Mapping[str, object] | Iterable[tuple[str, object]] | None = None,
+        callback: _Callback = None,
+        *,
+        click: str | bool | None = None,
+        files: Mapping[str, object] | Iterable[tuple[str, object]] | None = None,
+        url: str | None = None,
+        method: str | None = None,
+        **keywords: Any,
+    ) -> Request: ...
+
 @final
 class Page:
     def __new__(
@@ -126,6 +152,8 @@ class Page:
     def xpath(
         self, query: str, namespaces: dict[str, str] | None = None, **variables: str | float
     ) -> SelectorList: ...
+    def jmespath(self, query: str, **options: Any) -> JsonSelectorList: ...
+    def form(self, query: str | None = None) -> Form: ...
     def urljoin(self, link: str | None) -> str: ...
     def follow(
         self,

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, MutableSequence
 from re import Pattern
-from typing import Literal, TypeVar, final, overload
+from typing import Any, Literal, TypeVar, final, overload
+
+from netweir._jmespath import JsonSelectorList
 
 _T = TypeVar("_T")
 
@@ -17,6 +19,7 @@ class Selector:
         namespaces: dict[str, str] | None = None,
         **variables: str | float,
     ) -> SelectorList: ...
+    def jmespath(self, query: str, **options: Any) -> JsonSelectorList: ...
     def get(self) -> str: ...
     def extract(self) -> str: ...
     def getall(self) -> list[str]: ...
@@ -46,6 +49,7 @@ class SelectorList(MutableSequence[Selector]):
         namespaces: dict[str, str] | None = None,
         **variables: str | float,
     ) -> SelectorList: ...
+    def jmespath(self, query: str, **options: Any) -> JsonSelectorList: ...
     @overload
     def get(self) -> str | None: ...
     @overload

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Body, Id, Query, seconds};
-use super::{App, Problem};
+use super::{App, Problem, items};
+use crate::export::Format;
 use crate::model::{Object, parse_url};
 use crate::service::Submission;
 use crate::store::{self, Feed, Filter, Inputs, Job, JobPage};
@@ -158,17 +159,45 @@ pub struct Stretch {
     follow: Option<bool>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Export {
+    /// Items to skip.
+    offset: Option<u64>,
+    /// The most items to give.
+    limit: Option<u64>,
+    /// Go on giving items as they are stored, until the job ends. Not for CSV.
+    follow: Option<bool>,
+    /// JSON Lines by default.
+    #[param(inline)]
+    format: Option<Format>,
+}
+
 /// Get the items that a job has stored so far.
-#[utoipa::path(get, path = "/jobs/{id}/items", tag = "jobs", params(("id" = String, Path), Stretch), responses(
-    (status = 200, description = "JSON Lines.", content_type = "application/x-ndjson"),
+#[utoipa::path(get, path = "/jobs/{id}/items", tag = "jobs", params(("id" = String, Path), Export), responses(
+    (status = 200, description = "The items.",
+        content(("application/x-ndjson"), ("application/json"), ("text/csv"), ("application/xml"))),
     (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn get_items(
     State(app): State<App>,
     Id(id): Id,
-    Query(stretch): Query<Stretch>,
+    Query(export): Query<Export>,
 ) -> Result<Response, Problem> {
-    stream(&app, &id, Feed::Items, stretch, "application/x-ndjson").await
+    let (format, follow) = (
+        export.format.unwrap_or_default(),
+        export.follow.unwrap_or_default(),
+    );
+    if follow && format.needs_survey() {
+        let why = "follow cannot give CSV, whose header needs every item; wait for the job to end";
+        return Err(Problem::invalid(why));
+    }
+    let offset = export.offset.unwrap_or(0);
+    let lines = app.lines(&id, Feed::Items, offset, export.limit).await?;
+    Ok(items::respond(format, || {
+        app.pages(&id, lines.clone(), follow)
+    }))
 }
 
 /// Get a job's log so far.
@@ -181,25 +210,11 @@ pub async fn get_log(
     Id(id): Id,
     Query(stretch): Query<Stretch>,
 ) -> Result<Response, Problem> {
-    stream(&app, &id, Feed::Log, stretch, "text/plain; charset=utf-8").await
-}
-
-/// A failure part-way breaks the connection, so a short reply cannot pass for a whole one.
-async fn stream(
-    app: &App,
-    id: &str,
-    feed: Feed,
-    Stretch {
-        offset,
-        limit,
-        follow,
-    }: Stretch,
-    kind: &'static str,
-) -> Result<Response, Problem> {
-    let lines = app.lines(id, feed, offset.unwrap_or(0), limit).await?;
-    let pages = app.pages(id, lines, follow.unwrap_or_default());
+    let offset = stretch.offset.unwrap_or(0);
+    let lines = app.lines(&id, Feed::Log, offset, stretch.limit).await?;
+    let pages = app.pages(&id, lines, stretch.follow.unwrap_or_default());
     let headers = [
-        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     Ok((headers, axum::body::Body::from_stream(pages)).into_response())

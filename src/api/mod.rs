@@ -5,6 +5,7 @@ mod control;
 mod events;
 mod extract;
 mod guard;
+mod items;
 mod jobs;
 mod parse;
 mod problem;

@@ -8,8 +8,9 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Body, Nothing, Query, seconds};
-use super::{App, Problem};
+use super::{App, Problem, items};
 use crate::crawl::{Cause, Probe};
+use crate::export::Format;
 use crate::model::settings::parse_headers;
 use crate::model::{Callback, Object, Request, Stored, parse_url};
 use crate::service::{Call, Parsed};
@@ -29,6 +30,9 @@ macro_rules! options {
         pub struct ParseOptions {
             /// The page to fetch.
             url: String,
+            /// Reply with the items alone, in this format.
+            #[schema(inline)]
+            format: Option<Format>,
             $($(#[$plain_doc])* $plain: Option<$type>,)*
             $($(#[$object_doc])* #[schema(value_type = Option<Object>)] $object: Option<Object>,)*
         }
@@ -39,6 +43,9 @@ macro_rules! options {
         pub struct ParseQuery {
             /// The page to fetch.
             url: String,
+            /// Reply with the items alone, in this format.
+            #[param(inline)]
+            format: Option<Format>,
             $($(#[$plain_doc])* $plain: Option<$type>,)*
             $($(#[$object_doc])* #[doc = "A JSON object, as text."] $object: Option<String>,)*
         }
@@ -47,6 +54,7 @@ macro_rules! options {
             fn options(self) -> Result<ParseOptions, Problem> {
                 Ok(ParseOptions {
                     url: self.url,
+                    format: self.format,
                     $($plain: self.$plain,)*
                     $($object: read_object(stringify!($object), self.$object)?,)*
                 })
@@ -185,19 +193,21 @@ impl ParseOptions {
 
 /// Run one page through a spider, with the options in the query.
 #[utoipa::path(get, path = "/parse", tag = "realtime", params(ParseQuery), responses(
-    (status = 200, description = "What came out.", body = Reply),
+    (status = 200, description = "What came out or, with `format`, the items alone.",
+        content((Reply = "application/json"), ("application/x-ndjson"), ("text/csv"), ("application/xml"))),
     (status = "default", description = "As for POST.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn parse_by_query(
     State(app): State<App>,
     Query(query): Query<ParseQuery>,
 ) -> Result<Response, Problem> {
-    respond(app.parse(query.options()?.call()?).await?)
+    respond(&app, query.options()?).await
 }
 
 /// Run one page through a spider.
 #[utoipa::path(post, path = "/parse", tag = "realtime", request_body = ParseOptions, responses(
-    (status = 200, description = "What came out.", body = Reply),
+    (status = 200, description = "What came out or, with `format`, the items alone.",
+        content((Reply = "application/json"), ("application/x-ndjson"), ("text/csv"), ("application/xml"))),
     (status = "default", body = Problem, content_type = "application/problem+json",
         description = "Refused; or 502 if the page could not be fetched, 500 if its callback raised and 504 at the deadline, each with the members of a reply too."),
 ))]
@@ -206,11 +216,16 @@ pub async fn parse(
     _: Query<Nothing>,
     Body(options): Body<ParseOptions>,
 ) -> Result<Response, Problem> {
-    respond(app.parse(options.call()?).await?)
+    respond(&app, options).await
 }
 
-fn respond(Parsed { body, fault }: Parsed) -> Result<Response, Problem> {
+async fn respond(app: &App, options: ParseOptions) -> Result<Response, Problem> {
+    let format = options.format;
+    let Parsed { body, fault } = app.parse(options.call()?).await?;
     let Some(fault) = fault else {
+        if let Some(format) = format {
+            return Ok(items::of_reply(format, body).await);
+        }
         let json = HeaderValue::from_static("application/json");
         return Ok(([(header::CONTENT_TYPE, json)], body).into_response());
     };

@@ -5,17 +5,18 @@ use std::path::PathBuf;
 
 use super::{Exit, run_to_files, target};
 use crate::crawl::{Cause, Host, Reason};
-use crate::export::Destination;
+use crate::export::{Destination, Writer};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A spider's name in the project, its file, or FILE:NAME
     spider: String,
-    /// Add the items to this file, as JSON Lines [default: standard output]
-    #[arg(short = 'o', long, value_name = "FILE")]
+    /// Write the items to a .jsonl, .json, .csv or .xml file, or to FILE:FORMAT; only JSON Lines
+    /// can be added to [default: standard output]
+    #[arg(short = 'o', long, value_name = "FILE", allow_hyphen_values = true)]
     output: Vec<PathBuf>,
     /// Like -o, but replace what the file holds
-    #[arg(short = 'O', long, value_name = "FILE")]
+    #[arg(short = 'O', long, value_name = "FILE", allow_hyphen_values = true)]
     overwrite_output: Vec<PathBuf>,
     #[command(flatten)]
     options: target::Options,
@@ -25,22 +26,20 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     let added = args
         .output
         .into_iter()
-        .map(|path| Destination::file(path, false));
+        .map(|path| Destination::parse(path, false, "-O"));
     let replaced = args
         .overwrite_output
         .into_iter()
-        .map(|path| Destination::file(path, true));
+        .map(|path| Destination::parse(path, true, "-O"));
     let mut destinations: Vec<_> = added
         .chain(replaced)
         .collect::<Result<_, _>>()
         .map_err(Exit::Usage)?;
     if destinations.is_empty() {
-        destinations.push(Destination::Stdout);
+        destinations.push(Destination::default());
     }
-    let open = |to: &Destination| to.open().map_err(|cause| Exit::Usage(cause.to_string()));
-    let (stdout, files): (Vec<_>, Vec<_>) = destinations
-        .iter()
-        .partition(|to| **to == Destination::Stdout);
+    let open = |to: &Destination| Writer::open(to).map_err(|cause| Exit::Usage(cause.to_string()));
+    let (stdout, files): (Vec<_>, Vec<_>) = destinations.iter().partition(|to| to.path.is_none());
     let mut writers = stdout
         .into_iter()
         .map(open)

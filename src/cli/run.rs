@@ -27,11 +27,9 @@ pub fn run_to_files(
                     continue;
                 }
             };
-            if written.is_ok() {
-                written = progress.aside(|| write(&mut writers, &batch));
-                if written.is_err() {
-                    stopper.stop(Reason::Cancelled);
-                }
+            if let Err(cause) = progress.aside(|| write(&mut writers, &batch)) {
+                stopper.stop(Reason::Cancelled);
+                written = written.and(Err(cause));
             }
             if let (Err(cause), Some(outcome)) = (&written, &mut batch.outcome) {
                 outcome.fault = Some(Fault::new(Cause::Spider, cause.to_string()));
@@ -71,14 +69,20 @@ async fn leave_if_stuck(engine: &Engine, outcome: &Outcome) {
     }
 }
 
-/// A crawl that fails before its first item leaves the last good output as it was.
-fn write(writers: &mut [Writer], batch: &Batch) -> io::Result<()> {
-    let succeeded =
-        |outcome: &Outcome| outcome.fault.is_none() && outcome.reason != Reason::Interrupted;
-    if batch.items.is_empty() && !batch.outcome.as_ref().is_some_and(succeeded) {
-        return Ok(());
-    }
-    writers
-        .iter_mut()
-        .try_for_each(|writer| writer.write(&batch.items))
+/// Gives the batch to every output that has not failed, so that one's failure spoils no other.
+fn write(writers: &mut Vec<Writer>, batch: &Batch) -> io::Result<()> {
+    let mut written = Ok(());
+    writers.retain_mut(|writer| {
+        let result = writer
+            .write(&batch.items)
+            .and_then(|()| match &batch.outcome {
+                Some(end) => {
+                    let stopped = matches!(end.reason, Reason::Interrupted | Reason::Cancelled);
+                    writer.finish(end.fault.is_none() && !stopped)
+                }
+                None => Ok(()),
+            });
+        result.map_err(|cause| written = Err(cause)).is_ok()
+    });
+    written
 }

@@ -10,6 +10,7 @@ mod driver;
 mod expect;
 mod extract;
 pub mod feeds;
+pub mod form;
 mod frontier;
 mod handle;
 mod journal;

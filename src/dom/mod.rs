@@ -9,6 +9,7 @@ mod css;
 mod elements;
 mod entities;
 mod error;
+pub mod forms;
 mod html;
 mod markup;
 mod pattern;

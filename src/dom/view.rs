@@ -197,7 +197,7 @@ impl<'d> View<'d> {
     }
 
     /// The node's string value: for an element, all the text inside it.
-    pub(super) fn string(&self, node: Node) -> Cow<'d, str> {
+    pub fn string(&self, node: Node) -> Cow<'d, str> {
         let (doc, id) = (self.doc, node.id());
         match node.part() {
             Part::Attribute(offset) => {

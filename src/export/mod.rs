@@ -1,113 +1,118 @@
-//! Items into files.
+//! Items, given as JSON Lines, into JSON Lines, JSON, CSV or XML.
+//!
+//! Every export goes through one [`Encoder`]. It reads items as slices of their text, so numbers
+//! and the order of keys come out as they went in, and it holds nothing but the CSV columns.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+mod destination;
+mod scan;
+mod table;
+mod writer;
+mod xml;
 
-const JSON_LINES: [&str; 4] = ["jsonl", "jl", "ndjson", "jsonlines"];
+use serde::Deserialize;
+use utoipa::ToSchema;
 
-/// Where a crawl's items go.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Destination {
-    Stdout,
-    File { path: PathBuf, overwrite: bool },
+pub use destination::Destination;
+use table::Table;
+pub use writer::Writer;
+
+/// A piece of output ends with the item that takes it past this size.
+const PIECE_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Jsonl,
+    Json,
+    Csv,
+    Xml,
 }
 
-impl Destination {
-    /// `-` is standard output. The error says what is wrong with the name.
-    pub fn file(path: PathBuf, overwrite: bool) -> Result<Destination, String> {
-        if path.as_os_str() == "-" {
-            return Ok(Destination::Stdout);
+impl Format {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Format::Jsonl => "application/x-ndjson",
+            Format::Json => "application/json",
+            Format::Csv => "text/csv; charset=utf-8",
+            Format::Xml => "application/xml",
         }
-        let extension = path.extension().unwrap_or_default();
-        let is_device = fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir());
-        if !is_device
-            && !JSON_LINES
-                .iter()
-                .any(|known| extension.eq_ignore_ascii_case(known))
-        {
-            return Err(format!(
-                "cannot tell a format from the name {}; end it in .jsonl",
-                path.display()
-            ));
-        }
-        Ok(Destination::File { path, overwrite })
     }
 
-    /// Opens it, so that a wrong path is known before the crawl. Nothing in it changes yet.
-    pub fn open(&self) -> io::Result<Writer> {
-        let Destination::File { path, overwrite } = self else {
-            let file = io::stdout().as_fd().try_clone_to_owned()?.into();
-            return Ok(Writer {
-                file,
-                path: "standard output".into(),
-                begun: true,
-                overwrite: false,
-            });
-        };
-        let open = || {
-            fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-            File::options()
-                .read(path.is_file())
-                .append(true)
-                .create(true)
-                .open(path)
-        };
-        let file = open().map_err(|cause| cannot_write(path, &cause))?;
-        Ok(Writer {
-            file,
-            path: path.clone(),
-            begun: false,
-            overwrite: *overwrite,
-        })
+    /// Whether [`Encoder::survey`] must see every item before the first is encoded.
+    pub fn needs_survey(self) -> bool {
+        self == Format::Csv
+    }
+
+    /// What makes a whole document of the pieces so far, of which there must be at least one.
+    pub fn ending(self) -> &'static [u8] {
+        match self {
+            Format::Jsonl | Format::Csv => b"",
+            Format::Json => b"\n]\n",
+            Format::Xml => b"</items>\n",
+        }
     }
 }
 
-pub struct Writer {
-    file: File,
-    path: PathBuf,
+pub struct Encoder {
+    format: Format,
+    table: Table,
     begun: bool,
-    overwrite: bool,
+    has_items: bool,
 }
 
-impl Writer {
-    /// Takes whole lines of JSON. The first call, even with none, empties a file to be overwritten.
-    pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
-        let begun = std::mem::replace(&mut self.begun, true);
-        let ready = if begun {
-            Ok(())
-        } else {
-            begin(&mut self.file, self.overwrite)
-        };
-        ready
-            .and_then(|()| self.file.write_all(lines))
-            .map_err(|cause| cannot_write(&self.path, &cause))
+impl Encoder {
+    pub fn new(format: Format) -> Encoder {
+        Encoder {
+            format,
+            table: Table::default(),
+            begun: false,
+            has_items: false,
+        }
+    }
+
+    /// Learns the columns of these items.
+    pub fn survey(&mut self, mut lines: &[u8]) {
+        while let Some(item) = next_line(&mut lines) {
+            self.table.survey(item);
+        }
+    }
+
+    /// Takes some items off the front of `lines`, and gives them encoded. The first piece opens the
+    /// document, even if there are no lines.
+    pub fn piece(&mut self, lines: &mut &[u8]) -> Vec<u8> {
+        let first = !std::mem::replace(&mut self.begun, true);
+        let mut out = Vec::with_capacity(lines.len().min(PIECE_BYTES));
+        match self.format {
+            Format::Jsonl => out.extend_from_slice(std::mem::take(lines)),
+            Format::Csv => self.table.write(first, lines, &mut out),
+            Format::Json => {
+                out.extend(first.then_some(b'['));
+                while let Some(item) = next_item(lines, &out) {
+                    out.extend(std::mem::replace(&mut self.has_items, true).then_some(b','));
+                    out.push(b'\n');
+                    out.extend_from_slice(item);
+                }
+            }
+            Format::Xml => {
+                out.extend_from_slice(if first { xml::OPENING } else { b"" });
+                while let Some(item) = next_item(lines, &out) {
+                    xml::write(item, &mut out);
+                }
+            }
+        }
+        out
     }
 }
 
-fn begin(file: &mut File, overwrite: bool) -> io::Result<()> {
-    let length = file.metadata()?.len();
-    if length == 0 {
-        return Ok(());
-    }
-    if overwrite {
-        return file.set_len(0);
-    }
-    // A last line with no end would otherwise swallow the first new item.
-    let mut last = [0];
-    file.read_exact_at(&mut last, length - 1)?;
-    if last == *b"\n" {
-        Ok(())
-    } else {
-        file.write_all(b"\n")
-    }
+fn next_line<'a>(lines: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (line, rest) = lines.split_at(memchr::memchr(b'\n', lines).unwrap_or(lines.len()));
+    let found = !lines.is_empty();
+    *lines = rest.get(1..).unwrap_or_default();
+    found.then_some(line)
 }
 
-fn cannot_write(path: &Path, cause: &io::Error) -> io::Error {
-    io::Error::new(
-        cause.kind(),
-        format!("cannot write {}: {cause}", path.display()),
-    )
+/// The next line, if `piece` has room for it.
+fn next_item<'a>(lines: &mut &'a [u8], piece: &[u8]) -> Option<&'a [u8]> {
+    (piece.len() < PIECE_BYTES).then(|| next_line(lines))?
 }

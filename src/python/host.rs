@@ -19,7 +19,7 @@ use super::rule::Rule;
 use super::spider::PySpider;
 use super::{imported, json, settings};
 use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
-use crate::export::Destination;
+use crate::export::{Destination, Writer};
 use crate::model::{CrawlError, Hosts, Object, Settings, SpiderInfo, parse_url};
 
 pub struct PythonHost {
@@ -414,10 +414,10 @@ pub fn run<'py>(
     overwrite: bool,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
     let py = spider.py();
-    let destination = output.map_or(Ok(Destination::Stdout), |path| {
-        Destination::file(path, overwrite)
+    let destination = output.map_or(Ok(Destination::default()), |path| {
+        Destination::parse(path, overwrite, "overwrite=True")
     });
-    let writer = destination.map_err(value_error)?.open()?;
+    let writer = Writer::open(&destination.map_err(value_error)?)?;
     let plan = Plan {
         spider: name,
         file: PathBuf::new(),

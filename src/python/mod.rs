@@ -4,6 +4,7 @@ mod console;
 mod crawl;
 mod errors;
 mod feeds;
+mod form;
 mod host;
 mod item;
 mod json;
@@ -50,6 +51,7 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<console::Session>()?;
     module.add_class::<crawl::Crawl>()?;
+    module.add_class::<form::Form>()?;
     module.add_class::<item::Field>()?;
     module.add_class::<item::Shape>()?;
     module.add_class::<notice::Notice>()?;

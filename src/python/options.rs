@@ -132,7 +132,7 @@ pub fn apply_meta(meta: &Bound<'_, PyDict>, details: &mut Details) -> PyResult<(
     Ok(())
 }
 
-fn read_method(text: &str) -> PyResult<Method> {
+pub fn read_method(text: &str) -> PyResult<Method> {
     text.trim()
         .to_uppercase()
         .parse()

@@ -9,6 +9,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
 use super::errors::{type_name, value_error};
+use super::form::Form;
 use super::request::{Live, Request, Target};
 use super::select::{Selector, SelectorList};
 use super::{imported, options};
@@ -26,6 +27,7 @@ pub struct Page {
     headers: PyOnceLock<Py<PyAny>>,
     body: PyOnceLock<Py<PyBytes>>,
     text: PyOnceLock<Py<PyString>>,
+    json: PyOnceLock<Py<PyAny>>,
 }
 
 impl Page {
@@ -39,6 +41,7 @@ impl Page {
             headers: PyOnceLock::new(),
             body: PyOnceLock::new(),
             text: PyOnceLock::new(),
+            json: PyOnceLock::new(),
         }
     }
 
@@ -279,6 +282,27 @@ impl Page {
         self.root(py)?
             .borrow(py)
             .xpath(py, query, namespaces, variables)
+    }
+
+    #[pyo3(signature = (query, **options))]
+    fn jmespath(
+        &self,
+        py: Python<'_>,
+        query: &str,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Py<PyAny>> {
+        let root = self.json.get_or_try_init(py, || {
+            let load = imported!(py, "netweir._jmespath", "load")?;
+            load.call1((self.text(py),)).map(Bound::unbind)
+        })?;
+        root.call_method(py, "jmespath", (query,), options)
+    }
+
+    /// The first form, or the one that a CSS or XPath query finds or finds something in.
+    #[pyo3(signature = (query=None))]
+    fn form(&self, py: Python<'_>, query: Option<&str>) -> PyResult<Form> {
+        let found = py.detach(|| crawl::form::Form::find(self.page.clone(), query));
+        found.map(Form).map_err(value_error)
     }
 
     /// The link as an absolute URL. One that is not valid comes back unresolved, and is skipped if

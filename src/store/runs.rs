@@ -84,6 +84,7 @@ pub(super) async fn append(
 }
 
 /// A stretch of a feed. It holds nothing of the database between two pages.
+#[derive(Clone)]
 pub struct Lines {
     store: Store,
     job: i64,

@@ -10,6 +10,7 @@
 //! like that, and neither a browser nor lxml moves the `<title>` after one into the body.
 
 mod direct;
+mod form_ends;
 mod linked;
 mod standard;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use bytestring::ByteString;
 
 use super::error::DomError;
 use super::tree::Document;
+pub use form_ends::form_ends;
 
 pub fn parse(source: &ByteString) -> Result<Document, DomError> {
     match direct::parse(source) {

@@ -159,6 +159,16 @@ impl SelectorList {
         self.select(query.py(), &Call::xpath(query, namespaces, variables)?)
     }
 
+    /// Runs a JMESPath query on the JSON in each member.
+    #[pyo3(signature = (query, **options))]
+    fn jmespath<'py>(
+        &self,
+        query: &Bound<'py, PyString>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        super::jmespath(self.map(query.py(), Selector::content_of)?, query, options)
+    }
+
     /// The first member's string, or `default`.
     #[pyo3(signature = (default = None))]
     fn get<'py>(

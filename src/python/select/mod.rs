@@ -9,8 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use foldhash::HashMap;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyString};
+use pyo3::types::{PyBool, PyDict, PyList, PyString};
 
+use super::imported;
 use crate::dom::{Document, Query, QueryError, Variable};
 pub use list::SelectorList;
 pub use selector::Selector;
@@ -18,6 +19,7 @@ pub use selector::Selector;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Selector>()?;
     module.add_class::<SelectorList>()?;
+    module.add_function(wrap_pyfunction!(extract_matches, module)?)?;
     module.add_function(wrap_pyfunction!(parse, module)?)
 }
 
@@ -36,6 +38,25 @@ fn parse(py: Python<'_>, text: &Bound<'_, PyString>, r#type: &str) -> PyResult<S
     let text = text.to_string_lossy().into_owned();
     let doc = py.detach(|| parser(text.into())).map_err(value_error)?;
     Ok(Selector::root(Arc::new(doc)))
+}
+
+/// `re()`, for the selectors of JSON values.
+#[pyfunction]
+fn extract_matches<'py>(
+    pattern: &Bound<'py, PyAny>,
+    text: Bound<'py, PyString>,
+    replace_entities: bool,
+) -> PyResult<Bound<'py, PyList>> {
+    regex::Extractor::new(pattern, replace_entities)?.all(&[text])
+}
+
+/// Runs a JMESPath query on the JSON in each text.
+fn jmespath<'py>(
+    texts: Vec<String>,
+    query: &Bound<'py, PyString>,
+    options: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    imported!(query.py(), "netweir._jmespath", "search")?.call1((texts, query, options))
 }
 
 fn value_error(error: impl ToString) -> PyErr {

@@ -154,6 +154,14 @@ impl Selector {
         }
     }
 
+    /// Like [`Self::text_of`], but an element gives its text.
+    pub(super) fn content_of(&self, hit: &Hit) -> String {
+        match hit {
+            Hit::Node(node) => self.view(*node).string(*node).into_owned(),
+            Hit::Value(text) => text.to_string(),
+        }
+    }
+
     pub(super) fn href_of(&self, hit: &Hit) -> Option<String> {
         match *hit {
             Hit::Node(node) if !self.doc.is_string(node) => {
@@ -225,6 +233,16 @@ impl Selector {
         variables: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<SelectorList> {
         self.select(&Call::xpath(query, namespaces, variables)?)
+    }
+
+    /// Runs a JMESPath query on the JSON in this string, or in this element's text.
+    #[pyo3(signature = (query, **options))]
+    fn jmespath<'py>(
+        &self,
+        query: &Bound<'py, PyString>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        super::jmespath(vec![self.content_of(&self.hit)], query, options)
     }
 
     /// The element's markup, or the string that was found.

@@ -44,3 +44,12 @@ class Docs(SiteSpider):
         for href in page.css("a::attr(href)").getall():
             if not href.startswith(("mailto:", "news:", "ftp:")):
                 yield page.follow(href)
+
+
+class Many(SiteSpider):
+    name = "many"
+    count = 1_000_000
+
+    def parse(self, page):
+        for n in range(int(self.count)):
+            yield {"n": n, "name": f'Lamp "{n}", brass & glass', "price": n / 4}
