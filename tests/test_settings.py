@@ -19,6 +19,10 @@ def test_python_and_the_docs_have_the_engines_settings_and_defaults():
     assert {name: ast.literal_eval(default) for name, default in rows} == declared
 
 
+def test_every_public_name_can_be_imported():
+    assert all(getattr(netweir, name) for name in netweir.__all__)
+
+
 def test_settings_are_a_frozen_dataclass():
     settings = dataclasses.replace(netweir.Settings(concurrency=16), max_depth=3)
     assert pickle.loads(pickle.dumps(settings)) == netweir.Settings(concurrency=16, max_depth=3)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .. import BenchError, shop
@@ -145,7 +145,20 @@ CRAWLS = [
     ),
 ]
 
+HOOKED = replace(CRAWLS[0], spider="shop_hooks")
+IDLE_HOOKS = Workload(
+    "shop-hooks",
+    "Shop, with a pipeline and a middleware that do nothing",
+    [
+        Side("with both", OURS, partial(HOOKED.from_command_line, OURS)),
+        Side("without", OURS, partial(CRAWLS[0].from_command_line, OURS)),
+    ],
+    [Target(CPU, "without", "at most", 1.15)],
+    check_shop,
+)
+
 WORKLOADS = [
+    IDLE_HOOKS,
     *(crawl.beside_peers() for crawl in CRAWLS),
     *(crawl.job_beside_command() for crawl in CRAWLS),
 ]

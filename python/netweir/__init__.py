@@ -1,15 +1,25 @@
 """Spiders in Python, on a Rust engine."""
 
-from netweir import contracts
 from netweir._native import Form, Page, Request, Selector, SelectorList, __version__, parse
-from netweir.errors import CloseSpider, CrawlFailed, DropItem, FeedError, FetchError, IgnoreRequest
-from netweir.expect import Expect
-from netweir.feeds import CSVFeedSpider, XMLFeedSpider
-from netweir.headers import Headers
-from netweir.item import Field, Item, css, xpath
-from netweir.rules import Follow
-from netweir.settings import Settings
-from netweir.spider import Spider
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from netweir import contracts
+    from netweir.errors import (
+        CloseSpider,
+        CrawlFailed,
+        DropItem,
+        FeedError,
+        FetchError,
+        IgnoreRequest,
+    )
+    from netweir.expect import Expect
+    from netweir.feeds import CSVFeedSpider, XMLFeedSpider
+    from netweir.headers import Headers
+    from netweir.item import Field, Item, css, xpath
+    from netweir.rules import Follow
+    from netweir.settings import Settings
+    from netweir.spider import Spider
 
 __all__ = [
     "CSVFeedSpider",
@@ -38,3 +48,29 @@ __all__ = [
     "parse",
     "xpath",
 ]
+
+# Imported on first use, since the daemon and several commands need none of them.
+_HOMES = {
+    "contracts": "",
+    "errors": "CloseSpider CrawlFailed DropItem FeedError FetchError IgnoreRequest",
+    "expect": "Expect",
+    "feeds": "CSVFeedSpider XMLFeedSpider",
+    "headers": "Headers",
+    "item": "Field Item css xpath",
+    "rules": "Follow",
+    "settings": "Settings",
+    "spider": "Spider",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name == home or name in names.split():
+                module = __import__(f"netweir.{home}", fromlist=[name])
+                globals()[name] = module if name == home else getattr(module, name)
+                return globals()[name]
+        raise AttributeError(f"module 'netweir' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -8,6 +8,7 @@ import importlib.machinery
 import importlib.util
 import linecache
 import os
+import re
 import sys
 import traceback
 import types
@@ -87,6 +88,18 @@ def hidden() -> Iterator[None]:
         yield
     finally:
         _expose()
+
+
+def imports() -> tuple[set[str], bool]:
+    """The top-level modules that the project seems to use, and whether any is a library."""
+    text = b"\n".join(_project.sources.values()).decode(errors="replace")
+    named = set(re.findall(r"^[ \t]*(?:from|import) +(\w+)", text, re.MULTILINE))
+    if "async def" in text:
+        named.add("asyncio")
+    own = {
+        file[len(_project.folder) :].split("/")[1].removesuffix(".py") for file in _project.sources
+    }
+    return named, bool(named - own - sys.stdlib_module_names - {"netweir"})
 
 
 def compile_all() -> None:

@@ -12,21 +12,27 @@ import os
 import signal
 import sys
 
-from netweir import _loading
-
 # None of these reads the environment, opens a file or starts a thread as it loads.
 _COMMON = """
-    asyncio base64 collections csv datetime decimal hashlib html itertools json math pathlib pickle
-    random re string time typing urllib.parse uuid netweir._building netweir._coroutines
-    netweir._parts netweir._values
+    asyncio base64 collections csv datetime decimal hashlib html itertools math pathlib random
+    string time typing urllib.parse uuid
 """
+_ALWAYS = "json pickle netweir._building netweir._parts netweir.expect netweir.feeds"
 
 
 def preload(modules: list[str]) -> None:
     """Import, once, what the forks of this process would each import."""
+    from netweir import _loading
+
+    # A library may need any of the common modules, and a project without one only those it names.
+    named, has_libraries = _loading.imports()
+    has_libraries |= bool(modules)
+    common = [name for name in _COMMON.split() if has_libraries or name.split(".")[0] in named]
+    if "asyncio" in common:
+        common.append("netweir._coroutines")
     # A project's own `random.py` must neither run here nor stand in for the real one.
     with _loading.hidden():
-        for name in (*_COMMON.split(), *modules):
+        for name in (*_ALWAYS.split(), *common, *modules):
             importlib.import_module(name)
     _loading.compile_all()
     # The collector would otherwise write to, and so copy, every inherited page.
