@@ -41,7 +41,8 @@ class DownloadChain:
         result = None
         try:
             for hook in self._requests:
-                result = _checked((yield from settle(hook(request))), "process_request")
+                if (result := hook(request)) is not None:
+                    result = _checked((yield from settle(result)), "process_request")
                 if result is request:
                     result = None
                 if result is not None:
@@ -56,7 +57,8 @@ class DownloadChain:
         for hook in self._responses:
             if isinstance(result, Request):
                 break
-            result = _checked((yield from settle(hook(request, result))), "process_response")
+            if type(result := hook(request, result)) is not Page:
+                result = _checked((yield from settle(result)), "process_response")
             if result is None:
                 raise TypeError("process_response must return a Page or a Request, not None")
         return None if result is fetched else result

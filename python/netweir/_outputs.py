@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import AsyncIterable, Awaitable
+from types import GeneratorType
 
 from netweir import _values
 from netweir._native import Notice
@@ -68,8 +69,10 @@ class OutputChain:
             outputs = layer.apply(outputs)
         return self._piped(outputs)
 
-    def of_errback(self, result: object) -> Any:
-        """The outputs of an errback, which has no page to show a middleware."""
+    def of_callback(self, result: Any) -> Any:
+        """Outputs that no middleware sees: an errback's, or any callback's if there is none."""
+        if type(result) is GeneratorType and not self._pipelines.is_async:
+            return self._pipelines.apply(result)
         return self._piped(_stream(result))
 
     def of_page(

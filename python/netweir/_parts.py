@@ -42,8 +42,8 @@ class Parts:
         self._open: list[object] = []
         self.downloads = DownloadChain(downloader, spider)
         self.outputs = OutputChain(of_spider, PipelineChain(pipelines, spider), spider)
-        #: Whether requests, responses and failures, and a callback's outputs, have hooks.
-        self.hooked = (*self.downloads.hooked, bool(pipelines or of_spider))
+        #: Whether requests, responses, failures, a callback's outputs and its page have hooks.
+        self.hooked = (*self.downloads.hooked, bool(pipelines or of_spider), bool(of_spider))
 
     def open(self) -> Any:
         """Run each `open_spider`. May give a coroutine."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import CoroutineType
+
 from netweir import _values
 from netweir._native import Notice, Request
 from netweir._steps import bound, is_async, run
@@ -35,13 +37,13 @@ class PipelineChain:
 
     def _apply(self, outputs: Iterable[object]) -> Iterator[object]:
         for output in outputs:
-            if not _is_item(output):
+            if type(output) is Request or not _is_item(output):
                 yield output
                 continue
             if self._room <= 0:
                 yield Notice.pause()
             result = run(self._process(output))
-            if hasattr(result, "__await__"):
+            if type(result) is CoroutineType:
                 result.close()
                 raise TypeError("a pipeline that returns an awaitable must be an `async def`")
             yield result
@@ -59,14 +61,14 @@ class PipelineChain:
             if self._room <= 0:
                 yield Notice.pause()
             result = run(self._process(output))
-            yield await result if hasattr(result, "__await__") else result
+            yield await result if type(result) is CoroutineType else result
 
     def _process(self, item: object) -> Steps:
         self._busy += 1
         try:
             for stage, name in self._stages:
                 result = stage(item)
-                if hasattr(type(result), "__await__"):
+                if result is not item and hasattr(result, "__await__"):
                     result = yield result
                 if result is None:
                     return Notice.dropped(item, f"{name} returned None")

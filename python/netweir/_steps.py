@@ -49,7 +49,12 @@ def bound(hook: Callable[..., Any], count: int, spider: object) -> Callable[...,
         inspect.signature(hook).bind(*[None] * (count + 1))
     except (TypeError, ValueError):
         return hook
-    return lambda *args: hook(*args, spider)
+    # Spelt out, since unpacking would cost more than a small hook does.
+    return [
+        lambda: hook(spider),
+        lambda first: hook(first, spider),
+        lambda first, second: hook(first, second, spider),
+    ][count]
 
 
 def hooks(parts: Iterable[object], name: str, count: int, spider: object) -> list[Any]:

@@ -30,6 +30,8 @@ pub struct PySpider {
     rules: Vec<Py<PyAny>>,
     parts: PyOnceLock<Py<PyAny>>,
     hooks_outputs: bool,
+    /// Whether it has spider middlewares.
+    hooks_pages: bool,
     /// Whether it has `closed`, pipelines or middlewares.
     closes: bool,
     pub callback_timeout: Duration,
@@ -56,6 +58,7 @@ impl PySpider {
             callback_timeout,
             parts: PyOnceLock::new(),
             hooks_outputs: false,
+            hooks_pages: false,
             used_async: AtomicBool::new(false),
             names: Mutex::default(),
         }
@@ -162,9 +165,9 @@ impl PySpider {
     /// Makes its pipelines and middlewares.
     pub fn add_parts(&mut self, py: Python<'_>, pipelines: bool) -> PyResult<Hooks> {
         let parts = imported!(py, "netweir._parts", "Parts")?.call1((&self.object, pipelines))?;
-        let (requests, responses, failures, outputs) = parts.getattr("hooked")?.extract()?;
+        let (requests, responses, failures, outputs, pages) = parts.getattr("hooked")?.extract()?;
         self.parts.get_or_init(py, || parts.unbind());
-        (self.closes, self.hooks_outputs) = (true, outputs);
+        (self.closes, self.hooks_outputs, self.hooks_pages) = (true, outputs, pages);
         Ok(Hooks {
             requests,
             responses,
@@ -194,11 +197,15 @@ impl PySpider {
     }
 
     /// Passes a result through the named method of `_outputs.OutputChain`, if it has work to do.
-    fn hooked<'py>(&self, method: &str, result: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn hooked<'py>(
+        &self,
+        method: &Bound<'py, PyString>,
+        result: Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         match self.hooks_outputs {
             true => self
                 .parts(result.py())?
-                .getattr("outputs")?
+                .getattr(intern!(result.py(), "outputs"))?
                 .call_method1(method, (result,)),
             false => Ok(result),
         }
@@ -239,9 +246,12 @@ impl PySpider {
         let page = self.page(py, page, live);
         if let Some(callback) = callback
             .as_ref()
-            .filter(|_| !self.hooks_outputs && reading.extract.is_none())
+            .filter(|_| !self.hooks_pages && reading.extract.is_none() && reading.links.is_empty())
         {
-            return callback.call((page,), cb_kwargs.as_ref());
+            return self.hooked(
+                intern!(py, "of_callback"),
+                callback.call((page,), cb_kwargs.as_ref())?,
+            );
         }
         let links = reading
             .links
@@ -267,7 +277,7 @@ impl PySpider {
         let asked = self.request(py, request)?;
         let error = exception(py, failure, page.map(|page| self.page(py, page, live)))?;
         self.hooked(
-            "of_errback",
+            intern!(py, "of_callback"),
             asked.getattr("errback")?.call1((&asked, error))?,
         )
     }
@@ -299,7 +309,7 @@ impl Spider for PySpider {
             drain(
                 py,
                 self.clone(),
-                start.and_then(|start| self.hooked("of_start", start.call0()?)),
+                start.and_then(|start| self.hooked(intern!(py, "of_start"), start.call0()?)),
                 outlet,
             );
         });
