@@ -71,7 +71,10 @@ CREATE TABLE runs (
 -- The journal, as zstd of blobs that only the engine reads.
 CREATE TABLE ledgers (
     job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    -- From 0, with no gaps.
     number BIGINT NOT NULL,
+    -- Of `data` once expanded.
+    size BIGINT NOT NULL,
     data BLOB NOT NULL,
     PRIMARY KEY (job, number)
 );

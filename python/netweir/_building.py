@@ -14,7 +14,7 @@ from netweir.stats import Stats
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 
@@ -44,13 +44,13 @@ def build(
     return spider
 
 
-def of_class(given: type[Spider] | Spider) -> tuple[list[str], list[str], Settings | None]:
+def of_class(given: type[Spider] | Spider) -> tuple[list[str], Iterable[str], Settings | None]:
     """The class's own domains, URLs and settings, read before any argument can change them."""
     cls = given if isinstance(given, type) else type(given)
     domains, urls = written(cls, "allowed_domains"), written(cls, "start_urls")
     urls = [*urls, *written(cls, "sitemap_urls"), *_docstrings.urls(cls)]
     settings = cls.settings if isinstance(cls.settings, Settings) else None
-    return [*map(str, domains)], [*map(str, urls)], settings
+    return [*map(str, domains)], map(str, urls), settings
 
 
 def show_changes(spider: Spider, changes: dict[str, Any]) -> None:
@@ -58,7 +58,7 @@ def show_changes(spider: Spider, changes: dict[str, Any]) -> None:
     vars(spider)["settings"] = dataclasses.replace(spider.settings, **changes)
 
 
-def names_of_instance(spider: Spider) -> tuple[list[str], list[str]]:
+def names_of_instance(spider: Spider) -> tuple[list[str], Iterable[str]]:
     """The domains and URLs that the instance has and its class has not."""
     cls = type(spider)
     domains, urls = spider.allowed_domains, spider.start_urls
@@ -66,7 +66,7 @@ def names_of_instance(spider: Spider) -> tuple[list[str], list[str]]:
     own_urls = [] if urls is cls.start_urls or not isinstance(urls, (list, tuple)) else urls
     if isinstance(spider.sitemap_urls, (str, list, tuple)):
         own_urls = [*own_urls, *as_list(spider.sitemap_urls)]
-    return [*map(str, own_domains)], [*map(str, own_urls)]
+    return [*map(str, own_domains)], map(str, own_urls)
 
 
 def declared(

@@ -60,7 +60,11 @@ class Follow:
 
 
 def as_list(values: Any) -> list[Any]:
-    """A list of the values, where people may write one value alone."""
+    return list(as_iterable(values))
+
+
+def as_iterable(values: Any) -> Iterable[Any]:
+    """The values, where people may write one value alone."""
     if values is None:
         return []
-    return [values] if isinstance(values, str) or not hasattr(values, "__iter__") else list(values)
+    return [values] if isinstance(values, str) or not hasattr(values, "__iter__") else values

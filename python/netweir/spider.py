@@ -9,7 +9,7 @@ import types
 
 from netweir import _logs, _native
 from netweir.errors import CrawlFailed
-from netweir.rules import as_list
+from netweir.rules import as_iterable, as_list
 from netweir.settings import Settings
 from netweir.stats import Stats
 
@@ -69,7 +69,7 @@ class Spider:
 
     def start(self) -> Any:
         """Give the first requests. By default, one for each of `start_urls` and `sitemap_urls`."""
-        for url in as_list(self.start_urls):
+        for url in as_iterable(self.start_urls):
             # Lists of URLs are often the lines of a file.
             if text := str(url).strip("\ufeff \t\r\n"):
                 yield _native.Request._unchecked(text)

@@ -3,6 +3,8 @@
 //! A batch is stored whole or not at all. A request is finished in the same batch as the last thing
 //! that its callback produced, so whatever prefix of batches survives a crash is consistent.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -20,6 +22,9 @@ pub struct Batch {
     pub stats: Stats,
     /// Requests queued and finished since the last batch; empty if none, or with no journal.
     pub ledger: Bytes,
+    /// Asks for ledgers back, counted from 0 across attempts. The owner gives the first of them,
+    /// and as many more as it likes, to `Stopper::give_ledgers`. Such a batch holds nothing else.
+    pub reread: Option<Range<u64>>,
     /// Cookies and `spider.state`, when they have changed.
     pub snapshot: Option<Bytes>,
     /// The requests that a probe did not follow.

@@ -3,14 +3,16 @@
 //! Each site has its own queue and pace, so one that must wait holds up no other. Among the sites
 //! that may be sent a request, the highest priority goes first, and equals take turns.
 
+mod backlog;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use tokio::time::Instant;
-use url::Position;
 
+use self::backlog::{Backlog, Spill};
 use super::lane::Lane;
 use super::pace::Pace;
 use super::robots::Verdict;
@@ -49,6 +51,9 @@ pub struct Site {
     /// Waiting for its robots.txt, or for a request that was lent.
     pub held: bool,
     queue: BTreeMap<Reverse<i32>, Lane>,
+    /// The length of `queue`.
+    len: usize,
+    backlog: Backlog,
     in_flight: u64,
     place: Place,
 }
@@ -70,7 +75,9 @@ pub struct Frontier {
     /// Retries that are backing off.
     delayed: BTreeMap<(Instant, u64), Ticket>,
     turns: u64,
+    /// The requests in the sites' queues.
     len: usize,
+    spill: Spill,
 }
 
 impl Ticket {
@@ -103,31 +110,46 @@ impl Frontier {
             delayed: BTreeMap::new(),
             turns: 0,
             len: 0,
+            spill: Spill::default(),
         }
     }
 
     /// The requests that wait, not those in flight.
     pub fn len(&self) -> usize {
-        self.len + self.delayed.len()
+        self.len + self.spill.len + self.delayed.len()
     }
 
     pub fn push(&mut self, ticket: Ticket, now: Instant) {
-        let name = &ticket.request.url[Position::BeforeHost..Position::AfterPort];
+        let id = self.site_of(&ticket);
+        self.push_to(id, ticket, now);
+    }
+
+    fn site_of(&mut self, ticket: &Ticket) -> SiteId {
+        let name = ticket.request.site();
         let apart = ticket.cached.then(|| format!("cached {name}"));
-        let name = apart.as_deref().unwrap_or(name);
-        let id = self.ids.get(name).copied().unwrap_or_else(|| {
+        self.site_named(apart.as_deref().unwrap_or(name))
+    }
+
+    fn site_named(&mut self, name: &str) -> SiteId {
+        self.ids.get(name).copied().unwrap_or_else(|| {
             self.ids.insert(name.into(), self.sites.len());
             self.sites.push(Site {
                 pace: Pace::new(&self.settings),
                 robots: [None, None],
                 held: false,
                 queue: BTreeMap::new(),
+                len: 0,
+                backlog: Backlog::default(),
                 in_flight: 0,
                 place: Place::Nowhere,
             });
             self.sites.len() - 1
-        });
+        })
+    }
+
+    fn push_to(&mut self, id: SiteId, ticket: Ticket, now: Instant) {
         self.len += 1;
+        self.sites[id].len += 1;
         let queue = self.sites[id]
             .queue
             .entry(Reverse(ticket.request.priority))
@@ -190,6 +212,8 @@ impl Frontier {
             first.remove();
         }
         self.len -= 1;
+        self.sites[id].len -= 1;
+        self.feed(id);
         self.place(id, now);
         ticket
     }
@@ -261,6 +285,8 @@ impl Frontier {
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
+
+    use url::Position;
 
     use super::*;
 

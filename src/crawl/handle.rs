@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, Sleep};
 
@@ -46,6 +47,11 @@ impl Stopper {
     /// A second stop gives up waiting for the spider's `closed`.
     pub fn stop(&self, reason: Reason) {
         let _ = self.0.send(Event::Stop(reason));
+    }
+
+    /// Answers a batch's `reread`.
+    pub fn give_ledgers(&self, ledgers: Vec<Bytes>) {
+        let _ = self.0.send(Event::Ledgers(ledgers));
     }
 }
 

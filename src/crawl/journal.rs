@@ -1,13 +1,15 @@
 //! What a crawl writes down so that it can go on after a crash, and how it is read back.
 //!
 //! A ledger is a run of MessagePack entries. The work left is what was queued and never finished.
+//! Ids rise from one ledger to the next, and a request is decoded only when it is about to be sent.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
+use rmp_serde::decode::{Deserializer, Error};
+use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use super::outlet::Output;
@@ -18,7 +20,10 @@ pub const START: u64 = 0;
 
 #[derive(Serialize, Deserialize)]
 pub enum Entry<'a> {
-    Queued(u64, Cow<'a, Request>),
+    #[serde(borrow)]
+    Queued(Queued<'a>),
+    /// This request cannot be made again from its entry: its URL, and why.
+    Unstorable(u64, String),
     /// A redirect led here.
     Seen(Fingerprint),
     Finished(u64),
@@ -28,6 +33,28 @@ pub enum Entry<'a> {
     Part(u64, Part),
     /// Its parts so far no longer tell what it produces.
     Diverged(u64),
+}
+
+/// A request, and what a resume must know of it without decoding it.
+#[derive(Serialize, Deserialize)]
+pub struct Queued<'a> {
+    pub id: u64,
+    /// `None` if it bypassed the duplicate filter.
+    pub fingerprint: Option<Fingerprint>,
+    pub site: &'a str,
+    pub priority: i32,
+    #[serde(serialize_with = "as_bytes")]
+    pub request: &'a [u8],
+}
+
+impl Queued<'_> {
+    pub fn request(&self) -> Result<Request, Error> {
+        rmp_serde::from_slice(self.request)
+    }
+}
+
+fn as_bytes<S: Serializer>(bytes: &&[u8], to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bytes(bytes)
 }
 
 /// A number of outputs, and their digest.
@@ -59,47 +86,44 @@ pub fn encode(to: &mut Vec<u8>, value: &impl Serialize) {
     rmp_serde::encode::write(to, value).expect("plain data goes into memory");
 }
 
-/// Where earlier attempts left off.
+pub fn entries(ledger: &[u8]) -> impl Iterator<Item = Result<Entry<'_>, Error>> {
+    let mut reader = Deserializer::from_read_ref(ledger);
+    std::iter::from_fn(move || match Entry::deserialize(&mut reader) {
+        // The slice has ended, which this reader has no other way to tell.
+        Err(Error::InvalidMarkerRead(_)) => None,
+        entry => Some(entry),
+    })
+}
+
+/// How far earlier attempts got with their requests.
 #[derive(Default)]
 pub struct Replay {
-    pub pending: BTreeMap<u64, Request>,
-    pub seen: HashSet<Fingerprint>,
+    /// A bit for each id.
+    finished: Vec<u64>,
     pub parts: HashMap<u64, VecDeque<Part>>,
-    pub start_hosts: Vec<Url>,
-    pub started: bool,
-    pub last_id: u64,
+    pub unstorable: BTreeMap<u64, String>,
 }
 
 impl Replay {
-    pub fn read(ledgers: Vec<Bytes>) -> Result<Replay, rmp_serde::decode::Error> {
-        let mut replay = Replay::default();
-        for ledger in ledgers {
-            let mut rest = &ledger[..];
-            while !rest.is_empty() {
-                replay.apply(rmp_serde::from_read(&mut rest)?);
-            }
-        }
-        Ok(replay)
-    }
-
-    fn apply(&mut self, entry: Entry<'_>) {
+    pub fn apply(&mut self, entry: Entry<'_>) {
         match entry {
-            Entry::Queued(id, request) => {
-                if !request.details().dont_filter {
-                    self.seen.insert(request.fingerprint());
-                }
-                self.last_id = id;
-                self.pending.insert(id, request.into_owned());
-            }
-            Entry::Seen(fingerprint) => drop(self.seen.insert(fingerprint)),
             Entry::Finished(id) => {
-                self.started |= id == START;
-                self.pending.remove(&id);
+                let word = (id / 64) as usize;
+                self.finished.resize(self.finished.len().max(word + 1), 0);
+                self.finished[word] |= 1 << (id % 64);
                 self.parts.remove(&id);
+                self.unstorable.remove(&id);
             }
-            Entry::Named(url) => self.start_hosts.push(url.into_owned()),
+            Entry::Unstorable(id, why) => drop(self.unstorable.insert(id, why)),
             Entry::Part(id, part) => self.parts.entry(id).or_default().push_back(part),
             Entry::Diverged(id) => drop(self.parts.remove(&id)),
+            // These go straight to the frontier, the duplicate filter and the address rules.
+            Entry::Queued(_) | Entry::Seen(_) | Entry::Named(_) => {}
         }
+    }
+
+    pub fn is_finished(&self, id: u64) -> bool {
+        let word = self.finished.get((id / 64) as usize);
+        word.is_some_and(|word| word >> (id % 64) & 1 == 1)
     }
 }

@@ -17,6 +17,8 @@ use crate::model::{CrawlError, Failure, Request, Response};
 /// A callback pauses after this many outputs or bytes, until the crawl has room for more.
 const PART_OUTPUTS: usize = 1024;
 const PART_BYTES: usize = 1 << 20;
+/// Repeats of a page's further links are left to the duplicate filter.
+const MOST_LINKS: usize = 50_000;
 
 pub(super) type Resume = Box<dyn FnOnce() + Send>;
 
@@ -31,6 +33,7 @@ pub(super) enum Event {
     Paused(u64, Resume),
     Done(u64, Box<Done>),
     State(Result<Bytes, String>),
+    Ledgers(Vec<Bytes>),
     Stop(Reason),
 }
 
@@ -147,7 +150,7 @@ impl Outlet {
 
     /// Notes that a plain GET for this link of `page` has gone out.
     pub fn took(&mut self, page: &Arc<Page>, href: &str) {
-        if self.reads(page) {
+        if self.reads(page) && self.links.len() < MOST_LINKS {
             self.links.insert(without_fragment(href).into());
         }
     }

@@ -64,8 +64,8 @@ impl Plan {
 /// The journal of earlier attempts; empty for a first one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Committed {
-    /// Every batch's `ledger`, in order.
-    pub ledgers: Vec<Bytes>,
+    /// How many ledgers there are. The crawl asks for them through `Batch::recall`.
+    pub ledgers: u64,
     /// The last `snapshot` that a batch had.
     pub snapshot: Option<Bytes>,
     /// The last batch's stats.

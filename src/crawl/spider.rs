@@ -210,7 +210,7 @@ impl Context {
         let (keep, resumed, stats) = match &plan.mode {
             Mode::Plain | Mode::Trial(_) => (Keep::Nothing, false, Stats::default()),
             Mode::Probe(_) => (Keep::Json, false, Stats::default()),
-            Mode::Journalled(past) => (Keep::Pickle, !past.ledgers.is_empty(), past.stats.clone()),
+            Mode::Journalled(past) => (Keep::Pickle, past.ledgers > 0, past.stats.clone()),
         };
         Context {
             log: Log::new(Level::Info, Secrets::of_args(&plan.args)),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 use serde::{Deserialize, Serialize};
-use url::Url;
+use url::{Position, Url};
 
 /// Most requests are a plain GET, so the rest lives behind `details`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,6 +107,11 @@ impl Request {
             referer: None,
             details: None,
         }
+    }
+
+    /// Its host, and its port if that is not the default.
+    pub fn site(&self) -> &str {
+        &self.url[Position::BeforeHost..Position::AfterPort]
     }
 
     pub fn details(&self) -> &Details {

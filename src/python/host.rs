@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::{PyBytes, PyDict, PyIterator};
 
 use super::crawl::Crawl;
 use super::errors::{describe, locate, value_error};
@@ -206,7 +206,7 @@ impl PythonHost {
                 .transpose()?
                 .unwrap_or_default(),
             settings,
-            allowed_domains: hosts(domains, Vec::new())?,
+            allowed_domains: hosts(domains, None)?,
             named,
             parses,
             handled_statuses,
@@ -258,12 +258,15 @@ fn read_settings(object: &Bound<'_, PyAny>) -> PyResult<Arc<Settings>> {
     settings::read(&values).map(Arc::new)
 }
 
-fn hosts(domains: Vec<String>, urls: Vec<String>) -> PyResult<Hosts> {
+/// `urls` may be millions, so they are not copied.
+fn hosts(domains: Vec<String>, urls: Option<Bound<'_, PyIterator>>) -> PyResult<Hosts> {
     let mut hosts = Hosts::from_domains(domains)
         .map_err(|cause| value_error(format!("allowed_domains: {cause}")))?;
-    urls.iter()
-        .filter_map(|url| parse_url(url).ok())
-        .for_each(|url| hosts.add_origin(&url));
+    for url in urls.into_iter().flatten() {
+        if let Ok(url) = parse_url(url?.extract()?) {
+            hosts.add_origin(&url);
+        }
+    }
     Ok(hosts)
 }
 

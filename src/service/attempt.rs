@@ -7,8 +7,10 @@ use std::convert::Infallible;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{FutureExt, OptionFuture};
 use tokio::sync::SetOnce;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::output::Output;
@@ -19,7 +21,7 @@ use crate::crawl::{
 };
 use crate::model::{Level, Log, SpiderInfo};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease};
-use crate::worker::messages::{Role, Stop};
+use crate::worker::messages::{Role, ToJob};
 use crate::worker::wire::{Inbox, Outbox};
 
 /// How long a worker has to stop by itself before it is killed: for a caller, and at shutdown.
@@ -96,8 +98,9 @@ impl Attempt<'_> {
                 return self.lose(cause).await;
             }
         };
+        let (to_worker, ledgers_due) = unbounded_channel();
         let listen = async {
-            if !self.store_batches(inbox, &mut output).await? {
+            if !self.store_batches(inbox, to_worker, &mut output).await? {
                 self.inquire(&board, &strikes, &mut output, &process)
                     .await?;
             }
@@ -105,15 +108,16 @@ impl Attempt<'_> {
         };
         tokio::select! {
             stored = listen => stored,
-            never = self.command(outbox, (plan, &strikes), &board, &process) => match never {},
+            never = self.command(outbox, (plan, &strikes), ledgers_due, &board, &process) => match never {},
         }
     }
 
-    /// Sends the plan, and later asks the worker to stop and then makes it.
+    /// Sends the plan and the ledgers asked for, and later asks the worker to stop and then makes it.
     async fn command(
         &self,
         mut outbox: Outbox,
         plan: (Plan, &[Strike]),
+        mut ledgers_due: UnboundedReceiver<Vec<Bytes>>,
         board: &SharedBoard,
         process: &Process,
     ) -> Infallible {
@@ -121,7 +125,13 @@ impl Attempt<'_> {
             outbox.queue(&plan)?;
             outbox.flush_with(&[board.descriptor().as_raw_fd()]).await?;
             drop(plan);
-            outbox.send(&Stop(self.reason_to_stop().await)).await
+            loop {
+                tokio::select! {
+                    biased;
+                    reason = self.reason_to_stop() => break outbox.send(&ToJob::Stop(reason)).await,
+                    Some(ledgers) = ledgers_due.recv() => outbox.send(&ToJob::Ledgers(ledgers)).await?,
+                }
+            }
         };
         let insist = async {
             tokio::select! {
@@ -144,12 +154,22 @@ impl Attempt<'_> {
     }
 
     /// Stores what the worker sends and prints, and tells whether it got as far as an ending.
-    async fn store_batches(&self, mut inbox: Inbox<Batch>, output: &mut Output) -> Option<bool> {
+    async fn store_batches(
+        &self,
+        mut inbox: Inbox<Batch>,
+        to_worker: UnboundedSender<Vec<Bytes>>,
+        output: &mut Output,
+    ) -> Option<bool> {
         let mut due = None;
         loop {
             tokio::select! {
                 batch = inbox.next() => {
                     let Some(mut batch) = batch else { return Some(false) };
+                    if let Some(numbers) = batch.reread {
+                        let read = || self.service.store.ledgers(self.lease, numbers.clone());
+                        let _ = to_worker.send(self.service.persist(read).await?);
+                        continue;
+                    }
                     let last = batch.outcome.is_some();
                     self.note(&output.lines_so_far());
                     batch.log = merge(&batch.log, &self.log.take());

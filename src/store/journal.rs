@@ -8,7 +8,7 @@ use sqlx::{Row, SqliteConnection};
 
 use super::queue::{self, Limit};
 use super::runs::{self, Feed, Run};
-use super::{Order, Result, State, Store, aside, now};
+use super::{Order, Result, State, Store, aside, ledgers, now};
 use crate::crawl::{Batch, Committed, Outcome, Reason};
 
 /// Attempts in a row that may die without a finished request or an item.
@@ -41,7 +41,8 @@ pub enum Ending {
 pub struct Entry {
     items: Vec<Run>,
     log: Vec<Run>,
-    ledger: Option<Vec<u8>>,
+    /// With its size before that.
+    ledger: Option<(Vec<u8>, i64)>,
     snapshot: Option<Vec<u8>>,
     /// As JSON, with a count that grows whenever the job gets further.
     stats: Option<(String, i64)>,
@@ -57,7 +58,8 @@ impl Entry {
         aside(size, move || Entry {
             items: runs::split(&batch.items),
             log: runs::split(batch.log.as_bytes()),
-            ledger: (!batch.ledger.is_empty()).then(|| runs::compress(&batch.ledger)),
+            ledger: (!batch.ledger.is_empty())
+                .then(|| (runs::compress(&batch.ledger), batch.ledger.len() as i64)),
             snapshot: batch.snapshot.as_deref().map(runs::compress),
             stats: started.then(|| {
                 let json = serde_json::to_string(&batch.stats).expect("stats are plain data");
@@ -79,7 +81,9 @@ impl Entry {
 
     fn size(&self) -> usize {
         let runs = self.items.iter().chain(&self.log).map(|run| &run.data);
-        let blobs = runs.chain(&self.ledger).chain(&self.snapshot);
+        let blobs = runs
+            .chain(self.ledger.iter().map(|ledger| &ledger.0))
+            .chain(&self.snapshot);
         blobs.map(Vec::len).sum()
     }
 }
@@ -134,16 +138,10 @@ impl Store {
         .bind(lease.job)
         .fetch_one(&self.readers)
         .await?;
-        let ledgers: Vec<Vec<u8>> =
-            sqlx::query_scalar("SELECT data FROM ledgers WHERE job = $1 ORDER BY number")
-                .bind(lease.job)
-                .fetch_all(&self.readers)
-                .await?;
-        let size = ledgers.iter().chain(&snapshot).map(Vec::len).sum();
-        aside(size, move || {
-            let ledgers = ledgers.iter().map(|data| runs::expand(data));
+        let ledgers = self.count_ledgers(lease).await?;
+        aside(snapshot.as_ref().map_or(0, Vec::len), move || {
             Ok(Committed {
-                ledgers: ledgers.collect::<Result<_>>()?,
+                ledgers,
                 snapshot: snapshot.as_deref().map(runs::expand).transpose()?,
                 stats: serde_json::from_str(&stats)?,
             })
@@ -185,7 +183,7 @@ impl Store {
             state = verdict.state;
         }
         if state != State::Finished {
-            write_journal(&mut tx, lease.job, number("commits")?, entry).await?;
+            write_journal(&mut tx, lease.job, entry).await?;
         } else if number("commits")? > 1 {
             drop_journal(&mut tx, lease.job).await?;
         }
@@ -257,16 +255,9 @@ impl Verdict<'_> {
     }
 }
 
-async fn write_journal(
-    db: &mut SqliteConnection,
-    job: i64,
-    number: i64,
-    entry: &Entry,
-) -> Result<()> {
-    if let Some(ledger) = &entry.ledger {
-        let insert = sqlx::query("INSERT INTO ledgers (job, number, data) VALUES ($1, $2, $3)");
-        let insert = insert.bind(job).bind(number).bind(ledger);
-        insert.execute(&mut *db).await?;
+async fn write_journal(db: &mut SqliteConnection, job: i64, entry: &Entry) -> Result<()> {
+    if let Some((data, size)) = &entry.ledger {
+        ledgers::append(db, job, data, *size).await?;
     }
     if let Some(snapshot) = &entry.snapshot {
         let replace = sqlx::query(

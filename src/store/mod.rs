@@ -8,6 +8,7 @@ mod control;
 mod history;
 mod jobs;
 mod journal;
+mod ledgers;
 mod queue;
 mod runs;
 #[cfg(test)]

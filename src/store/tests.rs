@@ -130,9 +130,34 @@ async fn an_attempt_given_up_for_dead_cannot_write() {
     assert_eq!(commit(&store, first, batch(3..4)).await, None);
     assert_eq!(items(&store, 0, None).await, numbered(0..3));
     let committed = store.committed(second).await.unwrap();
-    assert_eq!(committed.ledgers, ["ledger 2", "ledger 3"]);
+    assert_eq!(committed.ledgers, 2);
+    let ledgers = store.ledgers(second, 0..2).await.unwrap();
+    assert_eq!(ledgers, ["ledger 2", "ledger 3"]);
     assert_eq!(committed.snapshot.unwrap(), "snapshot 3");
     assert_eq!(committed.stats.items, 3);
+}
+
+#[tokio::test]
+async fn ledgers_come_back_in_pages_of_a_bounded_size() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let lease = claim(&store).await.lease;
+    for (n, kib) in (0..).zip([600, 0, 600, 3000, 1, 1]) {
+        let ledger = vec![n; kib << 10].into();
+        commit(
+            &store,
+            lease,
+            Batch {
+                ledger,
+                ..Batch::default()
+            },
+        )
+        .await;
+    }
+    for (numbers, found) in [(0..5, &[0, 2][..]), (2..5, &[3]), (3..4, &[4]), (5..9, &[])] {
+        let page = store.ledgers(lease, numbers).await.unwrap();
+        assert_eq!(page.iter().map(|one| one[0]).collect::<Vec<_>>(), found);
+    }
 }
 
 #[tokio::test]
@@ -185,7 +210,7 @@ async fn only_a_finished_job_loses_its_journal() {
         commit(&store, lease, batch(0..1)).await;
         end(&store, lease, ending).await;
         let committed = store.committed(lease).await.unwrap();
-        assert_eq!(committed.ledgers.len(), kept, "{id}");
+        assert_eq!(committed.ledgers as usize, kept, "{id}");
         assert_eq!(committed.snapshot.iter().len(), kept, "{id}");
     }
 }

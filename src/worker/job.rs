@@ -6,7 +6,7 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 
-use super::messages::Stop;
+use super::messages::ToJob;
 use super::wire;
 use crate::crawl::{self, Crawl, Host, Supervision};
 
@@ -25,8 +25,11 @@ async fn report(mut crawl: Crawl, socket: UnixStream) -> io::Result<()> {
     let (mut inbox, mut outbox) = wire::open(socket)?;
     let stopper = crawl.stopper();
     tokio::spawn(async move {
-        if let Some(Stop(reason)) = inbox.next().await {
-            stopper.stop(reason);
+        while let Some(message) = inbox.next().await {
+            match message {
+                ToJob::Ledgers(ledgers) => stopper.give_ledgers(ledgers),
+                ToJob::Stop(reason) => stopper.stop(reason),
+            }
         }
     });
     loop {

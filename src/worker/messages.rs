@@ -21,7 +21,7 @@ pub type Ready = Result<(), String>;
 pub enum Role {
     /// Is sent paths, and answers each with [`Inspected`].
     Inspector,
-    /// Is sent a plan with its strikes and board, and perhaps a [`Stop`], and answers with batches.
+    /// Is sent a plan with its strikes and board, then [`ToJob`], and answers with batches.
     Job,
     /// Is sent [`ToRealtime`], and answers with [`Answer`].
     Realtime,
@@ -46,7 +46,11 @@ pub struct Exited {
 pub type Inspected = Result<Vec<SpiderInfo>, String>;
 
 #[derive(Serialize, Deserialize)]
-pub struct Stop(pub Reason);
+pub enum ToJob {
+    /// Answers a batch's `reread`.
+    Ledgers(Vec<Bytes>),
+    Stop(Reason),
+}
 
 #[derive(Serialize, Deserialize)]
 pub enum ToRealtime {

@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 
 use tokio::time::Instant;
-use url::{Position, Url};
+use url::Url;
 
 use super::Run;
 use crate::crawl::Unfollowed;
-use crate::crawl::frontier::Ticket;
 use crate::crawl::journal::Entry;
 use crate::model::{Callback, Level, Request, Stored};
 
@@ -57,7 +56,8 @@ impl Run {
     }
 
     pub(super) fn enqueue(&mut self, request: Request, now: Instant) {
-        if !request.details().dont_filter && !self.seen.insert(request.fingerprint()) {
+        let fingerprint = (!request.details().dont_filter).then(|| request.fingerprint());
+        if fingerprint.is_some_and(|fingerprint| !self.seen.insert(fingerprint)) {
             self.context.stats().duplicates += 1;
             return;
         }
@@ -68,16 +68,20 @@ impl Run {
             );
         }
         if self.fetcher.withholds_credentials(&request) {
-            let host = &request.url[Position::BeforeHost..Position::AfterPort];
+            let host = request.site();
             let message = format_args!(
                 "credentials are not sent to {host}, which the spider does not name; add it to allowed_domains"
             );
             self.warn_once(host, message);
         }
         self.last_id += 1;
-        self.report
-            .note(&Entry::Queued(self.last_id, Cow::Borrowed(&request)));
-        self.queue(Ticket::new(self.last_id, request), now);
+        let ticket = self.ticket(self.last_id, request);
+        if self.report.is_journalled() {
+            self.report.queued(&ticket, fingerprint);
+            self.frontier.push_or_spill(ticket, now);
+        } else {
+            self.frontier.push(ticket, now);
+        }
     }
 }
 

@@ -36,6 +36,7 @@ impl Run {
         let reading = self.pages_being_read();
         let limit = self.settings.max_pages;
         self.stopping.is_none()
+            && !self.is_warming()
             && self.in_flight.max(reading) < self.settings.concurrency
             && self.held_bytes < MOST_HELD_BYTES
             && !(limit.is_some() && reached(limit, self.pages_promised()))
@@ -343,6 +344,7 @@ impl Run {
         }
         ticket.request = next;
         ticket.steered = false;
-        self.queue(ticket, now);
+        ticket.cached = self.fetcher.has_cached(&ticket.request);
+        self.frontier.push(ticket, now);
     }
 }

@@ -6,7 +6,7 @@ use super::Run;
 use crate::crawl::frontier::{SiteId, Ticket};
 use crate::crawl::{Mode, Plan, Project};
 use crate::fetch::{Cache, Keeping};
-use crate::model::{Level, Secrets, Settings};
+use crate::model::{Level, Request, Secrets, Settings};
 
 /// What the settings ask for, and the plan allows.
 pub fn open(plan: &Plan, settings: &Settings) -> Keeping {
@@ -35,10 +35,12 @@ fn inputs(plan: &Plan) -> Vec<u8> {
 }
 
 impl Run {
-    /// Queues a request: if the cache seems to have its reply, apart from those that must wait.
-    pub(super) fn queue(&mut self, mut ticket: Ticket, now: Instant) {
-        ticket.cached = self.fetcher.has_cached(&ticket.request);
-        self.frontier.push(ticket, now);
+    /// If the cache seems to have its reply, it is queued apart from those that must wait.
+    pub(super) fn ticket(&self, id: u64, request: Request) -> Ticket {
+        Ticket {
+            cached: self.fetcher.has_cached(&request),
+            ..Ticket::new(id, request)
+        }
     }
 
     /// Deals with the site's first request, unless it is to be sent now. This uses no turn.

@@ -3,12 +3,14 @@
 //! `admit` takes requests in, `download` fetches them, `steer` shows them to middlewares,
 //! `produce` has their pages read and commits
 //! the results, and `report` gathers those into batches. `keep` has the cache and the archives.
+//! `reread` gets the journal back.
 
 mod admit;
 mod download;
 mod keep;
 mod produce;
 mod report;
+mod reread;
 mod steer;
 mod watch;
 
@@ -25,12 +27,13 @@ use url::Url;
 pub use download::back_off;
 use produce::Producer;
 use report::Report;
+use reread::Reread;
 pub use steer::Steered;
 use watch::Watch;
 
 use super::board::Board;
-use super::frontier::{Frontier, Ticket};
-use super::journal::{Part, Replay, START, Snapshot};
+use super::frontier::Frontier;
+use super::journal::{Part, START, Snapshot};
 use super::outlet::{Event, Resume};
 use super::rules::{self, Reader};
 use super::{
@@ -38,7 +41,7 @@ use super::{
     Reason, Refusal, Supervision, verdict,
 };
 use crate::fetch::Fetcher;
-use crate::model::{Callback, Fingerprint, Hosts, Level, Request, Settings, Stored, parse_url};
+use crate::model::{Callback, Fingerprint, Hosts, Level, Request, Settings, parse_url};
 
 /// The id of the spider's `closed`.
 pub const CLOSE: u64 = u64::MAX;
@@ -106,6 +109,7 @@ pub struct Run {
     watch: Watch,
     expect: Expect,
     report: Report,
+    reread: Reread,
     /// The subjects of the warnings that are given only once.
     warned: HashSet<String>,
     began: Instant,
@@ -138,12 +142,14 @@ impl Run {
         let keeping = keep::open(&setup.plan, &opened.settings);
         let plan = Arc::unwrap_or_clone(setup.plan);
         let journalled = matches!(plan.mode, Mode::Journalled(_));
-        let (replay, probe) = match plan.mode {
-            Mode::Plain | Mode::Trial(_) => (Replay::default(), None),
-            Mode::Journalled(past) => (Replay::read(past.ledgers).map_err(unreadable)?, None),
-            Mode::Probe(probe) => (Replay::default(), Some(probe)),
+        let (ledgers, probe) = match plan.mode {
+            Mode::Plain | Mode::Trial(_) => (0, None),
+            Mode::Journalled(past) => (past.ledgers, None),
+            Mode::Probe(probe) => (0, Some(probe)),
         };
-        let snapshot = setup.snapshot.map_err(unreadable)?;
+        let snapshot = setup
+            .snapshot
+            .map_err(|cause| Refusal::new(Cause::Spider, "journal", reread::unreadable(cause)))?;
         let Opened {
             spider,
             settings,
@@ -184,7 +190,8 @@ impl Run {
             .cookies
             .iter()
             .for_each(|cookies| fetcher.restore_cookies(cookies));
-        let elapsed = Duration::from_secs_f64(context.stats().elapsed);
+        let stats = context.stats().clone();
+        let elapsed = Duration::from_secs_f64(stats.elapsed);
         let bounds = match &probe {
             Some(probe) => Some(Bounds {
                 depth: probe.depth,
@@ -218,17 +225,18 @@ impl Run {
             start_hosts: Hosts::default(),
             probe: bounds,
             frontier: Frontier::new(settings.clone()),
-            seen: replay.seen,
-            last_id: replay.last_id,
+            seen: HashSet::default(),
+            last_id: START,
             downloads: JoinSet::new(),
             in_flight: 0,
             producers: HashMap::default(),
             held_bytes: 0,
             paused: Vec::new(),
-            past_parts: replay.parts,
+            past_parts: HashMap::default(),
+            reread: Reread::default(),
+            report: Report::new(journalled, snapshot, stats),
             watch: Watch::new(board, strikes.unwrap_or_default(), setup.began),
             expect,
-            report: Report::new(journalled, snapshot, elapsed),
             warned: HashSet::default(),
             began: setup.began,
             time_limit: settings
@@ -248,35 +256,8 @@ impl Run {
             run.seed(None);
             return Ok(run);
         }
-        replay
-            .start_hosts
-            .iter()
-            .for_each(|url| run.fetcher.name(url));
-        run.requeue(replay.pending)?;
-        let verb = if run.context.resumed {
-            "resumed"
-        } else {
-            "started"
-        };
-        run.log(Level::Info, format_args!("spider {} {verb}", plan.spider));
-        if !replay.started {
-            run.seed(plan.start_urls);
-        }
+        run.begin(ledgers, plan.spider, plan.start_urls);
         Ok(run)
-    }
-
-    fn requeue(
-        &mut self,
-        pending: impl IntoIterator<Item = (u64, Request)>,
-    ) -> Result<(), Refusal> {
-        for (id, request) in pending {
-            if let Stored::Impossible(why) = &request.details().carried.stored {
-                let message = format!("the crawl cannot go on from {}: {why}", request.url);
-                return Err(Refusal::new(Cause::Spider, "journal", message));
-            }
-            self.queue(Ticket::new(id, request), self.began);
-        }
-        Ok(())
     }
 
     fn seed(&mut self, start_urls: Option<Vec<Url>>) {
@@ -286,13 +267,9 @@ impl Run {
             None,
             Producer::start(),
             None,
-            move |mut outlet| match start_urls {
+            move |outlet| match start_urls {
                 None => spider.start(outlet),
-                Some(urls) => {
-                    urls.into_iter()
-                        .for_each(|url| outlet.request(Request::get(url)));
-                    outlet.finish(None);
-                }
+                Some(urls) => request_each(urls.into_iter(), outlet),
             },
         );
     }
@@ -331,6 +308,7 @@ impl Run {
             Event::Output(id, output) => self.output(id, output),
             Event::Paused(id, resume) => self.pause(id, resume),
             Event::Done(id, done) => self.done(id, *done),
+            Event::Ledgers(ledgers) => self.take_ledgers(ledgers),
             Event::Opened(_) => {}
         }
     }
@@ -339,7 +317,8 @@ impl Run {
     pub fn advance(&mut self, now: Instant, tick: bool) -> Result<Batch, Option<Instant>> {
         let next_look = self.look(now, tick);
         let mut hurry = false;
-        if self.stopped.is_none() && !self.has_batch() {
+        self.reread_tick(tick);
+        if self.stopped.is_none() && !self.has_batch() && !self.is_replaying() {
             self.commit_long_producers(now, tick);
             self.dispatch(now);
             self.resume_producers();
@@ -363,6 +342,12 @@ impl Run {
         }
         if let Some(batch) = self.batch_if_due(now, tick || hurry) {
             return Ok(batch);
+        }
+        if let reread @ Some(_) = self.reread_if_due() {
+            return Ok(Batch {
+                reread,
+                ..Batch::default()
+            });
         }
         let turn = self.frontier.next_wake().filter(|_| self.has_room());
         let own = [turn, self.time_limit]
@@ -471,10 +456,12 @@ fn reached(limit: Option<u64>, count: u64) -> bool {
     limit.is_some_and(|limit| count >= limit)
 }
 
-fn unreadable(cause: rmp_serde::decode::Error) -> Refusal {
-    Refusal::new(
-        Cause::Spider,
-        "journal",
-        format!("the journal cannot be read: {cause}"),
-    )
+fn request_each(mut urls: std::vec::IntoIter<Url>, mut outlet: Outlet) {
+    while let Some(url) = urls.next() {
+        outlet.request(Request::get(url));
+        if outlet.is_full() {
+            return outlet.pause(move |outlet| request_each(urls, outlet));
+        }
+    }
+    outlet.finish(None);
 }

@@ -7,14 +7,16 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{Closing, Run};
-use crate::crawl::frontier::Trail;
-use crate::crawl::journal::{self, Entry, Snapshot};
+use crate::crawl::frontier::{Ticket, Trail};
+use crate::crawl::journal::{self, Entry, Queued, Snapshot};
 use crate::crawl::outlet::Event;
 use crate::crawl::{Batch, Dropped, Harvest, Reason, Unfollowed};
-use crate::model::{CrawlError, Level, Stats};
+use crate::model::{CrawlError, Fingerprint, Level, Stats, Stored};
 
 /// A batch goes out early once it is this big.
 const FULL_BYTES: usize = 4 << 20;
+/// A ledger is read back whole for the sake of any spilled request in it.
+const FULL_LEDGER: usize = 1 << 20;
 const FULL_REQUESTS: usize = 20_000;
 
 pub struct Report {
@@ -42,7 +44,7 @@ enum State {
 }
 
 impl Report {
-    pub fn new(journalled: bool, snapshot: Snapshot, elapsed_before: Duration) -> Report {
+    pub fn new(journalled: bool, snapshot: Snapshot, stats: Stats) -> Report {
         Report {
             batch: Batch::default(),
             items: Vec::new(),
@@ -51,8 +53,8 @@ impl Report {
             snapshot,
             state: State::Stale,
             last_sent_id: 0,
-            reported: Stats::default(),
-            elapsed_before,
+            elapsed_before: Duration::from_secs_f64(stats.elapsed),
+            reported: stats,
         }
     }
 
@@ -70,6 +72,22 @@ impl Report {
         self.ledger
             .iter_mut()
             .for_each(|ledger| journal::encode(ledger, entry));
+    }
+
+    pub fn queued(&mut self, ticket: &Ticket, fingerprint: Option<Fingerprint>) {
+        let (id, request) = (ticket.id, &ticket.request);
+        let mut encoded = Vec::with_capacity(256);
+        journal::encode(&mut encoded, request);
+        self.note(&Entry::Queued(Queued {
+            id,
+            fingerprint,
+            site: request.site(),
+            priority: request.priority,
+            request: &encoded,
+        }));
+        if let Stored::Impossible(why) = &request.details().carried.stored {
+            self.note(&Entry::Unstorable(id, format!("{}: {why}", request.url)));
+        }
     }
 
     /// The hops of a redirect are noted only now. Noted earlier, they would stop the request itself
@@ -106,7 +124,8 @@ impl Report {
     }
 
     fn is_full(&self) -> bool {
-        self.items.len() + self.ledger.as_ref().map_or(0, Vec::len) >= FULL_BYTES
+        self.items.len() >= FULL_BYTES
+            || self.ledger.as_ref().map_or(0, Vec::len) >= FULL_LEDGER
             || self.batch.requests.len() >= FULL_REQUESTS
     }
 
@@ -164,7 +183,9 @@ impl Run {
 
     pub(super) fn update_stats(&mut self, now: Instant) {
         let mut stats = self.context.stats();
-        stats.queued = self.frontier.len() as u64 + self.in_flight + self.pages_being_read();
+        if !self.is_replaying() {
+            stats.queued = self.frontier.len() as u64 + self.in_flight + self.pages_being_read();
+        }
         let elapsed = self.report.elapsed_before + (now - self.began);
         stats.elapsed = elapsed.as_micros() as f64 / 1e6;
     }
@@ -231,6 +252,10 @@ impl Run {
             self.report.snapshot.cookies = Some(cookies);
         }
         self.report.last_sent_id = self.last_id;
-        self.report.cut(log, stats)
+        let batch = self.report.cut(log, stats);
+        if !batch.ledger.is_empty() {
+            self.ledger_cut();
+        }
+        batch
     }
 }

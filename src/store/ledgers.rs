@@ -1,0 +1,67 @@
+//! A job's ledgers: numbered blobs that only the engine reads, a bounded page at a time.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use sqlx::SqliteConnection;
+
+use super::{Lease, Result, Store, aside};
+
+/// A page ends with the ledger that takes it to this size, or to this many.
+const PAGE_BYTES: usize = 1 << 20;
+const PAGE_LEDGERS: u64 = 1024;
+
+pub(super) async fn append(
+    db: &mut SqliteConnection,
+    job: i64,
+    data: &[u8],
+    size: i64,
+) -> Result<()> {
+    let insert = sqlx::query(
+        "INSERT INTO ledgers (job, number, size, data)
+         VALUES ($1, COALESCE((SELECT MAX(number) FROM ledgers WHERE job = $1) + 1, 0), $2, $3)",
+    );
+    insert.bind(job).bind(size).bind(data).execute(db).await?;
+    Ok(())
+}
+
+impl Store {
+    pub(super) async fn count_ledgers(&self, lease: Lease) -> Result<u64> {
+        let query = sqlx::query_scalar("SELECT MAX(number) FROM ledgers WHERE job = $1");
+        let last: Option<i64> = query.bind(lease.job).fetch_one(&self.readers).await?;
+        Ok(last.map_or(0, |last| last as u64 + 1))
+    }
+
+    /// The first page of these ledgers.
+    pub async fn ledgers(&self, lease: Lease, numbers: Range<u64>) -> Result<Vec<Bytes>> {
+        let first = numbers.start as i64;
+        let sizes: Vec<i64> = sqlx::query_scalar(
+            "SELECT size FROM ledgers WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
+        )
+        .bind(lease.job)
+        .bind(first)
+        .bind((numbers.end - numbers.start).min(PAGE_LEDGERS) as i64)
+        .fetch_all(&self.readers)
+        .await?;
+        let (mut count, mut bytes) = (0, 0);
+        while count < sizes.len() && bytes < PAGE_BYTES {
+            bytes += sizes[count] as usize;
+            count += 1;
+        }
+        let page: Vec<Vec<u8>> = sqlx::query_scalar(
+            "SELECT data FROM ledgers WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
+        )
+        .bind(lease.job)
+        .bind(first)
+        .bind(count as i64)
+        .fetch_all(&self.readers)
+        .await?;
+        aside(bytes, move || {
+            let mut zstd = zstd::bulk::Decompressor::new()?;
+            let page = page.iter().zip(sizes);
+            page.map(|(data, size)| Ok(zstd.decompress(data, size as usize)?.into()))
+                .collect()
+        })
+        .await
+    }
+}
