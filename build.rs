@@ -7,7 +7,7 @@ fn main() {
     let python = pyo3_build_config::get()
         .run_python_script(script)
         .unwrap_or_default();
-    println!("cargo::rustc-env=NETWEIR_PYTHON={}", python.trim());
+    println!("cargo::rustc-env=EMBEDDED_PYTHON={}", python.trim());
     // For `netweir version -v`.
     let rustc = std::process::Command::new(std::env::var_os("RUSTC").expect("cargo sets it"))
         .arg("--version")

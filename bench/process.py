@@ -103,10 +103,10 @@ class Process:
     def settled_cpu(self) -> float:
         """CPU seconds so far, once the tree has gone quiet, so that clearing up is counted."""
         deadline = time.monotonic() + PATIENCE
-        before = cpu_of(self._tree())
+        before = cpu_of(self.tree())
         while time.monotonic() < deadline:
             time.sleep(0.2)
-            now = cpu_of(self._tree())
+            now = cpu_of(self.tree())
             if abs(now - before) < 0.004:
                 self._require_all_cpu_in(now)
                 return now
@@ -129,7 +129,7 @@ class Process:
                     found.append(pid)
         return found
 
-    def _tree(self) -> list[int]:
+    def tree(self) -> list[int]:
         """Parents come first, so a child that is reaped during a reading is not counted twice."""
         children = children_by_parent()
         tree = [self.pid, *self._orphans(children)]
@@ -139,7 +139,7 @@ class Process:
 
     def _watch(self) -> None:
         while not self._ended.wait(0.1):
-            tree = self._tree()
+            tree = self.tree()
             self._most_cpu = max(self._most_cpu, cpu_of(tree))
             if len(tree) > 1:
                 self._most_memory = max(self._most_memory, memory_of(tree))

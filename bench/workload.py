@@ -53,6 +53,7 @@ class Workload:
     sides: Sequence[Side]  # the first is the one that the targets judge
     targets: Sequence[Target]
     check: Callable[[Items], None]  # raises unless the items are right, whatever the peers gave
+    most_rounds: int | None = None  # for a long one whose figures are not timings
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def measure(workload: Workload, rig: Rig, rounds: int) -> Result:
     sides = [side for side in workload.sides if side.program in rig.commands]
     figures: dict[str, list[Mapping[str, float]]] = {side.label: [] for side in sides}
     agreed: Counter[str] | None = None
+    rounds = min(rounds, workload.most_rounds or rounds)
     for number in range(rounds):
         first = number % len(sides)
         for side in sides[first:] + sides[:first]:

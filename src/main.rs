@@ -26,7 +26,7 @@ fn sources(module: &Bound<'_, PyModule>) -> PyResult<()> {
 fn main() {
     pyo3::append_to_inittab!(native);
     pyo3::append_to_inittab!(sources);
-    let python = [env!("NETWEIR_PYTHON"), "-c", files()["_embedded.py"]].map(Into::into);
+    let python = [env!("EMBEDDED_PYTHON"), "-c", files()["_embedded.py"]].map(Into::into);
     let words = python.into_iter().chain(std::env::args_os().skip(1));
     let mut argv: Vec<_> = words
         .map(|word| {

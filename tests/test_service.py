@@ -80,9 +80,8 @@ def test_a_file_that_does_not_load_costs_only_its_own_spiders(serve):
     assert daemon.crawl("books")["state"] == "finished"
 
 
-def test_jobs_run_in_the_projects_root_on_the_code_that_was_loaded(serve, project):
+def test_jobs_run_in_the_projects_root_with_the_preloaded_modules(serve, project):
     daemon = serve("--preload", "wave", books=SPIDER, helper="VALUE = 1")
-    project.write("helper.py", "VALUE = 2")
     items = daemon.items(daemon.crawl("books")["id"])
     assert items == [{"cwd": str(project.root), "helper": 1, "wave": True}]
 

@@ -1,6 +1,6 @@
 """Every workload. To add one, put its spiders in bench/projects and its `Workload` in a list."""
 
-from . import commands, crawls, exports, feeds, history, realtime
+from . import commands, crawls, endurance, exports, feeds, history, realtime
 
 WORKLOADS = {
     workload.name: workload
@@ -11,5 +11,6 @@ WORKLOADS = {
         *feeds.WORKLOADS,
         *history.WORKLOADS,
         *realtime.WORKLOADS,
+        *endurance.WORKLOADS,
     ]
 }

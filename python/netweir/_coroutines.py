@@ -4,16 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterable, Awaitable
+from collections.abc import AsyncIterable, Awaitable, Callable
 
 from netweir import _logs, _native
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    """Tells whose task it is running, so that one which sticks or crashes is known."""
+
+    def call_soon(
+        self,
+        callback: Callable[..., object],
+        *args: object,
+        context: contextvars.Context | None = None,
+    ) -> asyncio.Handle:
+        if context is not None and (crawl := context.get(_logs.crawl)):
+            return super().call_soon(crawl.step, callback, *args, context=context)
+        return super().call_soon(callback, *args, context=context)
 
 
 class Coroutines:
     """An event loop that runs only while the engine has nothing else for this thread to do."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = _Loop()
         self._tasks: dict[asyncio.Task[None], tuple[_native.Crawl, _native.Sink]] = {}
         self._bell: int | None = None
         self._sweep()

@@ -32,6 +32,7 @@ class _Sources:
     def __init__(self, folder: str, sources: dict[str, bytes]) -> None:
         self.folder = folder
         self.sources = sources
+        self.folders: set[str] = set()
         self.code: dict[str, types.CodeType] = {}
 
     def find_spec(
@@ -42,7 +43,19 @@ class _Sources:
             for file in (f"{base}/__init__.py", f"{base}.py"):
                 if file in self.sources:
                     return _spec(name, file)
-        return None
+        return self._namespace(name, path)
+
+    def _namespace(
+        self, name: str, path: Sequence[str] | None
+    ) -> importlib.machinery.ModuleSpec | None:
+        """A folder with no `__init__.py` that has left the disk. Any module comes first."""
+        bases = (os.path.join(folder, name.rpartition(".")[2]) for folder in path or [self.folder])
+        gone = [base for base in bases if base in self.folders and not os.path.isdir(base)]
+        if not gone or importlib.machinery.PathFinder.find_spec(name, path):
+            return None
+        spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = gone
+        return spec
 
 
 _project = _Sources("", {})
@@ -70,6 +83,9 @@ def install(folder: str, sources: list[tuple[str, bytes]]) -> None:
         both = f"{folder} cannot be loaded beside {_project.folder}"
         raise RuntimeError(f"{both}: a process holds one project, so give each its own")
     _project.folder, _project.sources = folder, dict(sources)
+    for file in _project.sources:
+        while (file := os.path.dirname(file)).startswith(f"{folder}/"):
+            _project.folders.add(file)
     _expose()
     _logs.capture()
 

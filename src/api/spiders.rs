@@ -53,19 +53,19 @@ pub async fn list_spiders(
 ) -> Result<Json<Spiders>, Problem> {
     let mut all = Spiders::default();
     for served in app.among(scope.project.as_deref())? {
-        let catalog = served.catalog().await;
-        all.spiders.extend(catalog.spiders.iter().map(|one| Spider {
+        let listing = served.listing().await;
+        all.spiders.extend(listing.spiders.iter().map(|one| Spider {
             project: served.name.clone(),
             name: one.name.clone(),
-            file: served.relative(&one.file).display().to_string(),
+            file: one.relative_file().display().to_string(),
             description: one.description.clone(),
             allowed_domains: one.allowed_domains.clone(),
             callbacks: one.callbacks.clone(),
         }));
         all.errors
-            .extend(catalog.errors.iter().map(|one| LoadError {
+            .extend(listing.errors.iter().map(|one| LoadError {
                 project: served.name.clone(),
-                file: served.relative(&one.file).display().to_string(),
+                file: one.file.display().to_string(),
                 message: one.message.clone(),
             }));
     }

@@ -60,7 +60,7 @@ enum Command {
     Version(about::Version),
     /// Print a shell's completion script
     Completions(about::Completions),
-    #[command(name = serve::TEMPLATE_COMMAND, hide = true)]
+    #[command(name = crate::service::TEMPLATE_COMMAND, hide = true)]
     Template,
 }
 

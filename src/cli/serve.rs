@@ -21,10 +21,7 @@ use super::{Exit, demo};
 use crate::api::{self, Guard};
 use crate::crawl::{Host, Project};
 use crate::model::settings;
-use crate::service::{Config, DataFolder, Service, TOKEN_VARIABLE};
-
-/// The hidden command that [`template`] runs as.
-pub const TEMPLATE_COMMAND: &str = "__template";
+use crate::service::{Config, DataFolder, Interpreter, Service, TOKEN_VARIABLE};
 
 /// For jobs to be suspended and calls to end; then for each step after that. Under 10 s in all.
 const STOP_GRACE: Duration = Duration::from_secs(7);
@@ -76,6 +73,9 @@ pub struct Args {
     /// A loopback or private address or range that any crawl may fetch
     #[arg(long, value_name = "CIDR", env = "NETWEIR_ALLOW_ADDRESS", value_delimiter = ',', value_parser = parse_range)]
     allow_address: Vec<IpNet>,
+    /// The interpreter for a project; it needs this release of Netweir installed
+    #[arg(long, value_name = "NAME=EXE", env = "NETWEIR_PYTHON", value_delimiter = ',', value_parser = parse_python)]
+    python: Vec<(String, PathBuf)>,
     /// A library to import once, ahead of all jobs
     #[arg(
         long,
@@ -110,6 +110,15 @@ fn parse_range(text: &str) -> Result<IpNet, &'static str> {
         .parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
     range.map_err(|_| "write an IP address or a range, such as 10.0.0.0/8")
+}
+
+fn parse_python(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts = text.split_once('=');
+    let (name, program) = (parts.filter(|(name, program)| !name.is_empty() && !program.is_empty()))
+        .ok_or(
+            "write a project's name and its interpreter, such as shop=/srv/shop/.venv/bin/python",
+        )?;
+    Ok((name.to_owned(), program.into()))
 }
 
 fn parse_setting(name: &str) -> Result<String, String> {
@@ -184,6 +193,32 @@ fn check_names(projects: &[(String, Project)]) -> Result<(), Exit> {
     }
 }
 
+/// Gives each project the interpreter that `--python` names for it, or else our own.
+fn with_interpreters(
+    projects: Vec<(String, Project)>,
+    flags: Vec<(String, PathBuf)>,
+    host: &'static dyn Host,
+) -> Result<Vec<(String, Project, Interpreter)>, Exit> {
+    let with_own = |(name, project)| (name, project, Interpreter::Own(host));
+    let mut projects: Vec<(String, _, _)> = projects.into_iter().map(with_own).collect();
+    for (name, program) in flags {
+        let Some(project) = projects.iter_mut().find(|project| project.0 == name) else {
+            let names: Vec<_> = projects.iter().map(|one| one.0.as_str()).collect();
+            let names = names.join(", ");
+            let wrong = format!("--python: no project is named {name:?}; there are {names}");
+            return Err(Exit::Usage(wrong));
+        };
+        if let Interpreter::Other(_) =
+            std::mem::replace(&mut project.2, Interpreter::Other(program))
+        {
+            return Err(Exit::Usage(format!(
+                "--python names the project {name:?} twice"
+            )));
+        }
+    }
+    Ok(projects)
+}
+
 async fn serve(
     args: Args,
     mut projects: Vec<(String, Project)>,
@@ -208,14 +243,10 @@ async fn serve(
 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let count = |flag: Option<NonZeroU16>, default| flag.map_or(default, |n| n.get().into());
-    let environment = shop.clone().map(|url| (demo::SHOP_VARIABLE, url));
+    let environment = shop.clone().map(|url| (demo::SHOP_VARIABLE.into(), url));
     let config = Config {
-        projects,
-        template_command: Box::new(move || {
-            let mut command = host.relaunch();
-            command.arg(TEMPLATE_COMMAND).envs(environment.clone());
-            command
-        }),
+        projects: with_interpreters(projects, args.python, host)?,
+        environment: environment.into_iter().collect(),
         preload: args.preload,
         max_jobs: count(args.max_jobs, 4 * cores),
         keep: (args.keep_days).map(|days| Duration::from_hours(24 * u64::from(days.get()))),
@@ -237,7 +268,8 @@ async fn serve(
     let run = async {
         service.start().await.map_err(Exit::Failed)?;
         for served in service.projects() {
-            let spiders = served.catalog().await.spiders.iter();
+            let listing = served.listing().await;
+            let spiders = listing.spiders.iter();
             let names: Vec<_> = spiders.map(|spider| spider.name.as_str()).collect();
             let names = Some(names.join(", ")).filter(|names| !names.is_empty());
             let names = names.as_deref().unwrap_or("no spiders");

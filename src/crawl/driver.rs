@@ -9,6 +9,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread::{self, Thread};
@@ -18,7 +19,7 @@ use futures_util::FutureExt;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Notify, mpsc};
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::{Instant, timeout};
 
 use super::robots::RobotsCache;
 use super::{Crawl, Host, Plan, Supervision};
@@ -28,11 +29,22 @@ use crate::fetch::Clients;
 const PATIENCE: Duration = Duration::from_millis(10);
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
-type Call = Box<dyn FnOnce() + Send>;
+type Call = (Box<dyn FnOnce() + Send>, Option<Arc<dyn Witness>>);
+
+/// Follows the work of some crawls, for an owner who must know it even if they stick or crash.
+pub trait Witness: Send + Sync {
+    /// A piece of their work waits for the main thread.
+    fn owe(&self);
+    /// The main thread takes it up.
+    fn begin(&self);
+    fn end(&self);
+    /// Whether they may send a request that is not a GET, as they are about to.
+    fn commit(&self) -> bool;
+}
 
 /// What the crawls of one process share.
 #[derive(Clone)]
-pub struct Engine(pub(super) Arc<Shared>);
+pub struct Engine(pub(super) Arc<Shared>, pub(super) Option<Arc<dyn Witness>>);
 
 pub(super) struct Shared {
     pub host: &'static dyn Host,
@@ -55,9 +67,23 @@ impl Engine {
         Crawl::new(self.clone(), plan, Some(supervision))
     }
 
+    /// The same engine, for crawls that `witness` follows.
+    pub fn witnessed(&self, witness: impl Witness + 'static) -> Engine {
+        Engine(self.0.clone(), Some(Arc::new(witness)))
+    }
+
+    /// Runs a file ahead of the crawls that need it. They report the error, if there is one.
+    pub fn load(&self, file: &Path) {
+        let (host, file) = (self.0.host, file.to_owned());
+        self.post(move || drop(host.inspect(&file)));
+    }
+
     /// Waits for Ctrl-C.
     pub async fn interrupted(&self) {
-        self.0.interrupt.notified().await;
+        // Only the main thread can tell, and it looks after each turn.
+        while (timeout(INTERRUPT_CHECK, self.0.interrupt.notified()).await).is_err() {
+            self.post(|| ());
+        }
     }
 
     /// Waits until the main thread is between two callbacks, which a stuck one never lets it be.
@@ -69,7 +95,9 @@ impl Engine {
 
     /// Has the main thread make the call, after those posted before it.
     pub(super) fn post(&self, call: impl FnOnce() + Send + 'static) {
-        if self.0.calls.send(Box::new(call)).is_ok() && self.0.listening.swap(false, SeqCst) {
+        self.1.iter().for_each(|witness| witness.owe());
+        let call = (Box::new(call) as _, self.1.clone());
+        if self.0.calls.send(call).is_ok() && self.0.listening.swap(false, SeqCst) {
             let _ = self.0.bell.write(1);
         }
     }
@@ -83,7 +111,7 @@ where
 {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let (calls, inbox) = mpsc::unbounded_channel();
-    let engine = Engine(Arc::new(Shared {
+    let shared = Arc::new(Shared {
         host,
         clients: Arc::default(),
         robots: RobotsCache::default(),
@@ -91,7 +119,8 @@ where
         bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         listening: AtomicBool::new(false),
         interrupt: Notify::new(),
-    }));
+    });
+    let engine = Engine(shared, None);
     let work = {
         let _inside = runtime.enter();
         AssertUnwindSafe(work(engine.clone())).catch_unwind()
@@ -106,7 +135,14 @@ where
     let standby = Standby::default();
     let result = thread::scope(|scope| {
         let thread = thread::Builder::new().spawn_scoped(scope, || standby.watch(&runtime))?;
-        let mut main = Main::new(&runtime, &engine.0, inbox, &standby, thread.thread());
+        let mut main = Main {
+            runtime: &runtime,
+            shared: &engine.0,
+            inbox,
+            calls: Vec::new(),
+            standby: &standby,
+            standby_thread: thread.thread(),
+        };
         loop {
             main.turn();
             if let Ok(result) = finished.try_recv() {
@@ -124,33 +160,11 @@ struct Main<'a> {
     shared: &'a Shared,
     inbox: mpsc::UnboundedReceiver<Call>,
     calls: Vec<Call>,
-    ticks: tokio::time::Interval,
     standby: &'a Standby,
     standby_thread: &'a Thread,
 }
 
-impl<'a> Main<'a> {
-    fn new(
-        runtime: &'a Runtime,
-        shared: &'a Shared,
-        inbox: mpsc::UnboundedReceiver<Call>,
-        standby: &'a Standby,
-        standby_thread: &'a Thread,
-    ) -> Self {
-        let _inside = runtime.enter();
-        let mut ticks = tokio::time::interval_at(Instant::now() + INTERRUPT_CHECK, INTERRUPT_CHECK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Main {
-            runtime,
-            shared,
-            inbox,
-            calls: Vec::new(),
-            ticks,
-            standby,
-            standby_thread,
-        }
-    }
-
+impl Main<'_> {
     fn turn(&mut self) {
         let host = self.shared.host;
         if host.has_coroutines() {
@@ -158,26 +172,27 @@ impl<'a> Main<'a> {
         } else {
             self.run_tasks();
         }
-        for call in self.calls.drain(..) {
+        // This waits for the interpreter, so that no call is blamed for a thread that holds it.
+        self.look_for_interrupt();
+        for (call, witness) in self.calls.drain(..) {
+            witness.iter().for_each(|witness| witness.begin());
             // A panic costs one page: its outlet reports it when dropped.
             let _ = catch_unwind(AssertUnwindSafe(call));
+            witness.iter().for_each(|witness| witness.end());
         }
-        if host.interrupted() {
+        self.look_for_interrupt();
+    }
+
+    fn look_for_interrupt(&self) {
+        if self.shared.host.interrupted() {
             self.shared.interrupt.notify_one();
         }
     }
 
     fn run_tasks(&mut self) {
         self.standby.main_returns();
-        self.runtime.block_on(async {
-            tokio::select! {
-                biased;
-                _ = self.inbox.recv_many(&mut self.calls, usize::MAX) => {}
-                _ = self.ticks.tick() => {}
-            }
-        });
-        self.standby
-            .main_leaves(self.standby_thread, !self.calls.is_empty());
+        (self.runtime).block_on(self.inbox.recv_many(&mut self.calls, usize::MAX));
+        self.standby.main_leaves(self.standby_thread);
     }
 
     fn run_coroutines(&mut self) {
@@ -231,9 +246,9 @@ impl Standby {
         self.returned.notify_waiters();
     }
 
-    fn main_leaves(&self, thread: &Thread, has_calls: bool) {
+    fn main_leaves(&self, thread: &Thread) {
         self.moves.fetch_add(1, SeqCst);
-        if has_calls && self.asleep.swap(false, SeqCst) {
+        if self.asleep.swap(false, SeqCst) {
             thread.unpark();
         }
     }

@@ -67,7 +67,7 @@ impl Crawl {
             .as_ref()
             .ok()
             .and_then(|snapshot| snapshot.state.clone());
-        let context = Arc::new(Context::new(&plan, state));
+        let context = Arc::new(Context::new(&plan, state, engine.1.clone()));
         let (sender, events) = unbounded_channel();
         let (plan, began) = (Arc::new(plan), Instant::now());
         let (host, reply) = (engine.0.host, sender.clone());

@@ -30,7 +30,7 @@ mod verdict;
 pub use batch::{Batch, Cause, Dropped, Fault, Harvest, Outcome, Reason, Unfollowed};
 pub use board::{Overrun, SharedBoard, Strike, Supervision};
 pub use check::{CheckReport, Checked, SPIDERS_CHECKED_AT_ONCE, Verdict};
-pub use driver::{Engine, drive};
+pub use driver::{Engine, Witness, drive};
 pub use expect::{Expect, missed_drop};
 pub use extract::{Cell, Conversion, Extracted, Field, Shape};
 pub use handle::{Crawl, Stopper};

@@ -59,6 +59,16 @@ impl Plan {
             Mode::Trial(trial) => Some(trial.timeout),
         }
     }
+
+    /// Takes the time that its caller has waited already off the timeout.
+    pub fn spend(&mut self, spent: Duration) {
+        let timeout = match &mut self.mode {
+            Mode::Plain | Mode::Journalled(_) => return,
+            Mode::Probe(probe) => &mut probe.timeout,
+            Mode::Trial(trial) => &mut trial.timeout,
+        };
+        *timeout = timeout.saturating_sub(spent);
+    }
 }
 
 /// The journal of earlier attempts; empty for a first one.

@@ -13,7 +13,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 
 use super::feeds::Sitemaps;
-use super::{Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule};
+use super::{
+    Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule, Witness,
+};
 use crate::model::{
     CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
     SpiderInfo, Stats,
@@ -200,13 +202,18 @@ pub struct Context {
     pub is_trial: bool,
     /// The results of a check so far, by the number of their case.
     cases: Mutex<BTreeMap<u32, Vec<Checked>>>,
+    pub witness: Option<Arc<dyn Witness>>,
     stats: Mutex<Stats>,
     stopped: AtomicBool,
     over: AtomicBool,
 }
 
 impl Context {
-    pub(super) fn new(plan: &Plan, saved_state: Option<Bytes>) -> Context {
+    pub(super) fn new(
+        plan: &Plan,
+        saved_state: Option<Bytes>,
+        witness: Option<Arc<dyn Witness>>,
+    ) -> Context {
         let (keep, resumed, stats) = match &plan.mode {
             Mode::Plain | Mode::Trial(_) => (Keep::Nothing, false, Stats::default()),
             Mode::Probe(_) => (Keep::Json, false, Stats::default()),
@@ -218,6 +225,7 @@ impl Context {
             resumed,
             saved_state,
             is_trial: matches!(plan.mode, Mode::Trial(_)),
+            witness,
             stats: Mutex::new(stats),
             ..Context::default()
         }

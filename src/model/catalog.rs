@@ -24,7 +24,7 @@ pub struct SpiderInfo {
     pub settings: Object,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileError {
     pub file: PathBuf,
     pub message: String,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyString, PyTuple};
 
 use super::json::{from_python, to_python};
 use crate::crawl::Context;
@@ -57,6 +57,19 @@ impl Crawl {
     fn report_case(&self, number: u32, results: &Bound<'_, PyAny>) -> PyResult<()> {
         self.context.report_case(number, from_python(results)?);
         Ok(())
+    }
+
+    /// Calls `callback`, as a piece of this crawl's work that the event loop has come to.
+    #[pyo3(signature = (callback, *args))]
+    fn step(&self, callback: &Bound<'_, PyAny>, args: &Bound<'_, PyTuple>) -> PyResult<()> {
+        let witness = &self.context.witness;
+        if let Some(witness) = witness {
+            witness.owe();
+            witness.begin();
+        }
+        let result = callback.call1(args);
+        witness.iter().for_each(|witness| witness.end());
+        result.map(drop)
     }
 
     fn use_state(&self) {

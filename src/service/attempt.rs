@@ -13,13 +13,14 @@ use tokio::sync::SetOnce;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::listing::Runnable;
 use super::output::Output;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
-use super::{Served, Service, redact};
+use super::{Service, redact};
 use crate::crawl::{
     Batch, Cause, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
-use crate::model::{Level, Log, SpiderInfo};
+use crate::model::{Level, Log};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease};
 use crate::worker::messages::{Role, ToJob};
 use crate::worker::wire::{Inbox, Outbox};
@@ -63,7 +64,7 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
         log,
     };
     match found {
-        Ok((served, spider)) => attempt.run(served, spider, order.inputs).await,
+        Ok((_, spider)) => attempt.run(&spider, order.inputs).await,
         Err(gone) => {
             attempt.log.write(Level::Error, &gone);
             let fault = Some(Fault::new(Cause::Plan, gone.to_string()));
@@ -74,14 +75,14 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
 
 impl Attempt<'_> {
     /// `None` as soon as nothing more can be stored.
-    async fn run(&self, served: &Served, spider: &SpiderInfo, inputs: Inputs) -> Option<()> {
+    async fn run(&self, spider: &Runnable, inputs: Inputs) -> Option<()> {
         let service = self.service;
         let committed = service.persist(|| service.store.committed(self.lease));
         let plan = service.plan(spider, inputs, Mode::Journalled(committed.await?));
         let strikes = service
             .persist(|| service.store.strikes(self.lease))
             .await?;
-        let forked = served.fork(&service.launcher, Role::Job).await;
+        let forked = spider.version.fork(Role::Job).await;
         let board = SharedBoard::new().map_err(|cause| format!("cannot start a worker: {cause}"));
         let (
             Worker {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::{Result, Served, Service};
+use super::listing::Runnable;
+use super::{Result, Service, recovery};
 use crate::crawl::{CheckReport, Checked, Mode, SPIDERS_CHECKED_AT_ONCE};
-use crate::model::SpiderInfo;
 use crate::store::Inputs;
 
 impl Service {
@@ -23,18 +23,17 @@ impl Service {
             spiders.push(self.spider_named(project, name).await?);
         } else {
             for served in self.among(project)? {
-                let catalog = served.catalog().await;
-                spiders.extend(catalog.spiders.iter().map(|spider| (served, spider)));
-                for error in &catalog.errors {
-                    let file = served.relative(&error.file);
-                    results.push(Checked::unloaded(file, &error.message));
+                let listing = served.listing().await;
+                spiders.extend(listing.spiders.iter().map(|one| (served, one.clone())));
+                for error in &listing.errors {
+                    results.push(Checked::unloaded(&error.file, &error.message));
                 }
             }
         }
         spiders.retain(|(_, spider)| !spider.contracts.is_empty());
-        spiders.sort_by_key(|&(served, spider)| (&served.name, &spider.name));
-        let checks: Vec<_> = (spiders.into_iter())
-            .map(|(served, spider)| self.check_spider(served, spider, timeout).boxed())
+        spiders.sort_by(|a, b| (&a.0.name, &a.1.name).cmp(&(&b.0.name, &b.1.name)));
+        let checks: Vec<_> = (spiders.iter())
+            .map(|(_, spider)| self.check_spider(spider, timeout).boxed())
             .collect();
         let checks = stream::iter(checks).buffered(SPIDERS_CHECKED_AT_ONCE);
         results.extend(checks.concat().await);
@@ -42,16 +41,11 @@ impl Service {
     }
 
     /// A worker that dies or sticks is an error of this spider, and the others are still reported.
-    async fn check_spider(
-        &self,
-        served: &Served,
-        spider: &SpiderInfo,
-        timeout: Duration,
-    ) -> Vec<Checked> {
+    async fn check_spider(&self, spider: &Runnable, timeout: Duration) -> Vec<Checked> {
         let plan = self.plan(spider, Inputs::default(), Mode::Plain);
         let mut plan = plan.into_check(spider, timeout);
         plan.reset(&["cache"]);
-        let why = match self.ask(served, plan).await {
+        let why = match recovery::answer(&spider.version, plan).await {
             Ok(Ok(answer)) => match serde_json::from_slice(&answer.body) {
                 Ok(results) => return results,
                 Err(cause) => format!("the worker's answer cannot be read: {cause}"),

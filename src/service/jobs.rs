@@ -43,7 +43,7 @@ impl Service {
         }
         let (project, inputs) = (submission.project.as_deref(), submission.inputs);
         let (served, spider) = self.spider_named(project, &submission.spider).await?;
-        self.check(spider, &inputs.args, &inputs.settings)?;
+        self.check(&spider, &inputs.args, &inputs.settings)?;
         let order = Order {
             project: served.name.clone(),
             spider: submission.spider,

@@ -7,24 +7,33 @@ mod attempt;
 mod check;
 mod folder;
 mod follow;
+mod interpreter;
 mod jobs;
+mod line;
+mod listing;
+mod loading;
 mod news;
 mod output;
+mod pool;
 mod projects;
 mod queue;
 mod realtime;
+mod recovery;
 mod redact;
+mod reload;
 mod template;
+mod version;
+mod watch;
 
 use std::io;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::crawl::{Mode, Plan, Project};
 use crate::model::settings::{self, Access};
@@ -32,6 +41,7 @@ use crate::model::{Object, Settings, SpiderInfo};
 use crate::store::{self, Inputs, Store};
 pub use folder::DataFolder;
 pub use follow::{Event, Position};
+pub use interpreter::Interpreter;
 pub use jobs::Submission;
 pub use projects::Served;
 pub use queue::Drain;
@@ -40,10 +50,13 @@ pub use realtime::{Call, Parsed};
 /// The variable that holds the token callers must send. Spiders never see it.
 pub const TOKEN_VARIABLE: &str = "NETWEIR_TOKEN";
 
+/// The hidden command that runs [`crate::worker::run_template`].
+pub const TEMPLATE_COMMAND: &str = "__template";
+
 pub struct Config {
-    pub projects: Vec<(String, Project)>,
-    /// Makes the command that runs [`crate::worker::run_template`] in a new process.
-    pub template_command: Box<dyn Fn() -> Command + Send + Sync>,
+    pub projects: Vec<(String, Project, Interpreter)>,
+    /// Variables for the spiders, beside the daemon's own.
+    pub environment: Vec<(String, String)>,
     pub preload: Vec<String>,
     pub max_jobs: usize,
     /// How long jobs are kept after their end, if not for ever.
@@ -76,7 +89,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Service {
     projects: Vec<Served>,
-    launcher: template::Launcher,
     store: Store,
     queue: queue::Queue,
     /// A permit for each realtime call in progress.
@@ -92,15 +104,20 @@ impl Service {
         let file: PathBuf = folder.path().join("netweir.db");
         let store = Store::open(&file).await;
         let store = store.map_err(|cause| format!("cannot open {}: {cause}", file.display()))?;
-        let projects = config.projects.into_iter();
+        let serve = |(name, project, interpreter)| {
+            let launcher = template::Launcher {
+                name,
+                interpreter,
+                environment: config.environment.clone(),
+                preload: config.preload.clone(),
+                realtime_workers: config.realtime_workers,
+                closed: CancellationToken::new(),
+                tasks: TaskTracker::new(),
+            };
+            Served::new(project, launcher)
+        };
         Ok(Service {
-            projects: projects
-                .map(|(name, project)| Served::new(name, project, config.realtime_workers))
-                .collect(),
-            launcher: template::Launcher {
-                command: config.template_command,
-                preload: config.preload,
-            },
+            projects: config.projects.into_iter().map(serve).collect(),
             store,
             queue: queue::Queue::new(
                 config.max_jobs,
@@ -116,8 +133,13 @@ impl Service {
 
     /// Loads the projects, and starts on the queue.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), String> {
-        let loads = self.projects.iter().map(|one| one.load(&self.launcher));
+        let loads = self.projects.iter().map(Served::load);
         futures_util::future::try_join_all(loads).await?;
+        for served in &self.projects {
+            // An edit may raise a spider's `max_jobs`.
+            let service = self.clone();
+            served.on_reload(move || service.queue.look_for_work());
+        }
         self.queue.tasks.spawn(self.clone().schedule());
         Ok(())
     }

@@ -157,7 +157,7 @@ impl Service {
     async fn limits(&self) -> Vec<Limit> {
         let mut limits = Vec::new();
         for served in &self.projects {
-            limits.extend(served.catalog().await.spiders.iter().filter_map(|spider| {
+            limits.extend(served.listing().await.spiders.iter().filter_map(|spider| {
                 Some(Limit {
                     max_jobs: Limit::of(&spider.settings)?,
                     project: served.name.clone(),

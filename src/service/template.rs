@@ -9,23 +9,39 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use foldhash::HashMap;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio::process::Child;
 use tokio::sync::{SetOnce, mpsc};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::TOKEN_VARIABLE;
+use super::interpreter::Interpreter;
 use super::output::Output;
+use super::{TEMPLATE_COMMAND, TOKEN_VARIABLE};
 use crate::crawl::Project;
-use crate::worker::messages::{Command, Exited, Ready, Role, Setup};
+use crate::worker::messages::{Command, Exited, RELEASE, Ready, Role, Setup};
 use crate::worker::wire::{self, Inbox, Outbox};
 
 pub const DIED_WITH_TEMPLATE: &str = "was stopped with its template process";
 
+/// Enough to preload heavy libraries from a cold disk.
+const LAUNCH_LIMIT: Duration = Duration::from_secs(120);
+
+/// Starts the templates of one project.
 pub struct Launcher {
-    pub command: Box<dyn Fn() -> std::process::Command + Send + Sync>,
+    /// The project's.
+    pub name: String,
+    pub interpreter: Interpreter,
+    pub environment: Vec<(String, String)>,
     pub preload: Vec<String>,
+    pub realtime_workers: usize,
+    pub closed: CancellationToken,
+    /// One for each living template.
+    pub tasks: TaskTracker,
 }
 
 #[derive(Clone)]
@@ -63,8 +79,35 @@ pub struct Process {
 }
 
 impl Launcher {
+    pub async fn check_interpreter(&self) -> Result<(), String> {
+        let checked = self.interpreter.check().await;
+        checked.map_err(|cause| format!("project {}: {cause}", self.name))
+    }
+
     /// Call it on the main thread: the template dies with the thread that started it.
     pub async fn launch(&self, project: &Project) -> Result<Template, String> {
+        let started = tokio::time::timeout(LAUNCH_LIMIT, self.start(project));
+        let cause = match self.closed.run_until_cancelled(started).await {
+            Some(Ok(Ok(template))) => return Ok(template),
+            Some(Ok(Err(cause))) => cause,
+            Some(Err(_)) => format!("its Python process did not start in {LAUNCH_LIMIT:?}"),
+            None => "the service is stopping".to_owned(),
+        };
+        Err(format!("project {}: {cause}", self.name))
+    }
+
+    /// Kills every template, and with them every worker.
+    pub async fn close(&self) {
+        self.closed.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
+    }
+
+    async fn start(&self, project: &Project) -> Result<Template, String> {
         let unstarted = |cause| format!("cannot start its Python process: {cause}");
         let (mut child, socket) = self.spawn().map_err(unstarted)?;
         let (mut inbox, mut outbox) = wire::open::<Ready>(socket).map_err(unstarted)?;
@@ -73,22 +116,28 @@ impl Launcher {
             preload: self.preload.clone(),
         };
         // If this fails the process is gone, which reading finds too.
-        let _ = outbox.send(&setup).await;
+        let _ = outbox.queue(&RELEASE).and(outbox.send(&setup).await);
         let Some(ready) = inbox.next().await else {
             let status = child.wait().await.map_err(unstarted)?;
             return Err(format!("its Python process ended as it started ({status})"));
         };
         ready?;
         let (commands, queued) = mpsc::unbounded_channel();
-        let shared = Arc::<Shared>::default();
-        tokio::spawn((shared.clone()).attend(child, inbox.expecting(), outbox, queued));
+        let shared = Arc::new(Shared {
+            ending: self.closed.child_token(),
+            ..Shared::default()
+        });
+        self.tasks
+            .spawn((shared.clone()).attend(child, inbox.expecting(), outbox, queued));
         Ok(Template { commands, shared })
     }
 
     fn spawn(&self) -> io::Result<(Child, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = (self.command)();
+        let mut command = self.interpreter.command();
         command
+            .arg(TEMPLATE_COMMAND)
+            .envs(self.environment.clone())
             .env_remove(TOKEN_VARIABLE)
             // So that what a spider printed before a crash, and where it crashed, reach its log.
             .envs([("PYTHONUNBUFFERED", "1"), ("PYTHONFAULTHANDLER", "1")])
@@ -130,6 +179,10 @@ impl Shared {
             () = self.ending.cancelled() => {}
         }
         self.ending.cancel();
+        // Its group holds what a preloaded library started. It is unreaped, so the id is its own.
+        if let Some(group) = child.id() {
+            let _ = killpg(Pid::from_raw(group as i32), Signal::SIGKILL);
+        }
         let _ = child.kill().await;
         queued.close();
         for (_, watched) in self.workers().drain() {
@@ -179,10 +232,9 @@ impl Template {
         })
     }
 
-    /// Kills the template, and with it every worker.
-    pub async fn end(&self) {
-        self.shared.ending.cancel();
-        self.commands.closed().await;
+    /// Waits for the template's end, and does not keep it alive.
+    pub fn death(&self) -> impl Future<Output = ()> + use<> {
+        self.shared.ending.clone().cancelled_owned()
     }
 }
 

@@ -1,5 +1,8 @@
-//! What the daemon, templates and workers say to each other. All are the same program, so the
-//! format has no versions.
+//! What the daemon, templates and workers say to each other. A template serves only a daemon of
+//! its own release, so the format has no versions.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -8,6 +11,9 @@ use crate::crawl::{Fault, Plan, Project, Reason};
 use crate::model::SpiderInfo;
 
 /// The daemon's first message to a template.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// Its second.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     pub project: Project,
@@ -23,7 +29,7 @@ pub enum Role {
     Inspector,
     /// Is sent a plan with its strikes and board, then [`ToJob`], and answers with batches.
     Job,
-    /// Is sent [`ToRealtime`], and answers with [`Answer`].
+    /// Is sent its slate and then [`ToRealtime`], and answers with [`Answer`].
     Realtime,
 }
 
@@ -54,9 +60,16 @@ pub enum ToJob {
 
 #[derive(Serialize, Deserialize)]
 pub enum ToRealtime {
-    Call(u64, Box<Plan>),
+    Call {
+        call: u64,
+        plan: Arc<Plan>,
+        /// How much of the plan's time has gone already.
+        spent: Duration,
+    },
     /// The caller has left.
     Abandon(u64),
+    /// No more calls will come.
+    Leave,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +78,8 @@ pub struct Answer {
     /// A [`Reply`](super::Reply) as JSON, or for a check its results.
     pub body: Bytes,
     pub fault: Option<Fault>,
-    /// The call timed out and a callback is still running, so later calls would wait behind it.
-    pub stuck: bool,
+    /// Its warnings and errors, as whole lines.
+    pub log: String,
+    /// It ran to its deadline, so a callback of its may still be running.
+    pub late: bool,
 }

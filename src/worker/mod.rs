@@ -6,6 +6,7 @@
 mod job;
 pub mod messages;
 mod realtime;
+pub mod slate;
 mod template;
 pub mod wire;
 

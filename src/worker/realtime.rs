@@ -5,46 +5,81 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::panic::AssertUnwindSafe;
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::messages::{Answer, ToRealtime};
+use super::slate::{Slate, Task};
 use super::wire;
 use crate::crawl::{
     self, Batch, Cause, Checked, Dropped, Engine, Fault, Host, Mode, Outcome, Plan, Reason,
-    Unfollowed,
+    Unfollowed, Witness,
 };
 use crate::model::{CrawlError, Stats};
 
-/// Past a call's deadline, how long a running callback has to return.
-const STUCK_AFTER: Duration = Duration::from_millis(100);
+/// The most of one call's warnings and errors that go to the daemon's log.
+const MOST_LOGGED: usize = 32 << 10;
 
 pub fn run(host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {
-    crawl::drive(host, |engine| serve(engine, socket))?
+    let ((), files) = wire::read_with_descriptors(&socket)?;
+    let slate = Slate::open(files.first().ok_or(io::ErrorKind::InvalidData)?)?;
+    drop(files);
+    crawl::drive(host, |engine| serve(engine, slate.into(), socket))?
 }
 
-async fn serve(engine: Engine, socket: UnixStream) -> io::Result<()> {
+/// Notes a task's work on the slate.
+struct Noted(Arc<Slate>, Task);
+
+impl Witness for Noted {
+    fn owe(&self) {
+        self.0.owe();
+    }
+
+    fn begin(&self) {
+        self.0.begin(self.1);
+    }
+
+    fn end(&self) {
+        self.0.end();
+    }
+
+    fn commit(&self) -> bool {
+        matches!(self.1, Task::Call(call) if self.0.commit(call))
+    }
+}
+
+async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Result<()> {
+    let engine_for = |task| engine.witnessed(Noted(slate.clone(), task));
+    let mut loaded = HashSet::default();
     let (mut inbox, mut outbox) = wire::open(socket)?;
     let mut crawls = JoinSet::new();
     let mut calls = HashMap::<u64, AbortHandle>::default();
     loop {
         tokio::select! {
             message = inbox.next() => match message {
-                Some(ToRealtime::Call(call, plan)) => {
-                    calls.insert(call, crawls.spawn(answer(engine.clone(), call, *plan)));
+                Some(ToRealtime::Call { call, plan, spent }) => {
+                    let mut plan = Arc::unwrap_or_clone(plan);
+                    plan.spend(spent);
+                    // Apart from the call, so that a slow import does not pass for a stuck callback.
+                    if !loaded.contains(&plan.file) {
+                        loaded.insert(plan.file.clone());
+                        engine_for(Task::loading(&plan.file)).load(&plan.file);
+                    }
+                    let engine = engine_for(Task::Call(call));
+                    calls.insert(call, crawls.spawn(answer(engine, call, plan)));
                 }
                 Some(ToRealtime::Abandon(call)) => {
                     calls.remove(&call).inspect(AbortHandle::abort);
                 }
-                None => return Ok(()),
+                Some(ToRealtime::Leave) | None => return Ok(()),
             },
             Some(first) = crawls.join_next() => {
                 // All that are ready go in one write.
@@ -82,12 +117,12 @@ async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
     let body = Reply::render(&spider, &batch);
     let fault = batch.outcome.and_then(|outcome| outcome.fault);
     let late = matches!(&fault, Some(fault) if fault.cause == Cause::Deadline);
-    let stuck = late && timeout(STUCK_AFTER, engine.responsive()).await.is_err();
     Answer {
         call,
         body,
         fault,
-        stuck,
+        log: troubles(&batch.log),
+        late,
     }
 }
 
@@ -105,8 +140,30 @@ async fn answer_check(engine: Engine, call: u64, plan: Plan) -> Answer {
             .expect("results are plain data")
             .into(),
         fault: None,
-        stuck: late && timeout(STUCK_AFTER, engine.responsive()).await.is_err(),
+        log: String::new(),
+        late,
     }
+}
+
+/// The warnings and errors of a log, without their times.
+fn troubles(log: &str) -> String {
+    let (mut kept, mut keeps) = (String::new(), false);
+    for mut line in log.split_inclusive('\n') {
+        // The later lines of an entry are indented.
+        if let Some((time, entry)) = line.split_once(' ')
+            && !time.is_empty()
+        {
+            keeps = !entry.starts_with("DEBUG ") && !entry.starts_with("INFO ");
+            line = entry;
+        }
+        if keeps && kept.len() + line.len() > MOST_LOGGED {
+            kept += &line[..line.floor_char_boundary(MOST_LOGGED - kept.len())];
+            return kept + "\n(the rest of this call's log is left out)\n";
+        } else if keeps {
+            kept += line;
+        }
+    }
+    kept
 }
 
 /// What a realtime call gave.

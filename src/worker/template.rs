@@ -11,6 +11,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl::set_pdeathsig;
@@ -19,7 +20,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{self, Pid};
 
-use super::messages::{Command, Exited, Ready, Role, Setup};
+use super::messages::{Command, Exited, RELEASE, Ready, Role, Setup};
 use super::wire;
 use crate::crawl::Host;
 
@@ -37,13 +38,19 @@ pub fn run(host: &'static dyn Host) -> io::Result<()> {
     deaths.thread_block()?;
     let deaths = SignalFd::with_flags(&deaths, SfdFlags::SFD_CLOEXEC)?;
 
-    let ready = prepare(host, &wire::read(&daemon)?);
-    wire::write(&daemon, &ready)?;
-    if ready.is_err() {
+    let prepared = match wire::read::<String>(&daemon)? {
+        release if release == RELEASE => prepare(host, wire::read(&daemon)?),
+        release => Err(format!(
+            "Netweir {RELEASE} has been installed under a service that runs {release}; restart it"
+        )),
+    };
+    wire::write::<Ready>(&daemon, &prepared.clone().map(drop))?;
+    let Ok(root) = prepared else {
         return Ok(());
-    }
+    };
     let template = Template {
         host,
+        root,
         daemon,
         deaths,
         workers: HashMap::new(),
@@ -56,15 +63,18 @@ pub fn run(host: &'static dyn Host) -> io::Result<()> {
     })
 }
 
-fn prepare(host: &dyn Host, setup: &Setup) -> Ready {
+/// Gives the project's root.
+fn prepare(host: &dyn Host, setup: Setup) -> Result<PathBuf, String> {
     let root = &setup.project.root;
     std::env::set_current_dir(root).map_err(|cause| format!("{}: {cause}", root.display()))?;
     host.install(&setup.project)?;
-    host.preload(&setup.preload)
+    host.preload(&setup.preload)?;
+    Ok(setup.project.root)
 }
 
 struct Template {
     host: &'static dyn Host,
+    root: PathBuf,
     daemon: UnixStream,
     deaths: SignalFd,
     /// The daemon's number for each child that has not been reaped.
@@ -144,6 +154,8 @@ impl Template {
 
     fn become_worker(self, template: Pid, role: Role, descriptors: Vec<OwnedFd>) -> ! {
         let host = self.host;
+        // The root may have been replaced since the template entered it. If it has only gone, we stay.
+        let _ = std::env::set_current_dir(&self.root);
         drop(self);
         let worked = catch_unwind(AssertUnwindSafe(|| {
             let [socket, output] = <[OwnedFd; 2]>::try_from(descriptors)

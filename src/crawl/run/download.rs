@@ -9,10 +9,10 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::{Run, reached};
-use crate::crawl::Page;
 use crate::crawl::frontier::{SiteId, Ticket, Trail};
 use crate::crawl::outlet::Event;
 use crate::crawl::robots::{self, Verdict};
+use crate::crawl::{Page, Reason};
 use crate::fetch;
 use crate::model::{Failure, FailureKind, Level, Request, Response, Settings};
 
@@ -94,6 +94,11 @@ impl Run {
         let Some(ticket) = self.frontier.send(site, now) else {
             return;
         };
+        let is_get = ticket.request.details().method == http::Method::GET;
+        if !is_get && (self.context.witness.as_ref()).is_some_and(|witness| !witness.commit()) {
+            // The crawl has been given to another worker, which will send this.
+            return self.stop(Reason::Cancelled);
+        }
         let (fetcher, events) = (self.fetcher.clone(), self.events.clone());
         self.in_flight += 1;
         self.downloads.spawn(async move {
