@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+import resource
 import signal
 import threading
 from xml.etree import ElementTree
@@ -139,6 +140,20 @@ def test_a_stopped_crawl_leaves_its_items(project, site, how):
     files = [file for file in out.iterdir() if file.read_bytes()]
     assert [read(file.suffix[1:], file.read_bytes()) for file in files] == [[{"a": "kept"}]] * 4
     assert (out / "items.csv" in files) == (how == signal.SIGINT)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_full_disk_is_named_and_leaves_whole_items(export, project, format):
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_001, 3_000_001))
+
+    items = "({'n': n + 1, 'text': 'x' * 999} for n in range(20000))"
+    export(items, f"out/items.{format}", status=1, preexec_fn=limit)
+    assert f"cannot write out/items.{format}" in export.ran.stderr
+    [file] = [file for file in (project.root / "out").iterdir() if file.read_bytes()]
+    kept = [int(item["n"]) for item in read(file.suffix[1:], file.read_bytes())]
+    assert kept and kept == list(range(1, len(kept) + 1))
 
 
 def test_the_service_gives_what_the_command_line_gives(serve, export, site):

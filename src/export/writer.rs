@@ -55,18 +55,23 @@ impl Writer {
         Ok(Writer { output, spool })
     }
 
-    /// Takes whole lines of JSON.
-    pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
-        match &mut self.spool {
-            _ if lines.is_empty() => Ok(()),
-            None => self.output.write(lines),
-            Some(spool) => {
-                append(&spool.file, lines).map_err(cannot_write(&spool.path))?;
-                spool.is_needed = true;
-                self.output.encoder.survey(lines);
-                Ok(())
+    /// Takes whole lines of JSON. They go in pieces, so that a failed write takes little back.
+    pub fn write(&mut self, mut lines: &[u8]) -> io::Result<()> {
+        while !lines.is_empty() {
+            let start = lines.len().min(PIECE_BYTES);
+            let end = memchr::memchr(b'\n', &lines[start..]).map(|at| start + at + 1);
+            let (piece, rest) = lines.split_at(end.unwrap_or(lines.len()));
+            match &mut self.spool {
+                None => self.output.write(piece)?,
+                Some(spool) => {
+                    append(&spool.file, piece).map_err(cannot_write(&spool.path))?;
+                    spool.is_needed = true;
+                    self.output.encoder.survey(piece);
+                }
             }
+            lines = rest;
         }
+        Ok(())
     }
 
     /// A crawl that gave no item and did not succeed leaves the last good output as it was.
