@@ -276,6 +276,13 @@ def test_a_broken_node_is_reported_by_its_line_and_the_rest_are_kept(bad, rest):
     assert items == NODES and len(errors) == 1 and "line 2" in errors[0]
 
 
+@pytest.mark.parametrize("root", ["", "<rss>"])
+def test_a_feed_given_up_for_its_unclosed_comments_says_so(root):
+    assert read(Nodes(), ITEMS + "<!-- >" * 31 + ITEMS) == (NODES * 2, [])
+    items, (error,) = read(Nodes(), root + ITEMS + "<!-- >" * 32 + ITEMS)
+    assert items == NODES and "32 or more comments or tags that are never closed" in error
+
+
 def test_a_feed_cut_anywhere_gives_whole_nodes_and_an_error():
     for length in range(len(XML)):
         items, errors = read(Nodes(), XML[:length])

@@ -164,6 +164,15 @@ def test_what_is_no_sitemap_is_an_error_that_says_so(crawl, site, path, page, me
     assert message in crawl(spider(start=path), status=1, max_response_size=10_000).stderr
 
 
+@pytest.mark.parametrize("end", ["", "</urlset>"])
+def test_a_sitemap_given_up_for_its_unclosed_comments_says_so(crawl, shop, end):
+    first = urlset(shop, "/a").replace("</urlset>", end)
+    shop["/map"] = first + "<!-- >" * 32 + urlset(shop, "/b")
+    ran = crawl(spider())
+    assert ran.values("path") == ["/a"]
+    assert "32 or more comments or tags that are never closed" in ran.stderr
+
+
 def test_bad_entries_and_a_missing_end_are_reported_and_the_rest_is_kept(crawl, shop):
     shop["/map"] = """<urlset>
         <url><loc>/a</loc>

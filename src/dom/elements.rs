@@ -60,7 +60,10 @@ impl Elements {
         if self.ready.is_empty() {
             self.advance()?;
         }
-        Ok(self.ready.pop_front())
+        match self.ready.pop_front() {
+            None => self.bookmark.check().map(|()| None),
+            element => Ok(element),
+        }
     }
 
     fn advance(&mut self) -> Result<(), DomError> {

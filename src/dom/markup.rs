@@ -8,6 +8,7 @@ use quick_xml::events::Event;
 
 use super::attrs::Attrs;
 use super::entities::{Context, decode, decode_into};
+use super::error::DomError;
 use super::scan;
 use super::tree::Span;
 
@@ -47,6 +48,16 @@ pub struct Tokens<'s> {
 pub struct Bookmark {
     at: usize,
     unended: u8,
+}
+
+impl Bookmark {
+    /// An error if the tokens gave up on the rest of the text, which must not be lost in silence.
+    pub fn check(self) -> Result<(), DomError> {
+        match self.unended {
+            MOST_UNENDED.. => Err(DomError::TooBroken),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl<'s> Tokens<'s> {

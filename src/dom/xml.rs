@@ -7,7 +7,7 @@ use bytestring::ByteString;
 use super::attrs::Attrs;
 use super::entities::{Context, decode};
 use super::error::DomError;
-use super::markup::{MOST_UNENDED, Token, Tokens};
+use super::markup::{Token, Tokens};
 use super::tags;
 use super::tree::{Document, Id, MAX_DEPTH};
 
@@ -184,15 +184,11 @@ pub fn declared_prefix(name: &str) -> Option<&str> {
 
 pub fn parse(source: &ByteString) -> Result<Document, DomError> {
     let mut builder = Builder::new(Document::new(source.clone()), Namespaces::new());
-    let mut unended = 0;
-    for token in Tokens::new(source) {
-        unended += u8::from(matches!(token, Token::Unended));
+    let mut tokens = Tokens::new(source);
+    for token in &mut tokens {
         builder.add(token)?;
     }
-    // The tokens stop at this count, and the rest of the page must not be lost in silence.
-    if unended == MOST_UNENDED {
-        return Err(DomError::TooBroken);
-    }
+    tokens.bookmark().check()?;
     Ok(builder.finish())
 }
 

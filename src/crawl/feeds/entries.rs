@@ -40,6 +40,7 @@ pub struct Entries {
     /// Whether entries come with their `details`.
     detailed: bool,
     partial: bool,
+    ended: bool,
     lines: Lines,
 }
 
@@ -97,6 +98,7 @@ impl Entries {
             bookmark: Bookmark::default(),
             detailed,
             partial,
+            ended: false,
             lines: Lines::default(),
         })
     }
@@ -239,7 +241,14 @@ impl Iterator for Entries {
             _ => self.next_element().map(Ok),
         };
         next.or_else(|| {
-            let partial = std::mem::take(&mut self.partial).then(|| CUT_SHORT.to_owned());
+            if std::mem::replace(&mut self.ended, true) {
+                return None;
+            }
+            if let Err(cause) = self.bookmark.check() {
+                let message = format!("the rest of the sitemap is not read: {cause}");
+                return Some(Err(Flaw::Fatal(message)));
+            }
+            let partial = self.partial.then(|| CUT_SHORT.to_owned());
             let open = self.root.take().map(|root| {
                 let line = self.line_at(self.text.trim_end().len());
                 format!(
