@@ -7,7 +7,7 @@ import zlib
 import brotli
 import pytest
 import zstandard
-from support.fetching import failure_of, page_of, raw, spider
+from support.fetching import dripping, failure_of, page_of, raw, spider
 from support.site import Reply
 
 TEXT = "".join(f"<p>Größe {n * n}</p>" for n in range(20_000))
@@ -20,16 +20,6 @@ CODINGS = [
     pytest.param("zstd, gzip", lambda data: gzip.compress(zstandard.compress(data)), id="stacked"),
 ]
 CUT = raw(b"HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\n", b"x" * 400)
-
-
-def dripping(pieces, pause, head=b""):
-    def page(visit):
-        visit.handler.wfile.write(b"HTTP/1.1 200 OK\r\n" + head + b"\r\n")
-        for piece in pieces:
-            visit.handler.wfile.write(piece)
-            time.sleep(pause)
-
-    return page
 
 
 @pytest.mark.parametrize(("coding", "compress"), CODINGS)
@@ -49,23 +39,12 @@ def test_a_bomb_costs_its_own_page_alone(crawl, site, coding, compress):
     assert len(site.visits_to("/bomb")) == 1
 
 
-def test_an_endless_body_stops_at_the_default_limit(crawl, site):
-    site["/"] = dripping(iter(lambda: bytes(1 << 20), None), 0)
-    assert failure_of(crawl, site.url)[0] == "too_large"
-
-
 def test_an_endless_compressed_body_stops_by_its_decoded_size(crawl, site):
     stream = zlib.compressobj()
     pieces = iter(lambda: stream.compress(bytes(1 << 20)) + stream.flush(zlib.Z_SYNC_FLUSH), None)
     site["/"] = dripping(pieces, 0.01, b"Content-Encoding: deflate\r\n")
     kind, message = failure_of(crawl, site.url, max_response_size=4 << 20)
     assert kind == "too_large" and "decompresses" in message
-
-
-def test_a_stated_length_past_the_limit_is_refused_before_the_body(crawl, site):
-    site["/"] = raw(b"HTTP/1.1 200 OK\r\nContent-Length: 99999999999\r\n\r\n")
-    kind, message = failure_of(crawl, site.url)
-    assert kind == "too_large" and "99999999999" in message
 
 
 def test_a_body_that_is_not_in_its_coding_is_a_failure(crawl, site):

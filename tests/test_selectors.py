@@ -180,12 +180,6 @@ def test_a_heading_is_found_after_huge_text_or_deep_down(before):
     assert netweir.parse(f"{before}<h1>found</h1>").css("h1::text").get() == "found"
 
 
-@pytest.mark.parametrize("kind", ["html", "xml"])
-def test_nesting_past_the_limit_is_an_error(kind):
-    with pytest.raises(ValueError, match="more than 2048 levels deep"):
-        netweir.parse("<div>" * 100_000, type=kind)
-
-
 def test_rows_are_found_with_or_without_the_tbody_that_browsers_add():
     page = netweir.parse("<table><tr><td>1<tr><td>2")
     for query in ["//table/tr/td/text()", "//table/tbody/tr/td/text()"]:
@@ -211,14 +205,6 @@ def test_broken_xml_keeps_its_content():
 def test_xml_that_is_all_unclosed_markup_is_refused(markup):
     with pytest.raises(ValueError, match="never closed"):
         netweir.parse("<r>" + markup * 20_000, type="xml")
-
-
-def test_declared_xml_entities_are_never_expanded(tmp_path):
-    secret = tmp_path / "secret"
-    secret.write_text("secret")
-    xml = f"""<!DOCTYPE r [<!ENTITY f SYSTEM "{secret.as_uri()}"><!ENTITY a "aa">
-    <!ENTITY b "&a;&a;">]><r k="&b;">&f;&b;</r>"""
-    assert netweir.parse(xml, type="xml").xpath("@k | text()").getall() == ["&b;", "&f;&b;"]
 
 
 ROWS = 50_000

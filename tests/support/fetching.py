@@ -1,6 +1,7 @@
 """A spider that makes the requests it is given and reports what each came to."""
 
 import socket
+import time
 
 SPIDER = """
 class Fetch(netweir.Spider):
@@ -49,6 +50,18 @@ def failure_of(crawl, request, **options):
 def raw(*pieces):
     """A page that writes these bytes and closes the connection."""
     return lambda visit: visit.handler.wfile.writelines(pieces)
+
+
+def dripping(pieces, pause, head=b""):
+    """A page that writes these pieces of its body, with a pause after each."""
+
+    def page(visit):
+        visit.handler.wfile.write(b"HTTP/1.1 200 OK\r\n" + head + b"\r\n")
+        for piece in pieces:
+            visit.handler.wfile.write(piece)
+            time.sleep(pause)
+
+    return page
 
 
 def refusing_socket():

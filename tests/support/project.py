@@ -38,9 +38,9 @@ class Project:
         file.write_text(f"import netweir; SITE = {self.site.url!r}\n{textwrap.dedent(source)}")
         return file
 
-    def start(self, *args, env=None, **options):
+    def start(self, *args, env=None, under=(), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.root} | options
-        command = [NETWEIR, *map(str, args)]
+        command = [*under, NETWEIR, *map(str, args)]
         return subprocess.Popen(command, text=True, env=os.environ | (env or {}), **options)
 
     def run(self, *args, **options):
