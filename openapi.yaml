@@ -348,7 +348,7 @@ paths:
         required: false
         schema:
           type: string
-          pattern: ^[0-9]{1,18}-[0-9]{1,18}(-end)?$
+          pattern: ^([0-9]+-[0-9]+(-end)?)?$
       responses:
         '200':
           description: Events, until the job ends.

@@ -17,7 +17,7 @@ use crate::store::Feed;
 /// Follow a job as server-sent events: `state`, `stats`, `item`, `log` and, last, `end`.
 #[utoipa::path(get, path = "/jobs/{id}/events", tag = "jobs", params(
     ("id" = String, Path),
-    ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^[0-9]{1,18}-[0-9]{1,18}(-end)?$",
+    ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^([0-9]+-[0-9]+(-end)?)?$",
         description = "The id of the last event received, to go on after it."),
 ), responses(
     (status = 200, description = "Events, until the job ends.", content_type = "text/event-stream"),

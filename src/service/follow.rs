@@ -185,6 +185,9 @@ impl FromStr for Position {
     fn from_str(text: &str) -> std::result::Result<Position, ()> {
         let counts = text.strip_suffix("-end");
         let (items, log) = counts.unwrap_or(text).split_once('-').ok_or(())?;
+        if text.contains('+') {
+            return Err(());
+        }
         Ok(Position {
             items: items.parse().map_err(drop)?,
             log: log.parse().map_err(drop)?,
