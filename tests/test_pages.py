@@ -26,6 +26,12 @@ def test_replace_changes_only_what_it_is_given():
     assert page.replace(body='{"a": [1]}').json() == {"a": [1]}
 
 
+@pytest.mark.parametrize("content_type", ["application/json", "text/html", None])
+def test_selectors_find_nothing_in_json(content_type):
+    page = netweir.Page(URL, '{"title": "Dune"}', headers={"Content-Type": content_type})
+    assert (page.css("h1").getall(), page.xpath("//h1").get()) == ([], None)
+
+
 def test_follow_takes_text_elements_and_attributes():
     page = netweir.Page(URL, "<a href=' a.html#x '>A</a><a>none</a><a href=/b?q=1>B</a>")
     both = ["https://shop.example/books/a.html#x", "https://shop.example/b?q=1"]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
-NETWEIR = BUILD / "netweir"
+#: The variable names an installed command to test instead.
+NETWEIR = Path(os.environ.get("TESTED_COMMAND", BUILD / "netweir"))
 #: Put this on the import path to get the package with the built library in it.
 MODULE_PATH = BUILD / "python"
 
