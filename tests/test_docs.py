@@ -9,7 +9,6 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-
 from support.build import NETWEIR, ROOT
 
 PAGES = ["spiders", "pipelines", "outcomes", "scrapy", "settings"]
@@ -62,7 +61,12 @@ def test_the_tutorial_works_from_top_to_bottom(address, tmp_path, serve):
         ran = subprocess.check_output(["sh", "-ec", code], cwd=folder, env=env, text=True)
         printed += ran
     assert len(list(csv.DictReader((shop / "books.csv").open()))) == 9
-    for expected in ["£7.50", '"state":"finished"', "Dracula,6.99", '[{"title":"Emma","price":7.5}]']:
+    for expected in [
+        "£7.50",
+        '"state":"finished"',
+        "Dracula,6.99",
+        '[{"title":"Emma","price":7.5}]',
+    ]:
         assert expected in printed
 
 

@@ -15,6 +15,21 @@ DATA = json.dumps(
     }
 )
 
+QUERIES = """
+    @; *; z; no; none; none.a; "books"[0].tags; books[-1].title; books[9]; z[0]; z[1:]; z[*]; z.*
+    books[::-1].title; books[1:].n; books[].tags[]; books[*].tags; books[].*; books[0].* | [1]
+    books[?n > `1`].{t: title, a: n}; books[?n].title; books[?n == `false`]; books[?n != `0`].n
+    books[?title < 'E'].n; books[?tags >= `1`]; books[?!tags].n; books[?n <= `0` && tags].title
+    no || z; no && z; [z, none, `"a"`]; none.[a]; none.{a: a}; books[].[title, n]
+    keys(@); values(books[1]); length(inner); abs(`-2`); avg(books[].n); avg(`[]`); sum(books[].n)
+    ceil(books[1].n); floor(books[1].n); contains(inner, '1'); contains(books[0].tags, 'b')
+    starts_with(inner, '{'); ends_with(inner, '{'); join('+', books[].title); map(&tags, books)
+    max(books[].n); min(books[].title); max(`[]`); max_by(books, &n).n; min_by(books, &title).n
+    merge(books[0], books[1]); not_null(none, no); reverse(inner); sort(books[].title)
+    reverse(sort_by(books, &n))[].n; to_array(z); to_number('1.5'); to_number('x'); to_number(no)
+    to_string(books[0]); to_string(inner); [type(z), type(no), type(none), type(books), type(@)]
+"""
+
 
 def page(body):
     return netweir.Page("http://shop.test/", body=body)
@@ -22,7 +37,7 @@ def page(body):
 
 @pytest.mark.parametrize(
     "query",
-    ["@", "*", "keys(@)", "z", "no", "none", "books[0].tags", "books[?n > `1`].{t: title, a: n}"],
+    [query.strip() for line in QUERIES.strip().splitlines() for query in line.split(";")],
 )
 def test_the_answers_are_parsels(query):
     ours, theirs = page(DATA).jmespath(query), parsel.Selector(DATA).jmespath(query)
@@ -46,5 +61,7 @@ def test_a_selection_is_read_as_json(query):
 
 def test_what_is_not_json_gives_nothing_and_a_bad_query_is_an_error():
     assert page("<p>").jmespath("length(a)") == page("").jmespath("a") == []
-    with pytest.raises(ValueError, match="Invalid jmespath"):
+    with pytest.raises(ValueError, match="bad JMESPath"):
         page("<p>").jmespath("a[")
+    with pytest.raises(ValueError, match=r"length\(\) takes .* not \(number\)"):
+        page(DATA).jmespath("length(z)")

@@ -1,20 +1,16 @@
-"""JMESPath queries, with parsel's answers.
-
-They run on the `jmespath` package, as parsel's do. The Rust crate of that name sorts the keys of
-every object and rounds integers past 64 bits.
-"""
+"""JMESPath queries, with parsel's answers."""
 
 from __future__ import annotations
 
+import functools
 import json
 from re import Pattern
 from typing import Any, SupportsIndex
 
-import jmespath
-
-from netweir._native import extract_matches
+from netweir._native import JmesPath, extract_matches
 
 _NOT_JSON: Any = object()
+_compile = functools.lru_cache(256)(JmesPath)
 
 
 def load(text: str) -> JsonSelector:
@@ -24,8 +20,8 @@ def load(text: str) -> JsonSelector:
         return JsonSelector(_NOT_JSON)
 
 
-def search(texts: list[str], query: str, options: dict[str, Any] | None) -> JsonSelectorList:
-    return JsonSelectorList(map(load, texts)).jmespath(query, **(options or {}))
+def search(texts: list[str], query: str) -> JsonSelectorList:
+    return JsonSelectorList(map(load, texts)).jmespath(query)
 
 
 class JsonSelector:
@@ -37,12 +33,12 @@ class JsonSelector:
         self.root = root
         self._loaded = loaded
 
-    def jmespath(self, query: str, **options: Any) -> JsonSelectorList:
+    def jmespath(self, query: str) -> JsonSelectorList:
         """Query this value or, if it is a string, the JSON in it."""
-        expression = jmespath.compile(query)
+        expression = _compile(query)
         holds_json = isinstance(self.root, str) and not self._loaded
         data = load(self.root).root if holds_json else self.root
-        found = None if data is _NOT_JSON else expression.search(data, **options)
+        found = None if data is _NOT_JSON else expression(data)
         if not isinstance(found, list):
             found = [] if found is None else [found]
         return JsonSelectorList(map(JsonSelector, found))
@@ -79,8 +75,8 @@ class JsonSelector:
 class JsonSelectorList(list[JsonSelector]):
     """The results of a query, with methods that apply to all of them."""
 
-    def jmespath(self, query: str, **options: Any) -> JsonSelectorList:
-        return JsonSelectorList(found for each in self for found in each.jmespath(query, **options))
+    def jmespath(self, query: str) -> JsonSelectorList:
+        return JsonSelectorList(found for each in self for found in each.jmespath(query))
 
     def get(self, default: Any = None) -> Any:
         return self[0].root if self else default

@@ -7,6 +7,7 @@ mod feeds;
 mod form;
 mod host;
 mod item;
+mod jmespath;
 mod json;
 mod notice;
 mod options;
@@ -54,6 +55,7 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<form::Form>()?;
     module.add_class::<item::Field>()?;
     module.add_class::<item::Shape>()?;
+    module.add_class::<jmespath::JmesPath>()?;
     module.add_class::<notice::Notice>()?;
     module.add_class::<page::Page>()?;
     module.add_class::<request::Request>()?;

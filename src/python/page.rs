@@ -284,18 +284,12 @@ impl Page {
             .xpath(py, query, namespaces, variables)
     }
 
-    #[pyo3(signature = (query, **options))]
-    fn jmespath(
-        &self,
-        py: Python<'_>,
-        query: &str,
-        options: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Py<PyAny>> {
+    fn jmespath(&self, py: Python<'_>, query: &str) -> PyResult<Py<PyAny>> {
         let root = self.json.get_or_try_init(py, || {
             let load = imported!(py, "netweir._jmespath", "load")?;
             load.call1((self.text(py),)).map(Bound::unbind)
         })?;
-        root.call_method(py, "jmespath", (query,), options)
+        root.call_method1(py, "jmespath", (query,))
     }
 
     /// The first form, or the one that a CSS or XPath query finds or finds something in.

@@ -160,13 +160,8 @@ impl SelectorList {
     }
 
     /// Runs a JMESPath query on the JSON in each member.
-    #[pyo3(signature = (query, **options))]
-    fn jmespath<'py>(
-        &self,
-        query: &Bound<'py, PyString>,
-        options: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        super::jmespath(self.map(query.py(), Selector::content_of)?, query, options)
+    fn jmespath<'py>(&self, query: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+        super::jmespath(self.map(query.py(), Selector::content_of)?, query)
     }
 
     /// The first member's string, or `default`.

@@ -51,12 +51,8 @@ fn extract_matches<'py>(
 }
 
 /// Runs a JMESPath query on the JSON in each text.
-fn jmespath<'py>(
-    texts: Vec<String>,
-    query: &Bound<'py, PyString>,
-    options: Option<&Bound<'py, PyDict>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    imported!(query.py(), "netweir._jmespath", "search")?.call1((texts, query, options))
+fn jmespath<'py>(texts: Vec<String>, query: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+    imported!(query.py(), "netweir._jmespath", "search")?.call1((texts, query))
 }
 
 fn value_error(error: impl ToString) -> PyErr {

@@ -236,13 +236,8 @@ impl Selector {
     }
 
     /// Runs a JMESPath query on the JSON in this string, or in this element's text.
-    #[pyo3(signature = (query, **options))]
-    fn jmespath<'py>(
-        &self,
-        query: &Bound<'py, PyString>,
-        options: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        super::jmespath(vec![self.content_of(&self.hit)], query, options)
+    fn jmespath<'py>(&self, query: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+        super::jmespath(vec![self.content_of(&self.hit)], query)
     }
 
     /// The element's markup, or the string that was found.
