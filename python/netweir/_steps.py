@@ -50,11 +50,12 @@ def bound(hook: Callable[..., Any], count: int, spider: object) -> Callable[...,
     except (TypeError, ValueError):
         return hook
     # Spelt out, since unpacking would cost more than a small hook does.
-    return [
+    forms: list[Callable[..., Any]] = [
         lambda: hook(spider),
         lambda first: hook(first, spider),
         lambda first, second: hook(first, second, spider),
-    ][count]
+    ]
+    return forms[count]
 
 
 def hooks(parts: Iterable[object], name: str, count: int, spider: object) -> list[Any]:
