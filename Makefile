@@ -4,7 +4,7 @@ TOOLS := .venv/bin
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: test lint fuzz-api soak bench packages
+.PHONY: test lint fuzz fuzz-api soak bench packages
 
 test: packages $(TOOLS)/.installed
 	cargo build --locked
@@ -14,6 +14,8 @@ test: packages $(TOOLS)/.installed
 lint: $(TOOLS)/.installed
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
@@ -24,6 +26,18 @@ soak: packages $(TOOLS)/.installed
 
 bench: packages
 	$(PYTHON) -m bench $(BENCH_ARGS)
+
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
+
+# With no sanitizer, the stable toolchain will do. A failing input is saved in fuzz/artifacts.
+fuzz:
+	command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
+	for target in $(FUZZ_TARGETS); do \
+	  cargo fuzz run --sanitizer none --codegen-units 16 $$target -- \
+	    -dict=fuzz/dictionaries/$$target.dict -max_total_time=$(FUZZ_SECONDS) \
+	    -max_len=512 -len_control=0 -timeout=10 -rss_limit_mb=512 || exit; \
+	done
 
 # schemathesis invents URLs, so it runs where there is no network but loopback.
 fuzz-api: target/schemathesis/.installed

@@ -27,6 +27,8 @@ mod xpath;
 pub use elements::Elements;
 pub use entities::replace_entities;
 pub use error::{DomError, QueryError};
+#[cfg(fuzzing)]
+pub use html::compare::check as compare_builders;
 pub use markup::{Bookmark, Token, Tokens};
 pub use pattern::Pattern;
 pub use query::{Bindings, Hit, Link, Query, Variable};

@@ -51,7 +51,7 @@ impl Request {
 
 /// The URL without its fragment, with escapes in one spelling and the query sorted by name.
 /// Values of a repeated name keep their order, which can carry meaning.
-fn canonical(url: &Url) -> Cow<'_, str> {
+pub fn canonical(url: &Url) -> Cow<'_, str> {
     let whole = &url[..Position::AfterQuery];
     if url.query().is_none() && !whole.contains('%') {
         return whole.into();

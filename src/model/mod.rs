@@ -15,6 +15,8 @@ pub use catalog::{Catalog, FileError, SpiderInfo};
 pub use failure::{Failure, FailureKind};
 pub use hosts::{Hosts, parse_range};
 pub use identity::Fingerprint;
+#[cfg(fuzzing)]
+pub use identity::canonical;
 pub use log::{Level, Log, printable};
 pub use request::{Callback, Carried, Details, Request, Stored, parse_url};
 pub use response::Response;

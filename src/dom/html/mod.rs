@@ -9,6 +9,8 @@
 //! there, where the standard with scripting off would end the head. Tracking pixels are written
 //! like that, and neither a browser nor lxml moves the `<title>` after one into the body.
 
+#[cfg(any(test, fuzzing))]
+pub mod compare;
 mod direct;
 mod form_ends;
 mod linked;

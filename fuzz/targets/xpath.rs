@@ -1,0 +1,5 @@
+//! An XPath, then a line break and a page.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &str| netweir_fuzz::xpath(input));
