@@ -301,6 +301,14 @@ def test_a_feed_without_the_tag_is_an_error(body, error):
     assert error in read(Nodes(), body)[1][0]
 
 
+def test_rss_or_atom_with_no_entry_today_is_no_error():
+    assert read(Nodes(), "<rss><channel><title>Quiet</title></channel></rss>") == ([], [])
+    assert read(Nodes(itertag="entry"), "<feed><title>Quiet</title></feed>") == ([], [])
+    assert "cut short" in read(Nodes(), "<rss><channel><title>Quiet</title>")[1][0]
+    assert "set itertag" in read(Nodes(), "<rss><channel><entry/></channel></rss>")[1][0]
+    assert "set itertag" in read(Nodes(itertag="itme"), "<rss><channel/></rss>")[1][0]
+
+
 def test_the_html_iterator_reads_html():
     class Cells(netweir.XMLFeedSpider):
         iterator, itertag = "html", "tr"

@@ -52,7 +52,7 @@ impl Nodes {
 
     /// What is wrong with the feed as a whole, now that it has been read.
     fn verdict(&mut self) -> Option<String> {
-        if self.offset.is_none() {
+        if self.offset.is_none() && !self.has_no_news() {
             Some(self.why_none())
         } else if let Some(name) = self.elements.left_open() {
             let line = self.lines.at(&self.text, self.text.trim_end().len());
@@ -64,14 +64,36 @@ impl Nodes {
         }
     }
 
-    fn why_none(&self) -> String {
-        const SAMPLE: usize = 5000;
-        let names = Tokens::new(&self.text).filter_map(|token| match token {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        Tokens::new(&self.text).filter_map(|token| match token {
             Token::Start { name, .. } => Some(name),
             _ => None,
-        });
+        })
+    }
+
+    /// Whether it is RSS or Atom, read by the right tag, and just has no entry at present.
+    fn has_no_news(&self) -> bool {
+        fn local(name: &str) -> &str {
+            name.rsplit_once(':').map_or(name, |parts| parts.1)
+        }
+        let (mut names, tag) = (self.names().map(local), local(&self.itertag));
+        let fits = matches!(
+            (names.next(), tag),
+            (Some("rss" | "RDF"), "item") | (Some("feed"), "entry")
+        );
+        // Broken markup can hide an entry from the tokenizer.
+        fits && !self.text.contains(&format!("{tag}>"))
+            && !names.any(|name| {
+                ["item", "entry"]
+                    .iter()
+                    .any(|it| it.eq_ignore_ascii_case(name))
+            })
+    }
+
+    fn why_none(&self) -> String {
+        const SAMPLE: usize = 5000;
         let mut counts = BTreeMap::new();
-        for (order, name) in names.take(SAMPLE).enumerate() {
+        for (order, name) in self.names().take(SAMPLE).enumerate() {
             counts.entry(name).or_insert((0, order)).0 += 1;
         }
         let root = counts.iter().find(|(_, (_, order))| *order == 0);
