@@ -6,6 +6,7 @@ import re
 import netweir
 import pytest
 from support.build import ROOT
+from support.site import Reply
 
 URL = "http://shop.test/a/page?old=1"
 
@@ -147,3 +148,25 @@ def test_the_example_in_the_docs_reaches_the_site(crawl, site):
     site["/find"] = lambda visit: f"<h3>{visit.body.decode().replace('&', ' ')}</h3>"
     ran = crawl(source.replace("https://shop.example", site.url))
     assert ran.items == [{"title": "token=7 q=dune format=print format=audio"}]
+
+
+@pytest.mark.parametrize("method", ["post", "get"])
+def test_a_password_field_of_any_name_is_a_login(crawl, project, site, method):
+    site["/"] = f"<form method={method} action=/enter><input name=u><input type=password name=p>"
+    site["/enter"] = Reply(status=302, headers={"Location": "/home", "Set-Cookie": "id=ticket"})
+    site["/home"] = "Welcome"
+    source = """
+    class Account(netweir.Spider):
+        start_urls = [SITE]
+
+        def parse(self, page):
+            yield page.form().request({"u": "ann", "p": "sesame"}, self.inside)
+
+        def inside(self, page):
+            yield {"text": page.text}
+    """
+    for _ in range(2):
+        assert crawl(source, cache="kept/cache").items
+    assert site.paths.count("/") == site.paths.count("/home") == 2
+    kept = b"".join(it.read_bytes() for it in (project.root / "kept").rglob("*") if it.is_file())
+    assert b"sesame" not in kept and b"ticket" not in kept

@@ -31,6 +31,7 @@ pub struct Control {
     /// Empty if it has none.
     pub name: String,
     pub disabled: bool,
+    pub is_password: bool,
     /// The name under which the direction of its text is sent.
     pub dirname: Option<(String, &'static str)>,
     pub kind: Kind,
@@ -216,6 +217,7 @@ impl<'d> View<'d> {
         let name = self.owned(id, "name").unwrap_or_default();
         let kind = self.owned(id, "type").unwrap_or_default();
         let (kind, value) = (kind.to_ascii_lowercase(), self.owned(id, "value"));
+        let is_password = kind == "password";
         let kind = match (self.tag_name(id), kind.as_str()) {
             ("select", _) => Kind::Values(self.selected(id)),
             ("textarea", _) => Kind::Values(vec![self.string(Node::new(id)).into_owned()]),
@@ -249,6 +251,7 @@ impl<'d> View<'d> {
             node: Node::new(id),
             name,
             disabled: in_disabled_set || self.flag(id, "disabled"),
+            is_password,
             dirname: dirname.map(|name| (name, direction())),
             kind,
         })

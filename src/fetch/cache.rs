@@ -101,6 +101,7 @@ impl Cache {
         });
         let mut stated: Vec<_> = stated.collect();
         if has_userinfo(url)
+            || details.has_password
             || stated.iter().copied().any(is_secret)
             || private::has_secret(url, &self.secrets)
             || private::is_login(&details.body, &self.secrets)
@@ -145,7 +146,8 @@ impl Cache {
         if self.identity(request, headers).is_some() {
             return;
         }
-        let form = (request.referer.as_deref()).filter(|_| !request.details().body.is_empty());
+        let is_submitted = request.details().has_password || !request.details().body.is_empty();
+        let form = request.referer.as_deref().filter(|_| is_submitted);
         let form = form.map(page_of);
         let is_stale = |used: &mut (_, _, bool)| used.2 || Some(used.1) == form;
         let mut state = self.state();

@@ -74,6 +74,7 @@ fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<R
             details.headers.remove(name);
         }
     }
+    details.has_password &= !details.body.is_empty();
     if !stays {
         details.left_origin = true;
         let names = request.details().headers.keys();

@@ -44,6 +44,8 @@ pub struct Details {
     #[serde(with = "headers")]
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// A form's password field, whatever its name, is in the body, or with none in the query.
+    pub has_password: bool,
     pub cookies: Vec<(String, String)>,
     /// The headers and cookies are a realtime caller's own, not the spider's credentials.
     pub from_caller: bool,

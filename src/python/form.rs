@@ -105,7 +105,11 @@ impl Form {
             keywords.set_item("headers", options::headers_object(py, &headers)?)?;
             keywords.set_item("body", PyBytes::new(py, &body))?;
         }
-        Request::build(Target::Url(submission.url), callback, Some(&keywords))
+        let mut request = Request::build(Target::Url(submission.url), callback, Some(&keywords))?;
+        if submission.has_password {
+            request.mark_password();
+        }
+        Ok(request)
     }
 
     fn __repr__(&self) -> String {

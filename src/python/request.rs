@@ -108,6 +108,10 @@ impl Request {
         Ok(request)
     }
 
+    pub fn mark_password(&mut self) {
+        self.details.get_or_insert_default().has_password = true;
+    }
+
     fn change(&mut self, changes: &Bound<'_, PyDict>) -> PyResult<()> {
         let copy = |value: &Bound<'_, PyAny>| -> PyResult<_> {
             Ok(Some(

@@ -59,6 +59,7 @@ pub struct Submission {
     pub method: Method,
     /// With its content type.
     pub body: Option<(Bytes, String)>,
+    pub has_password: bool,
 }
 
 impl Form {
@@ -152,6 +153,10 @@ impl Form {
         }
         let entries = self.entries(pressed.map(|(control, _)| control));
         let (entries, encoding) = (changed(entries, filling.changes), self.encoding());
+        let mut passwords = self.form.controls.iter().filter(|it| it.is_password);
+        let has_password = passwords.any(|control| {
+            (entries.iter()).any(|(name, value)| *name == control.name && !value.text().is_empty())
+        });
         let body = match enctype {
             _ if method == Method::GET => {
                 url.set_query(Some(&encode::urlencoded(&entries, encoding)));
@@ -164,7 +169,12 @@ impl Form {
                 "application/x-www-form-urlencoded".into(),
             )),
         };
-        Ok(Submission { url, method, body })
+        Ok(Submission {
+            url,
+            method,
+            body,
+            has_password,
+        })
     }
 
     /// No action means the page itself, whatever `<base>` says.
