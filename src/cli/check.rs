@@ -120,6 +120,9 @@ impl Args {
         for results in checked.ok_or(Exit::Interrupted)? {
             findings.results.extend(results.ok_or(Exit::Interrupted)?);
         }
+        if let Some(wrong) = findings.results.iter().find(|one| one.is_wrong_plan) {
+            return Err(Exit::Usage(wrong.message.clone().unwrap_or_default()));
+        }
         Ok(findings)
     }
 

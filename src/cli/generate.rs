@@ -100,7 +100,7 @@ pub fn start_project(args: StartProject) -> Result<(), Exit> {
     write().map_err(|cause| unwritten(&root, cause))?;
     let told = format!(
         "Made the project {} in {shown}. From there, write its first spider:\n  \
-         netweir genspider example example.com\n",
+         netweir genspider books books.example\n",
         args.name
     );
     Output::reserve()?.write(&*printable(&told))

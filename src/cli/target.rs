@@ -18,6 +18,12 @@ pub struct Options {
     /// Change a setting for this run; repeatable
     #[arg(short = 's', long = "set", value_name = "NAME=VALUE")]
     set: Vec<String>,
+    /// Short for -s log_level=LEVEL
+    #[arg(short = 'L', long, value_name = "LEVEL")]
+    loglevel: Option<String>,
+    /// Print no log
+    #[arg(long, conflicts_with = "loglevel")]
+    nolog: bool,
     /// Apply the SETTINGS of this module, such as `settings` for spiders/settings.py
     #[arg(long, value_name = "MODULE")]
     settings: Option<String>,
@@ -95,6 +101,14 @@ impl Options {
             .map_err(Exit::Usage)?
             .unwrap_or_default();
         settings.extend(typed);
+        if let Some(level) = self
+            .loglevel
+            .as_deref()
+            .or(self.nolog.then_some("CRITICAL"))
+        {
+            let level = settings::from_text("log_level", level).map_err(Exit::Usage)?;
+            settings.insert("log_level".into(), level);
+        }
         Ok(Plan {
             spider: spider.map_or("default", |spider| &spider.name).into(),
             file: spider.map(|spider| spider.file.clone()).unwrap_or_default(),

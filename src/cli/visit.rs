@@ -19,9 +19,6 @@ struct How {
     /// Stop at a redirect
     #[arg(long)]
     no_redirect: bool,
-    /// Print no log
-    #[arg(long)]
-    nolog: bool,
     #[command(flatten)]
     options: target::Options,
 }
@@ -55,10 +52,7 @@ impl How {
             (None, Some(url)) => self.options.covering(url, host)?.ok(),
             (None, None) => None,
         };
-        let mut plan = self.options.plan_for(spider.as_ref(), host)?;
-        if self.nolog {
-            plan.settings.insert("log_level".into(), "CRITICAL".into());
-        }
+        let plan = self.options.plan_for(spider.as_ref(), host)?;
         Ok(Visit {
             plan: plan.into_trial(Duration::MAX),
             redirect: !self.no_redirect,
@@ -123,10 +117,9 @@ pub fn run_trial(host: &'static dyn Host, plan: Plan) -> Result<Option<Bytes>, E
     let (outcome, snapshot) = ended.map_err(|cause| Exit::Failed(cause.to_string()))?;
     match outcome.fault {
         _ if outcome.reason == Reason::Interrupted => Err(Exit::Interrupted),
+        Some(fault) if fault.cause == Cause::Plan => Err(Exit::Usage(fault.message)),
         // Any other fault is the page's, and its errback has had it.
-        Some(fault) if matches!(fault.cause, Cause::Plan | Cause::Spider) => {
-            Err(Exit::Failed(fault.message))
-        }
+        Some(fault) if fault.cause == Cause::Spider => Err(Exit::Failed(fault.message)),
         _ => Ok(snapshot),
     }
 }

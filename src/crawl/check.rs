@@ -34,6 +34,9 @@ pub struct Checked {
     /// The page.
     pub url: Option<String>,
     pub traceback: Option<String>,
+    /// The spider refused the arguments or settings that it was given.
+    #[serde(skip)]
+    pub is_wrong_plan: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -82,6 +85,7 @@ impl Checked {
             message: Some(why.into()),
             url: None,
             traceback: None,
+            is_wrong_plan: false,
         }
     }
 
@@ -135,6 +139,12 @@ impl Engine {
         let mut results = crawl.context().take_cases();
         let why = match (outcome.reason, outcome.fault) {
             (Reason::Interrupted, _) => return None,
+            (_, Some(fault)) if fault.cause == Cause::Plan => {
+                return Some(vec![Checked {
+                    is_wrong_plan: true,
+                    ..Checked::unchecked(&spider, fault.message)
+                }]);
+            }
             // The case whose page it was has the same error.
             (Reason::Finished, Some(fault))
                 if matches!(fault.cause, Cause::Site | Cause::Address) =>

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use url::Url;
 
@@ -13,6 +13,8 @@ use super::{imported, json};
 use crate::cli::{self, Console, Exit, Fetched, Visit};
 use crate::crawl::{self, Mode, Plan};
 use crate::model::{Request, Response};
+
+pyo3::create_exception!(netweir, UsageError, PyValueError, "The command was wrong.");
 
 /// The plan that `fetch` and `shell` run for each page, with the cookies of the pages so far.
 #[pyclass(frozen, module = "netweir._native")]
@@ -30,7 +32,8 @@ impl Session {
         host.release(py)?;
         match (ended, &mut plan().mode) {
             (Ok(Some(snapshot)), Mode::Trial(trial)) => trial.snapshot = Some(snapshot),
-            (Err(Exit::Failed(why) | Exit::Usage(why)), _) => return Err(value_error(why)),
+            (Err(Exit::Usage(why)), _) => return Err(UsageError::new_err(why)),
+            (Err(Exit::Failed(why)), _) => return Err(value_error(why)),
             (Err(_), _) => return Err(PyKeyboardInterrupt::new_err(())),
             (Ok(_), _) => {}
         }
@@ -81,12 +84,15 @@ pub fn printable(text: &str) -> String {
 
 fn ask<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, Exit> {
     Python::attach(|py| {
-        work(py).map_err(
-            |error| match error.is_instance_of::<PyKeyboardInterrupt>(py) {
-                true => Exit::Interrupted,
-                false => Exit::Failed(locate(py, &error)),
-            },
-        )
+        work(py).map_err(|error| {
+            if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+                Exit::Interrupted
+            } else if error.is_instance_of::<UsageError>(py) {
+                Exit::Usage(error.value(py).to_string())
+            } else {
+                Exit::Failed(locate(py, &error))
+            }
+        })
     })
 }
 
