@@ -285,3 +285,17 @@ def test_a_spider_that_hangs_or_a_broken_file_costs_only_its_own_results(serve, 
         ("Books", "passed"),
         ("Slow", "error"),
     }
+
+
+def test_an_item_that_a_crawl_would_leave_out_is_an_error(check):
+    assert check(spider("@url {site}/a|@scrapes title", "yield {'title': page.css('h1')}")) == "E"
+    assert 'field "title" holds a value of type SelectorList' in check.ran.stdout
+
+
+def test_a_feeds_bad_row_is_an_error_that_names_its_line(check, site):
+    row = "def parse_row(self, page, row): return row"
+    source = spider("@url {site}/feed|@returns items 2", "return super().parse(page)", row)
+    source = source.replace("netweir.Spider", "netweir.CSVFeedSpider")
+    site["/feed"] = ["a,b\n1,2\n4,5\n", "a,b\n1,2\n3\n4,5\n"]
+    assert check(source) == "."
+    assert check(source) == "E" and "line 3: the row is left out" in check.ran.stdout

@@ -12,8 +12,9 @@ from collections.abc import AsyncIterable, Awaitable
 
 from netweir import _docstrings, _logs, _values
 from netweir._built_in_contracts import CONTRACTS
-from netweir._native import Page, Request
+from netweir._native import Notice, Page, Request, check_item
 from netweir.contracts import Contract
+from netweir.errors import FeedError
 from netweir.rules import as_list
 
 TYPE_CHECKING = False
@@ -177,9 +178,11 @@ def _fetchable(url: object) -> str:
 
 
 def _outputs(result: object) -> list[Any]:
+    """What a callback gave. Whatever would cost a crawl an item is an error."""
     output = [*_values.outputs(result)]
     for each in output:
-        if not isinstance(each, Request) and _values.fields(each) is None:
-            kind = type(each).__name__
-            raise TypeError(f"a callback gives items, such as dicts, and requests, not a {kind}")
+        if isinstance(each, Notice):
+            raise FeedError(each.problem)
+        if not isinstance(each, Request):
+            check_item(each)
     return output

@@ -66,6 +66,15 @@ impl Notice {
         Notice(Kind::Pause)
     }
 
+    /// What went wrong, if this tells of an error.
+    #[getter]
+    fn problem(&self) -> Option<&str> {
+        match &self.0 {
+            Kind::Error(error) => Some(&error.message),
+            Kind::Dropped(..) | Kind::Pause => None,
+        }
+    }
+
     /// What a unit test shows when a feed gives one in place of an item.
     fn __repr__(&self) -> String {
         match &self.0 {

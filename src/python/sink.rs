@@ -117,6 +117,12 @@ pub fn item(output: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
     json::to_json(&fields)
 }
 
+/// Raises what a crawl would report if it were given this item.
+#[pyfunction]
+pub fn check_item(output: &Bound<'_, PyAny>) -> PyResult<()> {
+    item(output).map(drop)
+}
+
 pub fn fail(py: Python<'_>, outlet: Outlet, error: &PyErr) {
     match Raised::of(py, error) {
         Raised::Stop(Reason::Interrupted) => outlet.stop(Reason::Interrupted),
