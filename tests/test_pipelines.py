@@ -168,3 +168,8 @@ def test_a_serializer_is_applied_on_output(crawl):
                 yield item
     """)
     assert ran.items == [{"name": "Dune", "price": "£9.50"}]
+
+
+def test_a_pipeline_that_gives_no_item_is_named(crawl):
+    ran = crawl(spider("def twice(item): yield from (item, item)", "pipelines = [twice]"), status=1)
+    assert "twice must return one item, not a generator" in ran.stderr

@@ -62,6 +62,12 @@ _HOMES = {
     "spider": "Spider",
 }
 
+_INSTEAD = {
+    "CrawlSpider": "any netweir.Spider can have rules = [netweir.Follow(...)]",
+    "FormRequest": "use netweir.Request(url, data=...), or page.form().request(...)",
+    "SitemapSpider": "any netweir.Spider can have sitemap_urls",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
@@ -70,7 +76,8 @@ if not TYPE_CHECKING:
                 module = __import__(f"netweir.{home}", fromlist=[name])
                 globals()[name] = module if name == home else getattr(module, name)
                 return globals()[name]
-        raise AttributeError(f"module 'netweir' has no attribute {name!r}")
+        hint = f"; {_INSTEAD[name]}" if name in _INSTEAD else ""
+        raise AttributeError(f"module 'netweir' has no attribute {name!r}{hint}")
 
     def __dir__() -> list[str]:
         return __all__

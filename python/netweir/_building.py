@@ -78,6 +78,9 @@ def declared(
         raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
     if getattr(spider, "custom_settings", None):
         raise TypeError("custom_settings is Scrapy's; write settings = netweir.Settings(...)")
+    for hook in ("from_crawler", "update_settings"):
+        if hasattr(spider, hook):
+            raise TypeError(f"{hook} is Scrapy's and is never called; use __init__ and settings")
     if not (spider.expect is None or isinstance(spider.expect, Expect)):
         raise TypeError(f"expect must be a netweir.Expect(...), not {spider.expect!r}")
     rules = as_list(spider.rules)

@@ -85,7 +85,13 @@ def _make(spider: Spider, attribute: str) -> list[Any]:
     if isinstance(listed, Mapping):
         # Scrapy's way: each has a number, and the lowest comes first.
         listed = sorted((p for p in listed if listed[p] is not None), key=listed.__getitem__)
-    parts = [part() if isinstance(part, type) else part for part in as_list(listed)]
+    for part in (listed := as_list(listed)):
+        if isinstance(part, type) and hasattr(part, "from_crawler"):
+            raise TypeError(
+                f"{part.__name__}.from_crawler is Scrapy's and is never called; "
+                "do its work in open_spider(self, spider), or list an instance"
+            )
+    parts = [part() if isinstance(part, type) else part for part in listed]
     for part in parts:
         is_function = attribute == "pipelines" and callable(part)
         if not is_function and not any(hasattr(part, name) for name in _METHODS[attribute]):

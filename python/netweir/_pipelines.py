@@ -65,6 +65,7 @@ class PipelineChain:
 
     def _process(self, item: object) -> Steps:
         self._busy += 1
+        maker = None
         try:
             for stage, name in self._stages:
                 result = stage(item)
@@ -72,7 +73,10 @@ class PipelineChain:
                     result = yield result
                 if result is None:
                     return Notice.dropped(item, f"{name} returned None")
-                item = result
+                if result is not item:
+                    item, maker = result, name
+            if maker and not (_is_item(item) or isinstance(item, Request)):
+                raise TypeError(f"{maker} must return one item, not a {type(item).__name__}")
         except DropItem as error:
             return Notice.dropped(item, str(error) or f"{name} raised DropItem")
         except CloseSpider:

@@ -5,6 +5,7 @@ from re import Pattern
 from typing import Literal, TypeVar, final, overload
 
 from netweir._jmespath import JsonSelectorList
+from netweir._native import Page
 
 _T = TypeVar("_T")
 
@@ -12,6 +13,7 @@ def parse(text: str, type: Literal["html", "xml"] = "html") -> Selector: ...
 
 @final
 class Selector:
+    def __new__(cls, text: str | Page, type: Literal["html", "xml"] = "html") -> Selector: ...
     def css(self, query: str) -> SelectorList: ...
     def xpath(
         self,

@@ -62,10 +62,12 @@ class Spider:
         # Not inherited: a subclass would otherwise clash with its parent.
         cls.name = vars(cls).get("name") or cls.__name__
 
-    def __init__(self, **args: Any) -> None:
+    def __init__(self, name: str | None = None, **args: Any) -> None:
         """Each argument becomes an attribute."""
-        for name, value in args.items():
-            setattr(self, name, value)
+        if name:
+            self.name = name
+        for attribute, value in args.items():
+            setattr(self, attribute, value)
 
     def start(self) -> Any:
         """Give the first requests. By default, one for each of `start_urls` and `sitemap_urls`."""
@@ -86,7 +88,8 @@ class Spider:
 
     def parse(self, page: _native.Page, *args: Any, **cb_kwargs: Any) -> Any:
         """Read a page whose request names no callback."""
-        raise NotImplementedError(f"spider {self.name} has neither a parse method nor rules")
+        hint = "; name one of its sitemap_rules' callbacks" if self.sitemap_rules else ""
+        raise NotImplementedError(f"spider {self.name} has neither a parse method nor rules{hint}")
 
     def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
         """Choose among a sitemap's entries, each a dict with `loc` and perhaps `lastmod`."""
@@ -103,6 +106,10 @@ class Spider:
     def logger(self) -> logging.Logger:
         """Writes to the crawl's log."""
         return logging.getLogger(self.name)
+
+    def log(self, message: object, level: int = logging.DEBUG, **options: Any) -> None:
+        """Scrapy's short way to `logger`."""
+        self.logger.log(level, message, **options)
 
     @functools.cached_property
     def stats(self) -> Stats:

@@ -181,6 +181,10 @@ impl Page {
         )
     }
 
+    fn copy(&self, py: Python<'_>) -> PyResult<Page> {
+        self.replace(py, None)
+    }
+
     /// A copy, with the given parts changed.
     #[pyo3(signature = (**changes))]
     fn replace(&self, py: Python<'_>, changes: Option<&Bound<'_, PyDict>>) -> PyResult<Page> {

@@ -400,6 +400,10 @@ impl Request {
         Request::plain(parse_url(&url).map_or_else(|why| Target::Invalid(url, why), Target::Url))
     }
 
+    fn copy(&self, py: Python<'_>) -> PyResult<Request> {
+        self.replace(py, None)
+    }
+
     /// A copy, with the given keywords changed.
     #[pyo3(signature = (**changes))]
     fn replace(&self, py: Python<'_>, changes: Option<&Bound<'_, PyDict>>) -> PyResult<Request> {

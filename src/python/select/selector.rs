@@ -218,6 +218,17 @@ fn bindings(namespaces: &Namespaces) -> Bindings<'_> {
 
 #[pymethods]
 impl Selector {
+    /// `netweir.parse`, as parsel spells it. Scrapy's also takes a page.
+    #[new]
+    #[pyo3(signature = (text, r#type = "html"))]
+    fn new(text: &Bound<'_, PyAny>, r#type: &str) -> PyResult<Selector> {
+        if text.is_instance_of::<crate::python::page::Page>() {
+            let root = text.getattr("selector")?;
+            return Ok(root.cast::<Selector>()?.get().clone());
+        }
+        super::parse(text.py(), text.cast::<PyString>()?, r#type)
+    }
+
     /// Finds nodes with a CSS selector, which may end in `::text` or `::attr(name)`.
     pub fn css(&self, _py: Python<'_>, query: &Bound<'_, PyString>) -> PyResult<SelectorList> {
         self.select(&Call::css(query)?)
