@@ -2,9 +2,13 @@
 
 import gzip
 import itertools
+import os
+import subprocess
+import sys
 import time
 
 import pytest
+from support.build import MODULE_PATH
 from support.fetching import page_of, raw, spider
 from support.site import Reply, links, redirect
 
@@ -199,3 +203,13 @@ def test_one_callers_page_never_reaches_another(serve, site):
     assert [text("/enter?u=ann"), text("/enter?u=bob")] == ["u=ann", "u=bob"]
     assert [text("/me", cookies={"u": "cy"}), text("/me")] == ["u=cy", "nobody"]
     assert [text("/me", cookies={"u": "di"}), text("/enter?u=ed")] == ["u=di", "u=ed"]
+
+
+def test_a_script_keeps_its_cache_at_the_projects_root_as_the_command_does(project, site):
+    site["/a"] = "first"
+    source = SERVED.format(expiry=None) + "\nif __name__ == '__main__':\n    Pages.run()\n"
+    script = project.write("pages.py", source)
+    env = os.environ | {"PYTHONPATH": str(MODULE_PATH)}
+    subprocess.run([sys.executable, script.name], cwd=script.parent, env=env, check=True)
+    assert project.run("crawl", "pages").items == [{"text": "first"}]
+    assert site.paths == ["/a"]

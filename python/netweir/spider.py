@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import sys
 import types
 
 from netweir import _logs, _native
@@ -140,8 +141,11 @@ class Spider:
 
         Raises `CrawlFailed` if the crawl counts as failed.
         """
+        # Relative paths in the settings start at the root of this file's project.
+        file = getattr(sys.modules.get(self.__module__), "__file__", None) or ""
+        file = file and os.path.realpath(file)
         with _logs.captured():
-            stats, reason, error = _native.run(self, self.name, output, overwrite)
+            stats, reason, error = _native.run(self, self.name, file, output, overwrite)
         stats["finish_reason"] = reason
         if reason == "interrupted":
             raise KeyboardInterrupt

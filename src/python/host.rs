@@ -413,6 +413,7 @@ impl Host for PythonHost {
 pub fn run<'py>(
     spider: Bound<'py, PyAny>,
     name: String,
+    file: PathBuf,
     output: Option<PathBuf>,
     overwrite: bool,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
@@ -423,7 +424,7 @@ pub fn run<'py>(
     let writer = Writer::open(&destination.map_err(value_error)?)?;
     let plan = Plan {
         spider: name,
-        file: PathBuf::new(),
+        file,
         args: Object::new(),
         settings: Object::new(),
         trusted: true,
