@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::sync::mpsc::error::SendError;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, Sleep};
 
@@ -44,7 +45,7 @@ enum Phase {
 pub struct Stopper(UnboundedSender<Event>);
 
 impl Stopper {
-    /// A second stop gives up waiting for the spider's `closed`.
+    /// Once the spider is closing, only an interrupt gives up waiting for it.
     pub fn stop(&self, reason: Reason) {
         let _ = self.0.send(Event::Stop(reason));
     }
@@ -78,12 +79,13 @@ impl Crawl {
                 return;
             }
             let (events, shared) = (reply.clone(), context.clone());
-            let opened = Box::new(move |opened: Result<Opened, Refusal>| match opened {
+            let opened = Box::new(move |opened: Result<Opened, Refusal>| {
+                let sent = events.send(Event::Opened(opened.map(Box::new)));
                 // No run will take it, so its pipelines are closed here.
-                Ok(Opened { spider, .. }) if shared.is_stopped() => {
-                    spider.close(Reason::Cancelled, Outlet::new(CLOSE, events, shared, None));
+                if let Err(SendError(Event::Opened(Ok(opened)))) = sent {
+                    let outlet = Outlet::new(CLOSE, events, shared, None);
+                    opened.spider.close(Reason::Cancelled, outlet);
                 }
-                opened => drop(events.send(Event::Opened(opened.map(Box::new)))),
             });
             if catch_unwind(AssertUnwindSafe(|| host.open(&plan, context, opened))).is_err() {
                 let refusal = Refusal::new(
@@ -221,7 +223,17 @@ impl Crawl {
                 }
             }
             (Phase::Opening(_), Event::Stop(reason)) => drop(self.end(reason, None, Vec::new())),
+            (Phase::NotRun(..), event) => self.discard(event),
             _ => {}
+        }
+    }
+
+    /// Closes the pipelines of a spider that was opened too late to run.
+    fn discard(&self, event: Event) {
+        if let Event::Opened(Ok(opened)) = event {
+            let outlet = Outlet::new(CLOSE, self.sender.clone(), self.context.clone(), None);
+            let close = move || opened.spider.close(Reason::Cancelled, outlet);
+            self.engine.post(close);
         }
     }
 
@@ -273,5 +285,9 @@ impl Drop for Crawl {
             run.stop(Reason::Cancelled);
         }
         self.context.end();
+        self.events.close();
+        while let Ok(event) = self.events.try_recv() {
+            self.discard(event);
+        }
     }
 }

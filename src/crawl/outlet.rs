@@ -200,10 +200,12 @@ impl Outlet {
         let _ = self.events.send(Event::Stop(reason));
     }
 
-    /// Ends the callback, and then the crawl.
+    /// Ends the callback, and then the crawl. No other callback starts, since the pipelines would
+    /// see items that the crawl no longer takes.
     pub fn close(mut self, reason: Reason) {
         self.count(|done| done.closes = Some(reason));
         self.end(None);
+        self.context.stop();
     }
 
     fn end(&mut self, raised: Option<CrawlError>) {

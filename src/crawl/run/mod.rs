@@ -290,7 +290,11 @@ impl Run {
 
     pub fn handle(&mut self, event: Event) {
         match event {
-            Event::Stop(_) if self.closing.is_some() => self.closing = None,
+            Event::Stop(Reason::Interrupted) if self.closing.is_some() => {
+                (self.stopped, self.closing) = (Some(Reason::Interrupted), None);
+            }
+            // Pipelines may be writing out what they hold. Whoever asks kills a worker that is late.
+            Event::Stop(_) if self.closing.is_some() => {}
             Event::Stop(reason) if self.keeps_state() && self.stopping.is_none() => {
                 self.stopping = Some(reason);
                 self.ask_for_state();
@@ -383,6 +387,10 @@ impl Run {
         self.context.stop();
         self.downloads.abort_all();
         self.paused.clear();
+        if !self.report.is_journalled() {
+            // No later attempt will make these again.
+            self.commit_long_producers(Instant::now(), false);
+        }
         if self.reader.spider.needs_closing() {
             self.closing = Some(Closing::AfterBatch);
             if !self.report.is_journalled() {

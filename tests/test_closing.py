@@ -1,0 +1,76 @@
+"""What is kept when a crawl is stopped, or is already closing."""
+
+import signal
+
+from support.project import wait_until
+
+SLOW_TO_CLOSE = """
+    import asyncio, pathlib
+
+    class Store:
+        async def close_spider(self, spider):
+            pathlib.Path("began").touch()
+            await asyncio.sleep({seconds})
+            pathlib.Path("ended").touch()
+
+    class Books(netweir.Spider):
+        name = "books"
+        start_urls = [SITE]
+        pipelines = [Store]
+
+        def parse(self, page):
+            yield {{"url": page.url}}
+"""
+
+
+def test_a_cancel_lets_a_closing_pipeline_finish(serve, project):
+    daemon = serve(books=SLOW_TO_CLOSE.format(seconds=1))
+    job = daemon.submit("books")
+    wait_until((project.root / "began").exists)
+    daemon.post(f"/jobs/{job}/cancel")
+    daemon.wait(job)
+    assert (project.root / "ended").exists()
+
+
+def test_a_crawl_whose_closing_is_interrupted_does_not_look_finished(project, shop):
+    project.write("books.py", SLOW_TO_CLOSE.format(seconds=60))
+    with project.start("crawl", "books") as process:
+        wait_until((project.root / "began").exists)
+        process.send_signal(signal.SIGINT)
+        stdout, _ = process.communicate(timeout=20)
+    assert (process.returncode, stdout.count("url")) == (130, 1)
+
+
+def test_pipelines_see_no_item_after_close_spider_is_raised(crawl, shop):
+    ran = crawl("""
+        import time
+
+        def show(item):
+            print("piped")
+            return item
+
+        class Books(netweir.Spider):
+            start_urls = [f"{SITE}/{n}" for n in range(20)]
+            pipelines = [show]
+            pages = 0
+
+            def parse(self, page):
+                self.pages += 1
+                time.sleep(0.3 if self.pages == 1 else 0)
+                yield {"n": self.pages}
+                if self.pages == 3:
+                    raise netweir.CloseSpider("enough")
+    """)
+    assert (ran.values("n"), ran.stderr.count("piped")) == ([1, 2, 3], 3)
+
+
+def test_an_interrupted_callback_keeps_what_it_had_given(crawl, shop):
+    source = """
+        class Books(netweir.Spider):
+            start_urls = [SITE]
+
+            def parse(self, page):
+                yield {"n": 1}
+                raise KeyboardInterrupt
+    """
+    assert crawl(source, status=130).items == [{"n": 1}]
