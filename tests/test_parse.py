@@ -276,3 +276,51 @@ def test_a_wrong_call_is_refused_with_its_cause_and_fetches_nothing(daemon, shop
             assert cause in reply.problem(status), options
     assert "missing field `url`" in daemon.get("/parse").problem(400)
     assert shop.paths == []
+
+
+CYCLES = """
+    import gc, weakref
+
+    alive = weakref.WeakSet()
+
+    class Mark:
+        def __init__(self):
+            alive.add(self)
+
+    class Keeper:
+        def process_response(self, request, page):
+            request.meta["seen"] = page
+            request.meta.get("later", []).append(page)
+            return page
+
+    class Plain(netweir.Spider):
+        allowed_domains = [SITE]
+
+        def parse(self, page):
+            meta = {"mark": Mark(), "later": []}
+            yield page.follow("/next", self.keep, meta=meta, cb_kwargs={"how": page.meta["how"]})
+
+        def keep(self, page, how):
+            page.meta["later"].append(page if how == "page" else page.follow("/more"))
+            yield {"kept": how}
+
+        def count(self, page):
+            gc.collect()
+            yield {"alive": len(alive)}
+
+    class Steered(Plain):
+        name = "steered"
+        middlewares = [Keeper]
+
+    class Unsteered(Plain):
+        name = "unsteered"
+"""
+
+
+@pytest.mark.parametrize("spider", ["unsteered", "steered"])
+def test_a_page_or_link_kept_in_its_own_meta_is_freed_after_the_call(serve, site, spider):
+    daemon = serve("--realtime-workers", "1", cycles=CYCLES)
+    for how in ("page", "link"):
+        reply = daemon.parse(spider, site.url, depth=2, meta={"how": how})
+        assert reply.ok()["items"] == [{"kept": how}]
+    assert daemon.parse(spider, site.url, callback="count").ok()["items"] == [{"alive": 0}]

@@ -9,6 +9,7 @@ use url::Url;
 use super::errors::{locate, value_error};
 use super::host::PythonHost;
 use super::page::Page;
+use super::request::Live;
 use super::{imported, json};
 use crate::cli::{self, Console, Exit, Fetched, Visit};
 use crate::crawl::{self, Mode, Plan};
@@ -74,7 +75,7 @@ pub fn local_page(text: &str) -> PyResult<Option<Page>> {
     response.headers.extend(media);
     let url = Url::from_file_path(&file).expect("the path is absolute");
     let page = crawl::Page::new(Request::get(url), response);
-    Ok(Some(Page::of(Arc::new(page), Arc::default(), None)))
+    Ok(Some(Page::of(Arc::new(page), Live::default(), None)))
 }
 
 #[pyfunction]

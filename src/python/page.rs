@@ -19,7 +19,7 @@ use crate::model::{self, Response, parse_url, suggestion};
 #[pyclass(frozen, module = "netweir")]
 pub struct Page {
     page: Arc<crawl::Page>,
-    live: Arc<Live>,
+    live: Live,
     /// For the callbacks of `request`, which the engine knows by name.
     spider: Option<Py<PyAny>>,
     request: std::sync::OnceLock<Py<Request>>,
@@ -31,7 +31,7 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn of(page: Arc<crawl::Page>, live: Arc<Live>, spider: Option<Py<PyAny>>) -> Page {
+    pub fn of(page: Arc<crawl::Page>, live: Live, spider: Option<Py<PyAny>>) -> Page {
         Page {
             page,
             live,
@@ -54,7 +54,7 @@ impl Page {
     pub fn with_inner(&self, py: Python<'_>, page: crawl::Page) -> PyResult<Page> {
         Ok(Page {
             request: self.request(py)?.clone_ref(py).into(),
-            ..Page::of(page.into(), self.live.clone(), None)
+            ..Page::of(page.into(), Live::default(), None)
         })
     }
 
@@ -117,7 +117,7 @@ impl Page {
         }
         let page = Page::of(
             Arc::new(crawl::Page::new(request, response)),
-            Arc::default(),
+            Live::default(),
             None,
         );
         let mut asked = asked.map_or_else(|| page.make_request(py), Ok)?;
@@ -373,6 +373,7 @@ impl Page {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.spider)?;
+        self.live.traverse(&visit)?;
         visit.call(self.request.get())
     }
 }

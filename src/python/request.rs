@@ -1,6 +1,6 @@
 //! `netweir.Request`, and its way into the engine.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::gc::{PyTraverseError, PyVisit};
@@ -283,7 +283,7 @@ impl Request {
         {
             let stored = live.store(py, spider.keep());
             request.details_mut().carried = Carried {
-                live: Some(Arc::new(live)),
+                live: Some(Arc::new(Mutex::new(live))),
                 stored,
             };
         }
@@ -299,10 +299,27 @@ impl Request {
 
 impl Live {
     /// The objects of a request, made again from their stored form if this process never had them.
-    pub fn of(py: Python<'_>, request: &model::Request) -> PyResult<Arc<Live>> {
+    pub fn of(py: Python<'_>, request: &model::Request) -> PyResult<Live> {
+        Live::get(py, request, |held| held.clone_ref(py))
+    }
+
+    /// The same, for the last time. The collector cannot see what the engine holds, so a page or a
+    /// link that the spider puts into `meta` would otherwise never be freed.
+    pub fn take(py: Python<'_>, request: &model::Request) -> PyResult<Live> {
+        Live::get(py, request, std::mem::take)
+    }
+
+    fn get(
+        py: Python<'_>,
+        request: &model::Request,
+        read: impl FnOnce(&mut Live) -> Live,
+    ) -> PyResult<Live> {
         let carried = &request.details().carried;
-        if let Some(live) = carried.live.clone().and_then(|live| live.downcast().ok()) {
-            return Ok(live);
+        let held = carried.live.as_deref();
+        if let Some(held) = held.and_then(|held| held.downcast_ref::<Mutex<Live>>()) {
+            return Ok(read(
+                &mut held.lock().unwrap_or_else(PoisonError::into_inner),
+            ));
         }
         let (meta, cb_kwargs) = match &carried.stored {
             Stored::Nothing | Stored::Impossible(_) => (None, None),
@@ -314,11 +331,30 @@ impl Live {
                 json::loads(py, cb_kwargs)?.extract()?,
             ),
         };
-        Ok(Arc::new(Live {
+        Ok(Live {
             meta,
             cb_kwargs,
             ..Live::default()
-        }))
+        })
+    }
+
+    fn clone_ref(&self, py: Python<'_>) -> Live {
+        Live {
+            meta: self.meta.as_ref().map(|meta| meta.clone_ref(py)),
+            cb_kwargs: self.cb_kwargs.as_ref().map(|kwargs| kwargs.clone_ref(py)),
+            callback: self
+                .callback
+                .as_ref()
+                .map(|function| function.clone_ref(py)),
+            errback: self.errback.as_ref().map(|function| function.clone_ref(py)),
+        }
+    }
+
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.meta)?;
+        visit.call(&self.cb_kwargs)?;
+        visit.call(&self.callback)?;
+        visit.call(&self.errback)
     }
 
     pub fn unnamed_callback<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {

@@ -176,7 +176,7 @@ impl PySpider {
         })
     }
 
-    pub fn page(&self, py: Python<'_>, page: Arc<crawl::Page>, live: Arc<Live>) -> Page {
+    pub fn page(&self, py: Python<'_>, page: Arc<crawl::Page>, live: Live) -> Page {
         Page::of(page, live, Some(self.object.clone_ref(py)))
     }
 
@@ -190,7 +190,7 @@ impl PySpider {
             Request::of(
                 py,
                 request,
-                &*Live::of(py, request)?,
+                &Live::of(py, request)?,
                 Some(self.object.bind(py)),
             ),
         )
@@ -234,7 +234,7 @@ impl PySpider {
         page: Arc<crawl::Page>,
         reading: Reading,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let live = Live::of(py, &page.request)?;
+        let live = Live::take(py, &page.request)?;
         let callback = reading
             .callback
             .then(|| self.callback_of(py, &page.request, &live))
@@ -273,8 +273,9 @@ impl PySpider {
         failure: Failure,
         page: Option<Arc<crawl::Page>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let live = Live::of(py, request)?;
-        let asked = self.request(py, request)?;
+        let live = Live::take(py, request)?;
+        let asked = Request::of(py, request, &live, Some(self.object.bind(py)));
+        let asked = Bound::new(py, asked)?;
         let error = exception(py, failure, page.map(|page| self.page(py, page, live)))?;
         self.hooked(
             intern!(py, "of_callback"),

@@ -67,9 +67,13 @@ pub fn ask(
     };
     match call() {
         Ok((asked, result)) => {
-            let (asked, same) = (asked.unbind(), spider.clone());
+            let (asked, same, old) = (asked.unbind(), spider.clone(), request.clone());
             spider.when_settled(py, result, move |py, result| {
                 let course = result.and_then(|result| course(&same, asked.bind(py), &result));
+                // The request that goes on has its own hold on the objects.
+                if course.is_ok() && old.details().carried.live.is_some() {
+                    drop(Live::take(py, &old));
+                }
                 reply(course.unwrap_or_else(|error| raised(py, &error)));
             });
         }
