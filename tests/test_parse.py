@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import pytest
 from support.daemon import is_alive
 from support.project import wait_until
+from support.site import Reply, redirect
 
 SPIDERS = """
     import asyncio, os
@@ -324,3 +325,15 @@ def test_a_page_or_link_kept_in_its_own_meta_is_freed_after_the_call(serve, site
         reply = daemon.parse(spider, site.url, depth=2, meta={"how": how})
         assert reply.ok()["items"] == [{"kept": how}]
     assert daemon.parse(spider, site.url, callback="count").ok()["items"] == [{"alive": 0}]
+
+
+def test_a_callers_meta_steers_the_download(serve, site):
+    site["/moved"], site["/private"] = redirect("/a"), Reply("", 403)
+    daemon = serve(pages=SPIDERS)
+
+    def call(path, **meta):
+        return daemon.parse("pages", site.url + path, meta=meta)
+
+    assert call("/moved", dont_redirect=True).ok()["stats"]["statuses"] == {"302": 1}
+    assert call("/private", handle_httpstatus_list=[403]).ok()["stats"]["statuses"] == {"403": 1}
+    assert "meta's download_timeout" in call("/a", download_timeout=-1).problem(400)

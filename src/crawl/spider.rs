@@ -122,6 +122,8 @@ pub struct Opened {
     pub handled_statuses: Vec<u16>,
     pub hooks: Hooks,
     pub expect: Expect,
+    /// A probe's request, if its `meta` has a say in how it is fetched.
+    pub probed: Option<Request>,
 }
 
 /// What the spider's middlewares and pipelines want to see.

@@ -15,12 +15,13 @@ use pyo3::types::{PyBytes, PyDict, PyIterator};
 
 use super::crawl::Crawl;
 use super::errors::{describe, locate, value_error};
+use super::request::Live;
 use super::rule::Rule;
 use super::spider::PySpider;
-use super::{imported, json, settings};
+use super::{imported, json, options, settings};
 use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
 use crate::export::{Destination, Writer};
-use crate::model::{CrawlError, Hosts, Object, Settings, SpiderInfo, parse_url};
+use crate::model::{CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
 
 pub struct PythonHost {
     relaunch: Vec<OsString>,
@@ -126,6 +127,7 @@ impl PythonHost {
         let crawl = Py::new(py, Crawl::of(context.clone()))?;
         crawl.get().make_current();
         let class = self.class(py, plan)?;
+        let probed = probed(py, plan)?;
         let adopt = |own: Arc<Settings>| {
             let settings = match plan.settings.is_empty() {
                 true => own,
@@ -210,6 +212,7 @@ impl PythonHost {
             named,
             parses,
             handled_statuses,
+            probed,
         };
         Ok((opened, has_parts.then_some(spider)))
     }
@@ -235,6 +238,23 @@ struct Declared<'py>(
     bool,
     Option<Bound<'py, PyAny>>,
 );
+
+/// A caller's `meta` steers the download as a spider's own does.
+fn probed(py: Python<'_>, plan: &Plan) -> PyResult<Option<Request>> {
+    let Mode::Probe(probe) = &plan.mode else {
+        return Ok(None);
+    };
+    let Some(meta) = Live::of(py, &probe.request)?.meta else {
+        return Ok(None);
+    };
+    let mut request = probe.request.clone();
+    if let Err(error) = options::apply_meta(meta.bind(py), request.details_mut()) {
+        let wrong = imported!(py, "netweir._building", "WrongArgumentsError")?;
+        let message = error.value(py).to_string();
+        return Err(PyErr::from_value(wrong.call1((message,))?));
+    }
+    Ok(Some(request))
+}
 
 fn refusal(py: Python<'_>, error: &PyErr) -> Refusal {
     match describe(py, error) {

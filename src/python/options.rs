@@ -113,21 +113,28 @@ pub fn apply<'py>(
 /// Scrapy's `meta` keys that steer a download. Ignoring `proxy` would expose the real address.
 pub fn apply_meta(meta: &Bound<'_, PyDict>, details: &mut Details) -> PyResult<()> {
     for (key, value) in meta.iter().filter(|(_, value)| !value.is_none()) {
-        match key.extract().unwrap_or("") {
-            "proxy" => details.proxy = Some(read_proxy(&value)?),
-            "download_timeout" => details.timeout = Some(read_timeout(&value)?),
-            "dont_redirect" => details.dont_redirect |= value.is_truthy()?,
-            "dont_retry" => details.dont_retry = value.is_truthy()?,
-            "handle_httpstatus_all" if value.is_truthy()? => {
-                details.handled_statuses = (300..600).collect()
-            }
-            "handle_httpstatus_list" => {
-                for status in value.try_iter()? {
-                    details.handled_statuses.push(status?.extract()?);
-                }
-            }
-            _ => {}
+        let key = key.extract().unwrap_or("");
+        apply_meta_key(key, &value, details)
+            .map_err(|error| value_error(format!("meta's {key}: {}", error.value(meta.py()))))?;
+    }
+    Ok(())
+}
+
+fn apply_meta_key(key: &str, value: &Bound<'_, PyAny>, details: &mut Details) -> PyResult<()> {
+    match key {
+        "proxy" => details.proxy = Some(read_proxy(value)?),
+        "download_timeout" => details.timeout = Some(read_timeout(value)?),
+        "dont_redirect" => details.dont_redirect |= value.is_truthy()?,
+        "dont_retry" => details.dont_retry = value.is_truthy()?,
+        "handle_httpstatus_all" if value.is_truthy()? => {
+            details.handled_statuses = (300..600).collect()
         }
+        "handle_httpstatus_list" => {
+            for status in value.try_iter()? {
+                details.handled_statuses.push(status?.extract()?);
+            }
+        }
+        _ => {}
     }
     Ok(())
 }

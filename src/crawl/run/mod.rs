@@ -160,6 +160,7 @@ impl Run {
             handled_statuses,
             hooks,
             expect,
+            probed,
         } = opened;
         let (shared, strikes) = setup
             .supervision
@@ -248,7 +249,8 @@ impl Run {
             stopped: None,
             closing: None,
         };
-        if let Some(probe) = probe {
+        if let Some(mut probe) = probe {
+            probe.request = probed.unwrap_or(probe.request);
             run.seed_probe(*probe, plan.trusted);
             return Ok(run);
         }
