@@ -315,3 +315,15 @@ def test_a_wrong_spider_fails_with_the_cause(shop, crawl, attribute, message):
             {attribute}
     """
     assert message in crawl(source, status=1).stderr.splitlines()[-1]
+
+
+def test_log_writes_at_debug_level_as_scrapys_does(crawl, site):
+    site["/"] = "page"
+    source = """
+        class Books(netweir.Spider):
+            start_urls = [SITE]
+
+            def parse(self, page):
+                self.log("saved")
+    """
+    assert "DEBUG [Books] saved" in crawl(source, log_level="debug").stderr

@@ -17,6 +17,9 @@ use super::json::to_json;
 use crate::model::settings::{parse_headers, parse_proxy};
 use crate::model::{Details, suggestion};
 
+const JSON: &str = "application/json";
+const FORM: &str = "application/x-www-form-urlencoded";
+
 pub const KEYWORDS: [&str; 19] = [
     "url",
     "callback",
@@ -91,7 +94,9 @@ pub fn apply<'py>(
         let details = details.get_or_insert_default();
         details.body = bytes;
         if let Some(content_type) = content_type {
-            details.method = Method::POST;
+            if details.method == Method::GET {
+                details.method = Method::POST;
+            }
             details
                 .headers
                 .entry(CONTENT_TYPE)
@@ -106,6 +111,30 @@ pub fn apply<'py>(
     }
     if let Some(method) = method.filter(|method| method != Method::GET || details.is_some()) {
         details.get_or_insert_default().method = method;
+    }
+    Ok(())
+}
+
+/// Clears what `replace` was given None for, and the type of a body that it is about to replace.
+pub fn make_way(changes: &Bound<'_, PyDict>, details: &mut Details) -> PyResult<()> {
+    for (name, value) in changes {
+        match (name.extract()?, value.is_none()) {
+            ("headers", true) => details.headers.clear(),
+            ("cookies", true) => details.cookies.clear(),
+            ("body" | "data" | "json", true) => details.body.clear(),
+            ("auth", true) => drop(details.headers.remove(AUTHORIZATION)),
+            ("proxy", true) => details.proxy = None,
+            ("taskid", true) => details.taskid = None,
+            ("timeout", true) => details.timeout = None,
+            ("encoding", true) => details.encoding = None,
+            ("data" | "json", false) => {
+                let kind = details.headers.get(CONTENT_TYPE);
+                if kind.is_some_and(|kind| kind == JSON || kind == FORM) {
+                    details.headers.remove(CONTENT_TYPE);
+                }
+            }
+            _ => {}
+        }
     }
     Ok(())
 }
@@ -149,8 +178,8 @@ pub fn read_method(text: &str) -> PyResult<Method> {
 /// The body, and the content type of one that implies a POST.
 fn read_body(keyword: &str, value: &Bound<'_, PyAny>) -> PyResult<(Bytes, Option<&'static str>)> {
     Ok(match keyword {
-        "json" => (to_json(value)?.into(), Some("application/json")),
-        "data" => (form(value)?, Some("application/x-www-form-urlencoded")),
+        "json" => (to_json(value)?.into(), Some(JSON)),
+        "data" => (form(value)?, Some(FORM)),
         _ => (bytes(value)?, None),
     })
 }

@@ -436,10 +436,6 @@ impl Request {
         Request::plain(parse_url(&url).map_or_else(|why| Target::Invalid(url, why), Target::Url))
     }
 
-    fn copy(&self, py: Python<'_>) -> PyResult<Request> {
-        self.replace(py, None)
-    }
-
     /// A copy, with the given keywords changed.
     #[pyo3(signature = (**changes))]
     fn replace(&self, py: Python<'_>, changes: Option<&Bound<'_, PyDict>>) -> PyResult<Request> {
@@ -470,8 +466,17 @@ impl Request {
             cb_kwargs: copy("cb_kwargs", &self.cb_kwargs)?,
             ..Request::plain(self.target.clone())
         };
-        changes.map_or(Ok(()), |changes| request.change(changes))?;
+        if let Some(changes) = changes {
+            if let Some(details) = &mut request.details {
+                options::make_way(changes, details)?;
+            }
+            request.change(changes)?;
+        }
         Ok(request)
+    }
+
+    fn copy(&self, py: Python<'_>) -> PyResult<Request> {
+        self.replace(py, None)
     }
 
     #[getter]
