@@ -165,3 +165,24 @@ def test_middlewares_see_the_requests_of_rules_and_keep_their_route(site, crawl)
             middlewares = spider_middlewares = [Both]
     """)
     assert (ran.items, site.paths) == ([{"title": "/b"}], ["/", "/b"])
+
+
+def test_a_middlewares_request_may_skip_the_duplicate_filter(crawl, site):
+    site["*"] = "page"
+    ran = crawl("""
+        class Mirror:
+            def process_response(self, request, page):
+                if page.url.endswith("/mirror"):
+                    return page
+                return request.replace(url=f"{SITE}/mirror", dont_filter=True)
+
+        class Books(netweir.Spider):
+            middlewares = [Mirror]
+
+            def start(self):
+                return [netweir.Request(f"{SITE}/{n}", meta={"n": n}) for n in range(3)]
+
+            def parse(self, page):
+                yield {"n": page.meta["n"]}
+    """)
+    assert ran.values("n") == [0, 1, 2]

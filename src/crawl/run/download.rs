@@ -235,7 +235,7 @@ impl Run {
             && let Some(hop) = fetch::redirect(&ticket.request, &response)
         {
             self.context.stats().redirects += 1;
-            return self.hop(ticket, hop, now);
+            return self.hop(ticket, hop, true, now);
         }
         let blocked = response.is_block() && !handled;
         let retryable =
@@ -303,8 +303,15 @@ impl Run {
         self.frontier.push_at(ticket, time);
     }
 
-    /// Goes on to another request, that of a redirect or of a middleware.
-    pub(super) fn hop(&mut self, mut ticket: Ticket, hop: Result<Request, Failure>, now: Instant) {
+    /// Goes on to another request, that of a redirect or of a middleware. Unless it is
+    /// `filtered`, it may be a duplicate or outside `allowed_domains`.
+    pub(super) fn hop(
+        &mut self,
+        mut ticket: Ticket,
+        hop: Result<Request, Failure>,
+        filtered: bool,
+        now: Instant,
+    ) {
         let trail = ticket.trail.get_or_insert_with(|| {
             let details = ticket.request.details();
             Box::new(Trail {
@@ -316,6 +323,7 @@ impl Run {
             })
         });
         trail.hops += 1;
+        trail.unfiltered |= !filtered;
         let most = self.settings.max_redirects;
         let next = match hop {
             Ok(_) if trail.hops > most => {
@@ -327,7 +335,7 @@ impl Run {
         };
         let from = &ticket.request.url;
         let same_site = next.url.host() == from.host() && next.url.port() == from.port();
-        if !same_site && self.is_offsite(&next.url) {
+        if filtered && !same_site && self.is_offsite(&next.url) {
             self.context.stats().offsite += 1;
             if self.context.is_trial {
                 let why = format!("it redirects to {}, outside allowed_domains", next.url);

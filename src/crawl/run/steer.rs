@@ -112,7 +112,8 @@ impl Run {
             }
             (Course::Fetch(request), _) => {
                 let next = in_place(request);
-                self.hop(ticket, Ok(next), now);
+                let filtered = !next.details().dont_filter;
+                self.hop(ticket, Ok(next), filtered, now);
             }
             (Course::Read(request, response), _) => {
                 ticket.request = in_place(request);
