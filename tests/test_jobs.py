@@ -238,3 +238,26 @@ def test_a_wrong_job_is_refused_with_its_cause_and_leaves_no_record(daemon):
     ]:
         assert cause in daemon.post("/crawl", {"spider": "one", **fields}).problem(status), fields
     assert daemon.get("/jobs").ok()["jobs"] == []
+
+
+def test_a_secret_is_in_no_record_or_log_however_the_spider_spells_it(serve):
+    daemon = serve(
+        books="""
+        import json, urllib.parse
+
+        class Books(netweir.Spider):
+            start_urls = [SITE]
+
+            def parse(self, page):
+                word = self.password
+                for spell in (repr, json.dumps, urllib.parse.quote, urllib.parse.quote_plus):
+                    self.logger.info("trying %s", spell(word))
+                self.stats.set_value(f"tried/{word}", {"with": [word]})
+                raise netweir.CloseSpider(f"{word} was refused")
+        """
+    )
+    job = daemon.crawl("Books", args={"password": "sesame\\'\"/~* 1"})
+    assert job["finish_reason"] == "*** was refused"
+    assert job["stats"]["custom"] == {"tried/***": {"with": ["***"]}}
+    log = daemon.log(job["id"])
+    assert (log.count("trying"), log.count("sesame")) == (4, 0)

@@ -130,7 +130,10 @@ impl Crawl {
                 self.next_tick = now + TICK;
             }
             let wake = match self.advance(now, tick) {
-                Ok(batch) => return batch,
+                Ok(mut batch) => {
+                    self.context.scrub_batch(&mut batch);
+                    return batch;
+                }
                 Err(wake) => wake.map_or(self.next_tick, |wake| wake.min(self.next_tick)),
             };
             if self.timer.deadline() != wake {

@@ -11,10 +11,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::feeds::Sitemaps;
 use super::{
-    Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule, Witness,
+    Batch, Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule,
+    Witness,
 };
 use crate::model::{
     CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
@@ -274,6 +276,34 @@ impl Context {
     pub(super) fn end(&self) {
         self.stop();
         self.over.store(true, Ordering::Relaxed);
+    }
+
+    /// Takes the secrets out of what the spider itself wrote into a job's record.
+    pub(super) fn scrub_batch(&self, batch: &mut Batch) {
+        self.scrub_fields(&mut batch.stats.custom);
+        if let Some(Reason::Closed(why)) = batch.outcome.as_mut().map(|end| &mut end.reason) {
+            *why = self.log.scrub(why);
+        }
+    }
+
+    fn scrub_fields<F>(&self, fields: &mut F)
+    where
+        F: Default + IntoIterator<Item = (String, Value)> + FromIterator<(String, Value)>,
+    {
+        let scrubbed = std::mem::take(fields).into_iter().map(|(name, mut value)| {
+            self.scrub_value(&mut value);
+            (self.log.scrub(&name), value)
+        });
+        *fields = scrubbed.collect();
+    }
+
+    fn scrub_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.log.scrub(text),
+            Value::Array(values) => values.iter_mut().for_each(|one| self.scrub_value(one)),
+            Value::Object(fields) => self.scrub_fields(fields),
+            _ => {}
+        }
     }
 
     /// Counts and logs an error, and gives it back without secrets.

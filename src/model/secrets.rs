@@ -95,22 +95,38 @@ impl Secrets {
         }
     }
 
-    /// Hides `value` from now on, also as it is spelt inside a URL.
+    /// Hides `value` from now on, also as it is spelt inside a URL, JSON or a Python `repr`.
     pub fn add(&mut self, value: &str) {
         if value.len() >= SHORTEST_SECRET {
             let form: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-            let spellings = [form.replace('+', "%20"), form, value.to_owned()];
+            let json = Value::from(value).to_string();
+            let repr = (value.replace('\\', r"\\").replace('\n', r"\n"))
+                .replace('\r', r"\r")
+                .replace('\t', r"\t");
+            let spellings = [
+                // Python's `quote` leaves other marks alone than a form does.
+                form.replace('+', "%20")
+                    .replace("%2F", "/")
+                    .replace("%7E", "~")
+                    .replace('*', "%2A"),
+                form.replace("%7E", "~").replace('*', "%2A"),
+                form.replace('+', "%20"),
+                form,
+                json[1..json.len() - 1].to_owned(),
+                repr.replace('\'', r"\'"),
+                repr,
+                value.to_owned(),
+            ];
             self.values
                 .extend(spellings.map(|text| (Reverse(text.len()), text)));
         }
     }
 
-    /// Whether the text holds a secret, as it is or as a JSON string spells it.
+    /// Whether the text holds a secret, in any of its spellings.
     pub fn is_in(&self, text: &str) -> bool {
-        self.values.iter().any(|(_, value)| {
-            let json = Value::from(value.as_str()).to_string();
-            text.contains(value.as_str()) || text.contains(&json[1..json.len() - 1])
-        })
+        self.values
+            .iter()
+            .any(|(_, value)| text.contains(value.as_str()))
     }
 
     /// The text without known secrets, the credentials of any URL, or secret query values.
