@@ -211,3 +211,26 @@ def test_the_binary_sees_the_packages_of_an_active_virtual_environment(project, 
     project.write("books.py", BOOKS + "    import only_here")
     assert project.run("crawl", books).status == 1
     assert project.run("crawl", books, env={"VIRTUAL_ENV": str(tmp_path / "env")}).items == [DUNE]
+
+
+@pytest.mark.parametrize(
+    ("limit", "end"), [("max_time=1", "max_time"), ("callback_timeout=0.2", "TimeoutError")]
+)
+def test_a_stuck_callback_does_not_end_the_script_that_called_run(project, books, limit, end):
+    ran = script(
+        project,
+        f"""
+    class Stuck(netweir.Spider):
+        start_urls = [SITE]
+        settings = netweir.Settings({limit})
+
+        def parse(self, page):
+            __import__("time").sleep(50)
+
+    try:
+        print(Stuck.run()["finish_reason"])
+    except netweir.CrawlFailed as error:
+        print(error)
+    """,
+    )
+    assert (ran.returncode, end in ran.stdout) == (0, True), ran.stderr

@@ -50,6 +50,11 @@ def catch_signals() -> None:
     """Make SIGINT and SIGTERM raise KeyboardInterrupt, and let the engine break into a callback."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    catch_break_ins()
+
+
+def catch_break_ins() -> None:
+    """Let the engine raise an exception in a callback that is out of control."""
     signal.signal(signal.SIGRTMIN + 1, _out_of_time)
     signal.signal(signal.SIGRTMIN + 2, _out_of_memory)
 

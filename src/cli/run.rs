@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use super::progress::Progress;
-use crate::crawl::{Batch, Cause, Engine, Fault, Host, Outcome, Plan, Reason, drive};
+use crate::crawl::{Batch, Cause, Engine, Fault, Host, Outcome, Overrun, Plan, Reason, drive};
 use crate::export::Writer;
 use crate::model::{Stats, printable};
 
@@ -36,7 +36,7 @@ pub fn run_to_files(
             }
             progress.show(&batch);
             if let Some(outcome) = batch.outcome {
-                leave_if_stuck(&engine, &outcome).await;
+                leave_if_stuck(host, &engine, &outcome).await;
                 return written.map(|()| (batch.stats, outcome));
             }
         }
@@ -44,11 +44,14 @@ pub fn run_to_files(
 }
 
 /// Returning needs the main thread, which a callback may never give back.
-async fn leave_if_stuck(engine: &Engine, outcome: &Outcome) {
+async fn leave_if_stuck(host: &dyn Host, engine: &Engine, outcome: &Outcome) {
     if tokio::time::timeout(Duration::from_secs(5), engine.responsive())
         .await
         .is_err()
     {
+        if host.is_guest() {
+            return host.break_in(Overrun::Time);
+        }
         let fault = outcome
             .fault
             .as_ref()

@@ -63,6 +63,9 @@ pub trait Host: Send + Sync {
     /// Runs them until none is left or `bell` is readable.
     fn run_coroutines(&self, bell: BorrowedFd<'_>);
 
+    /// Whether the process is another program's, which must outlive the crawl. Any thread may ask.
+    fn is_guest(&self) -> bool;
+
     /// Makes SIGINT and SIGTERM interrupt the crawl instead of ending the process.
     fn catch_signals(&self);
 

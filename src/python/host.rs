@@ -217,6 +217,11 @@ impl PythonHost {
         Ok((opened, has_parts.then_some(spider)))
     }
 
+    fn take_break_ins(&self) {
+        // SAFETY: it has no precondition.
+        self.catcher.get_or_init(|| unsafe { libc::pthread_self() });
+    }
+
     fn note_interrupt(&self, py: Python<'_>, error: PyErr) {
         // What a program's own signal handler raises, such as SystemExit, is a stop too.
         if !error.is_instance_of::<PyKeyboardInterrupt>(py) {
@@ -398,6 +403,10 @@ impl Host for PythonHost {
         });
     }
 
+    fn is_guest(&self) -> bool {
+        self.relaunch.is_empty()
+    }
+
     fn catch_signals(&self) {
         if located(|py| {
             imported!(py, "netweir._process", "catch_signals")?
@@ -406,8 +415,7 @@ impl Host for PythonHost {
         })
         .is_ok()
         {
-            // SAFETY: it has no precondition.
-            self.catcher.get_or_init(|| unsafe { libc::pthread_self() });
+            self.take_break_ins();
         }
     }
 
@@ -453,6 +461,11 @@ pub fn run<'py>(
         mode: Mode::Plain,
     };
     let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
+    // Python lets only its main thread handle signals.
+    let caught = imported!(py, "netweir._process", "catch_break_ins")?.call0();
+    if caught.is_ok() {
+        host.take_break_ins();
+    }
     let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![writer]));
     host.release(py)?;
     let (stats, outcome) = ended?;
