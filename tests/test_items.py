@@ -79,3 +79,16 @@ def test_a_value_with_no_json_costs_its_item_and_names_its_field(stored):
     errors = stats["error_kinds"]["invalid_item"]
     assert errors["count"] == 2
     assert 'field "seller.logo" holds a value of type object' in errors["example"]["message"]
+
+
+def test_an_xpath_count_goes_into_an_int():
+    class Listing(netweir.Item):
+        rows = netweir.xpath("count(//li)", into=int)
+
+    class Priced(netweir.Item):
+        price = netweir.css("li::text", into=int)
+
+    page = netweir.Page("http://shop.test/", body="<li>1.000<li>2")
+    assert Listing.extract(page) == {"rows": 2}
+    with pytest.raises(ValueError, match="not a whole number"):
+        Priced.extract(page)

@@ -129,6 +129,8 @@ impl Conversion {
 }
 
 fn whole_number(text: &str) -> Option<Box<RawValue>> {
+    // XPath spells a count so. More zeros may be a price's thousands.
+    let text = text.strip_suffix(".0").unwrap_or(text);
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
