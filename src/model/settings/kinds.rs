@@ -75,7 +75,7 @@ impl Kind for Seconds {
             .filter(|n| (0.0..=LONGEST_SECONDS).contains(n));
         seconds
             .map(Duration::from_secs_f64)
-            .ok_or_else(|| must_be("a number of seconds, 0 or more", value))
+            .ok_or_else(|| must_be("a number of seconds, 0 or more and at most 1e9", value))
     }
 }
 
@@ -86,7 +86,7 @@ impl Kind for Timeout {
 
     fn read(&self, value: &Value) -> Result<Duration, String> {
         let time = Seconds.read(value).ok().filter(|time| !time.is_zero());
-        time.ok_or_else(|| must_be("a number of seconds above 0", value))
+        time.ok_or_else(|| must_be("a number of seconds above 0 and at most 1e9", value))
     }
 }
 
