@@ -23,7 +23,7 @@ def arguments() -> argparse.Namespace:
         "--only",
         nargs="+",
         choices=WORKLOADS,
-        default=list(WORKLOADS),
+        default=[name for name, workload in WORKLOADS.items() if workload.by_default],
         metavar="NAME",
         help=f"the workloads to run, of: {', '.join(WORKLOADS)}",
     )

@@ -49,6 +49,7 @@ class Settings:
 
     cache: str | Path | None = None
     cache_expiry: float | None = None
+    checkpoint: str | Path | None = None
     warc: str | Path | None = None
     har: str | Path | None = None
 

@@ -17,11 +17,13 @@ from netweir.stats import Stats
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
-    from typing import Any
+    from typing import Any, TypeVar
 
     from netweir.contracts import Contract
     from netweir.expect import Expect
     from netweir.rules import Follow, Patterns
+
+    AnySpider = TypeVar("AnySpider", bound="Spider")
 
 
 class _EitherMethod:
@@ -58,10 +60,19 @@ class Spider:
     #: Whether this run goes on from an earlier attempt.
     resumed: bool = False
 
+    #: What the constructor was given, by which a checkpoint knows its crawl.
+    _arguments: tuple[object, ...] = ()
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # Not inherited: a subclass would otherwise clash with its parent.
         cls.name = vars(cls).get("name") or cls.__name__
+
+    def __new__(cls: type[AnySpider], *args: Any, **named: Any) -> AnySpider:
+        spider = super().__new__(cls)
+        if args or named:
+            spider._arguments = (*enumerate(args), *sorted(named.items()))
+        return spider
 
     def __init__(self, name: str | None = None, **args: Any) -> None:
         """Each argument becomes an attribute."""
@@ -144,11 +155,24 @@ class Spider:
         # Relative paths in the settings start at the root of this file's project.
         file = getattr(sys.modules.get(self.__module__), "__file__", None) or ""
         file = file and os.path.realpath(file)
+        folder = getattr(self.settings, "checkpoint", None)
+        checkpoint = (folder, _lasting(self._arguments)) if folder else None
         with _logs.captured():
-            stats, reason, error = _native.run(self, self.name, file, output, overwrite)
+            stats, reason, error = _native.run(self, self.name, file, output, overwrite, checkpoint)
         stats["finish_reason"] = reason
         if reason == "interrupted":
             raise KeyboardInterrupt
         if error:
             raise CrawlFailed(error, stats)
         return stats
+
+
+def _lasting(value: object) -> str:
+    """Plain data as text that every run agrees on. Of any other object, only the type."""
+    if isinstance(value, (list, tuple)):
+        return f"[{','.join(map(_lasting, value))}]"
+    if isinstance(value, (set, frozenset, dict)):
+        members = value.items() if isinstance(value, dict) else value
+        return f"{{{','.join(sorted(map(_lasting, members)))}}}"
+    is_plain = value is None or isinstance(value, (str, bytes, int, float, os.PathLike))
+    return repr(value) if is_plain else type(value).__name__

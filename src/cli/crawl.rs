@@ -1,9 +1,9 @@
 //! `netweir crawl`.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Exit, run_to_files, target};
+use super::{Checkpoint, Exit, run_to_files, target};
 use crate::crawl::{Cause, Host, Reason};
 use crate::export::{Destination, Writer};
 
@@ -26,11 +26,11 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     let added = args
         .output
         .into_iter()
-        .map(|path| Destination::parse(path, false, "-O"));
+        .map(|path| Destination::parse(path, false));
     let replaced = args
         .overwrite_output
         .into_iter()
-        .map(|path| Destination::parse(path, true, "-O"));
+        .map(|path| Destination::parse(path, true));
     let mut destinations: Vec<_> = added
         .chain(replaced)
         .collect::<Result<_, _>>()
@@ -39,9 +39,9 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
         destinations.push(Destination::default());
     }
     let open = |to: &Destination| Writer::open(to).map_err(|cause| Exit::Usage(cause.to_string()));
-    let (stdout, files): (Vec<_>, Vec<_>) = destinations.iter().partition(|to| to.path.is_none());
-    let mut writers = stdout
-        .into_iter()
+    let mut writers = destinations
+        .iter()
+        .filter(|to| to.path.is_none())
         .map(open)
         .collect::<Result<Vec<_>, _>>()?;
     if !writers.is_empty() {
@@ -49,12 +49,27 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
         nix::unistd::dup2_stdout(std::io::stderr())
             .map_err(|cause| Exit::Failed(cause.to_string()))?;
     }
-    let plan = args.options.plan(&args.spider, host)?;
-    for file in files {
+    let spider = args.options.find(&args.spider, host)?;
+    let plan = args.options.plan_for(Some(&spider), host)?;
+    let folder = [&plan.settings, &spider.settings]
+        .into_iter()
+        .find_map(|settings| settings.get("checkpoint"));
+    let claim = |folder| Checkpoint::claim(Path::new(folder), &plan.file, &plan.spider, &plan.args);
+    let checkpoint = folder.and_then(|folder| folder.as_str()).map(claim);
+    let mut checkpoint = checkpoint.transpose().map_err(Exit::Usage)?;
+    for to in &mut destinations {
+        if let Some(checkpoint) = &mut checkpoint {
+            checkpoint
+                .adopt(to)
+                .map_err(|cause| Exit::Usage(cause.to_string()))?;
+        }
+        to.check("-O").map_err(Exit::Usage)?;
+    }
+    for file in destinations.iter().filter(|to| to.path.is_some()) {
         writers.push(open(file)?);
     }
     host.catch_signals();
-    let outcome = match run_to_files(host, plan, writers) {
+    let outcome = match run_to_files(host, plan, writers, checkpoint) {
         Ok((_, outcome)) => outcome,
         // The reader, such as `head`, has had enough.
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => return Ok(()),

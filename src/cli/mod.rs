@@ -2,6 +2,7 @@
 
 mod about;
 mod check;
+mod checkpoint;
 mod console;
 mod crawl;
 mod demo;
@@ -20,6 +21,7 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use serde::{Deserialize, Serialize};
 
+pub use checkpoint::Checkpoint;
 pub use console::{Console, Fetched, Visit};
 pub use run::run_to_files;
 pub use target::{typed_file, typed_url};

@@ -1,45 +1,85 @@
 //! Runs a crawl in this process: items to their files, the log to standard error.
 
-use std::io;
+use std::io::{self, Write};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
+
+use super::Checkpoint;
 use super::progress::Progress;
-use crate::crawl::{Batch, Cause, Engine, Fault, Host, Outcome, Overrun, Plan, Reason, drive};
+use crate::crawl::{
+    Batch, Cause, Engine, Fault, Host, Mode, Outcome, Overrun, Plan, Reason, drive,
+};
 use crate::export::Writer;
 use crate::model::{Stats, printable};
 
-/// The error is that of an output, and the crawl stopped there.
+/// The error is that of an output or the checkpoint, and the crawl stopped there.
 pub fn run_to_files(
     host: &'static dyn Host,
-    plan: Plan,
+    mut plan: Plan,
     mut writers: Vec<Writer>,
+    checkpoint: Option<Checkpoint>,
 ) -> io::Result<(Stats, Outcome)> {
     let progress = Progress::new(&plan.spider);
     drive(host, |engine| async move {
+        let mut journal = None;
+        if let Some(checkpoint) = checkpoint {
+            let (opened, committed) = checkpoint.open().await?;
+            let again = |lines: &[u8]| writers.iter_mut().try_for_each(|to| to.write(lines));
+            opened.each_page(again).await?;
+            (journal, plan.mode) = (Some(opened), Mode::Journalled(committed));
+        }
+        let on_error = journal
+            .as_ref()
+            .map_or(Reason::Cancelled, |_| Reason::Suspended);
         let mut crawl = engine.crawl(plan);
         let stopper = crawl.stopper();
         let mut written = Ok(());
-        loop {
-            let mut batch = tokio::select! {
-                batch = crawl.next() => batch,
-                () = engine.interrupted() => {
-                    stopper.stop(Reason::Interrupted);
+        let (mut batch, mut outcome) = loop {
+            let mut batch = crawl.next_or_interrupted().await;
+            if let Some(open) = &mut journal {
+                let kept = match batch.reread.clone() {
+                    Some(numbers) => {
+                        (open.ledgers(numbers).await).map(|some| stopper.give_ledgers(some))
+                    }
+                    None => open.commit(&batch).await,
+                };
+                if let Err(cause) = kept {
+                    // What the journal lacks is made again by a resume, so it goes nowhere now.
+                    stopper.stop(on_error.clone());
+                    (journal, written) = (None, written.and(Err(cause)));
+                    writers.clear();
+                } else if batch.reread.is_some() {
                     continue;
                 }
-            };
+            }
             if let Err(cause) = progress.aside(|| write(&mut writers, &batch)) {
-                stopper.stop(Reason::Cancelled);
+                stopper.stop(on_error.clone());
                 written = written.and(Err(cause));
             }
-            if let (Err(cause), Some(outcome)) = (&written, &mut batch.outcome) {
-                outcome.fault = Some(Fault::new(Cause::Spider, cause.to_string()));
+            match batch.outcome.take() {
+                Some(outcome) => break (batch, outcome),
+                None => progress.show(&batch),
             }
-            progress.show(&batch);
-            if let Some(outcome) = batch.outcome {
-                leave_if_stuck(host, &engine, &outcome).await;
-                return written.map(|()| (batch.stats, outcome));
-            }
+        };
+        let ending = written.as_ref().map_or(&on_error, |()| &outcome.reason);
+        let closed = OptionFuture::from(journal.map(|open| open.close(ending))).await;
+        let way_on = closed.unwrap_or(Ok(None)).unwrap_or_else(|cause| {
+            written = Err(cause);
+            None
+        });
+        if let Err(cause) = &written {
+            outcome.fault = Some(Fault::new(Cause::Spider, cause.to_string()));
+        } else if outcome.reason == Reason::Suspended {
+            outcome.reason = Reason::Interrupted;
         }
+        batch.outcome = Some(outcome.clone());
+        progress.show(&batch);
+        if let Some(way_on) = way_on {
+            let _ = writeln!(io::stderr(), "netweir: {}", printable(&way_on));
+        }
+        leave_if_stuck(host, &engine, &outcome).await;
+        written.map(|()| (batch.stats, outcome))
     })?
 }
 
@@ -79,10 +119,7 @@ fn write(writers: &mut Vec<Writer>, batch: &Batch) -> io::Result<()> {
         let result = writer
             .write(&batch.items)
             .and_then(|()| match &batch.outcome {
-                Some(end) => {
-                    let stopped = matches!(end.reason, Reason::Interrupted | Reason::Cancelled);
-                    writer.finish(end.fault.is_none() && !stopped)
-                }
+                Some(end) => writer.finish(end.fault.is_none() && end.reason.is_judged()),
                 None => Ok(()),
             });
         result.map_err(|cause| written = Err(cause)).is_ok()

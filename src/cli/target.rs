@@ -36,11 +36,6 @@ pub struct Options {
 }
 
 impl Options {
-    /// The plan of a plain crawl, for a spider named as in [`Options::find`].
-    pub fn plan(&self, spider: &str, host: &dyn Host) -> Result<Plan, Exit> {
-        self.plan_for(Some(&self.find(spider, host)?), host)
-    }
-
     pub fn project(&self) -> Result<Project, Exit> {
         Project::locate(self.project.as_deref()).map_err(Exit::Usage)
     }

@@ -4,6 +4,7 @@
 //! and the order of keys come out as they went in, and it holds nothing but the CSV columns.
 
 mod destination;
+mod earlier;
 mod scan;
 mod table;
 mod writer;
@@ -12,7 +13,7 @@ mod xml;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-pub use destination::Destination;
+pub use destination::{Destination, Resumable};
 use table::Table;
 pub use writer::Writer;
 

@@ -10,6 +10,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::earlier::Earlier;
 use super::{Destination, Encoder, Format, PIECE_BYTES};
 
 pub struct Writer {
@@ -24,6 +25,7 @@ struct Output {
     /// Whether this is a named, regular file, which can be written at any place.
     is_file: bool,
     overwrite: bool,
+    earlier: Option<Earlier>,
     /// The length of the document without its ending.
     length: u64,
 }
@@ -41,9 +43,10 @@ impl Writer {
         let path = to.path.clone().unwrap_or("standard output".into());
         let mut output = Output::open(to, path.clone()).map_err(cannot_write(&path))?;
         if to.format.needs_survey() {
-            let beside = match output.is_file {
-                true => path,
-                false => std::env::temp_dir().join("netweir-items"),
+            let beside = match &to.resumable {
+                Some(own) => own.spools.join("items"),
+                None if output.is_file => path,
+                None => std::env::temp_dir().join("netweir-items"),
             };
             let spool = Some(Spool::create(beside)?);
             return Ok(Writer { output, spool });
@@ -110,8 +113,12 @@ impl Output {
         } else {
             io::stdout().as_fd().try_clone_to_owned()?.into()
         };
+        let is_file = to.path.is_some() && file.metadata()?.is_file();
+        let adds = is_file && !to.overwrite && to.format == Format::Jsonl;
+        let earlier = to.resumable.as_ref().filter(|_| adds);
         Ok(Output {
-            is_file: to.path.is_some() && file.metadata()?.is_file(),
+            earlier: (earlier.map(|own| Earlier::open(&path, own.start))).transpose()?,
+            is_file,
             file,
             path,
             encoder: Encoder::new(to.format),
@@ -122,6 +129,12 @@ impl Output {
 
     /// The first call, even with no lines, begins the document.
     fn write(&mut self, mut lines: &[u8]) -> io::Result<()> {
+        if let Some(earlier) = &mut self.earlier {
+            lines = (earlier.skip(lines, &self.file)).map_err(cannot_write(&self.path))?;
+            if lines.is_empty() {
+                return Ok(());
+            }
+        }
         if self.is_file && !self.encoder.begun {
             self.make_room().map_err(cannot_write(&self.path))?;
         }

@@ -19,6 +19,7 @@ use super::request::Live;
 use super::rule::Rule;
 use super::spider::PySpider;
 use super::{imported, json, options, settings};
+use crate::cli::Checkpoint;
 use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
 use crate::export::{Destination, Writer};
 use crate::model::{CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
@@ -444,12 +445,23 @@ pub fn run<'py>(
     file: PathBuf,
     output: Option<PathBuf>,
     overwrite: bool,
+    checkpoint: Option<(PathBuf, String)>,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
     let py = spider.py();
     let destination = output.map_or(Ok(Destination::default()), |path| {
-        Destination::parse(path, overwrite, "overwrite=True")
+        Destination::parse(path, overwrite)
     });
-    let writer = Writer::open(&destination.map_err(value_error)?)?;
+    let mut destination = destination.map_err(value_error)?;
+    let claim = |(folder, args): (PathBuf, String)| {
+        let args = Object::from_iter([(String::new(), args.into())]);
+        Checkpoint::claim(&folder, &file, &name, &args)
+    };
+    let mut checkpoint = checkpoint.map(claim).transpose().map_err(value_error)?;
+    if let Some(checkpoint) = &mut checkpoint {
+        checkpoint.adopt(&mut destination)?;
+    }
+    destination.check("overwrite=True").map_err(value_error)?;
+    let writer = Writer::open(&destination)?;
     let plan = Plan {
         spider: name,
         file,
@@ -466,7 +478,7 @@ pub fn run<'py>(
     if caught.is_ok() {
         host.take_break_ins();
     }
-    let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![writer]));
+    let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![writer], checkpoint));
     host.release(py)?;
     let (stats, outcome) = ended?;
     Ok((

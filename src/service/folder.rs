@@ -1,4 +1,4 @@
-//! The data folder: private to its owner, and used by one daemon at a time.
+//! The data folder: private to its owner, and used by one process at a time.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io;
@@ -17,14 +17,19 @@ impl DataFolder {
     pub fn claim(path: &Path) -> Result<DataFolder, String> {
         let name = path.display();
         let unusable = |cause| format!("cannot use {name} as the data folder: {cause}");
-        let path = create(path).map_err(unusable)?;
-        let lock = File::open(&path).map_err(unusable)?;
+        DataFolder::lock(path).map_err(unusable)?.ok_or_else(|| {
+            format!("another netweir serve is using {name}; stop it, or choose another --dir")
+        })
+    }
+
+    /// `None` if another process has it.
+    pub fn lock(path: &Path) -> io::Result<Option<DataFolder>> {
+        let path = create(path)?;
+        let lock = File::open(&path)?;
         match lock.try_lock() {
-            Ok(()) => Ok(DataFolder { path, _lock: lock }),
-            Err(TryLockError::Error(cause)) => Err(unusable(cause)),
-            Err(TryLockError::WouldBlock) => Err(format!(
-                "another netweir serve is using {name}; stop it, or choose another --dir"
-            )),
+            Ok(()) => Ok(Some(DataFolder { path, _lock: lock })),
+            Err(TryLockError::Error(cause)) => Err(cause),
+            Err(TryLockError::WouldBlock) => Ok(None),
         }
     }
 

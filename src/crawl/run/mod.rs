@@ -258,6 +258,11 @@ impl Run {
             run.seed(None);
             return Ok(run);
         }
+        if !journalled && run.settings.checkpoint.is_some() {
+            let message =
+                "checkpoint is ignored in a constructor; put it in the class's settings, or use -s";
+            run.log(Level::Warning, message);
+        }
         run.begin(ledgers, plan.spider, plan.start_urls);
         Ok(run)
     }
@@ -385,7 +390,9 @@ impl Run {
         if self.stopped.is_some() {
             return;
         }
-        self.stopped = Some(reason);
+        // With a journal, an interrupted crawl goes on later.
+        let goes_on = reason == Reason::Interrupted && self.report.is_journalled();
+        self.stopped = Some(if goes_on { Reason::Suspended } else { reason });
         self.context.stop();
         self.downloads.abort_all();
         self.paused.clear();

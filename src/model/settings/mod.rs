@@ -125,6 +125,7 @@ settings! {
 
     cache: Option<PathBuf> = null, Maybe(Location), Owner;
     cache_expiry: Option<Duration> = null, Maybe(Timeout), Owner;
+    checkpoint: Option<PathBuf> = null, Maybe(Location), Owner;
     warc: Option<PathBuf> = null, Maybe(Location), Owner;
     har: Option<PathBuf> = null, Maybe(Location), Owner;
 
@@ -169,6 +170,7 @@ const SCRAPY_NAMES: &[(&str, &str)] = &[
     ("AUTOTHROTTLE_ENABLED", "throttle"),
     ("ROBOTSTXT_OBEY", "obey_robots"),
     ("RETRY_TIMES", "retries"),
+    ("JOBDIR", "checkpoint"),
     ("HTTPCACHE_ENABLED", "cache"),
     ("HTTPCACHE_DIR", "cache"),
     ("HTTPCACHE_EXPIRATION_SECS", "cache_expiry"),
