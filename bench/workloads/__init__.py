@@ -1,11 +1,12 @@
 """Every workload. To add one, put its spiders in bench/projects and its `Workload` in a list."""
 
-from . import backlog, commands, crawls, endurance, exports, feeds, history, realtime
+from . import archives, backlog, commands, crawls, endurance, exports, feeds, history, realtime
 
 WORKLOADS = {
     workload.name: workload
     for workload in [
         *backlog.WORKLOADS,
+        *archives.WORKLOADS,
         *commands.WORKLOADS,
         *crawls.WORKLOADS,
         *exports.WORKLOADS,

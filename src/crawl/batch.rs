@@ -101,6 +101,8 @@ pub enum Reason {
     MaxMemory,
     /// A command's callback could not be interrupted.
     Stuck,
+    /// A `warc` or `har` file could not be written.
+    ArchiveFailed,
     /// A probe reached its deadline.
     Timeout,
 }
@@ -141,6 +143,7 @@ impl Reason {
             Self::NotStarted => "not_started",
             Self::Cancelled => "cancelled",
             Self::Interrupted => "interrupted",
+            Self::ArchiveFailed => "archive_failed",
             Self::Suspended => "suspended",
             Self::MaxItems => "max_items",
             Self::MaxPages => "max_pages",

@@ -8,8 +8,8 @@ use encoding_rs::{Encoding, UTF_8};
 use url::Url;
 
 use crate::dom::Document;
-use crate::fetch::{self, Kind};
-use crate::model::{Request, Response};
+use crate::fetch::{self, Kind, Refresh};
+use crate::model::{Request, Response, joinable};
 
 #[derive(Clone)]
 pub struct Page {
@@ -80,16 +80,26 @@ impl Page {
         let base = self.base.get_or_init(|| {
             let href = self.document().ok()?.base_href()?;
             self.url
-                .join(&href)
+                .join(joinable(&href))
                 .ok()
                 .filter(|base| !base.cannot_be_a_base())
         });
+        let href = joinable(href);
         let options = Url::options().base_url(Some(base.as_ref().unwrap_or(&self.url)));
         if href.is_ascii() || self.encoding() == UTF_8 {
             return options.parse(href);
         }
         let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|query| self.encoding().encode(query).0;
         options.encoding_override(Some(encode)).parse(href)
+    }
+
+    /// Where a `Refresh` header or meta tag soon sends a browser. `<base>` bears only on a tag.
+    pub(super) fn refresh_url(&self) -> Option<Url> {
+        match Refresh::in_header(&self.response) {
+            Some(refresh) => self.url.join(joinable(refresh.target()?)).ok(),
+            None if fetch::kind(&self.response) != Kind::Html => None,
+            None => self.join(Refresh::in_page(self.text())?.target()?).ok(),
+        }
     }
 
     /// Where a link leads, if a crawl can go there.

@@ -18,7 +18,7 @@ use std::time::Duration;
 use blake3::{Hash, Hasher};
 use foldhash::HashMap;
 use http::HeaderMap;
-use http::header::{COOKIE, PROXY_AUTHORIZATION, REFERER};
+use http::header::{PROXY_AUTHORIZATION, REFERER};
 use url::{Position, Url};
 
 use super::headers::{has_userinfo, is_site_credential};
@@ -228,10 +228,6 @@ impl Cache {
 /// A token in any other header counts too.
 fn sets_cookies(response: &Response) -> bool {
     response.headers.keys().any(is_site_credential)
-}
-
-pub(super) fn has_cookies(headers: &HeaderMap) -> bool {
-    headers.contains_key(COOKIE)
 }
 
 fn page_of(url: &Url) -> Fingerprint {

@@ -210,7 +210,7 @@ impl Fetcher {
         };
         self.jar.receive(&request.url, &response.headers);
         if let Some(witness) = &mut witness {
-            witness.peer = incoming.remote_addr().filter(|_| route.proxy.is_none());
+            witness.see_head(&response, &incoming, route);
         }
 
         let (expected, limit) = (
@@ -222,7 +222,10 @@ impl Fetcher {
             return Err(Failure::new(FailureKind::TooLarge, message));
         }
         let mut body = Body::new(&response.headers, expected, limit)?;
-        if let Err(failure) = self.read(&mut incoming, &response.headers, &mut body).await {
+        if let Err(failure) = self
+            .read(&mut incoming, &response.headers, &mut body, witness)
+            .await
+        {
             // A browser follows a redirect without looking at its body.
             let redirects = !request.details().dont_redirect
                 && redirect::location(response.status, &response.headers).is_some();
@@ -288,13 +291,19 @@ impl Fetcher {
         incoming: &mut reqwest::Response,
         headers: &HeaderMap,
         body: &mut Body,
+        mut witness: Option<&mut Witness>,
     ) -> Result<(), Failure> {
         let ends_by_closing = incoming.version() < Version::HTTP_2
             && body.expected.is_none()
             && !headers.contains_key(TRANSFER_ENCODING);
         loop {
             match self.unless_silent(incoming.chunk()).await? {
-                Ok(Some(chunk)) => body.push(chunk)?,
+                Ok(Some(chunk)) => {
+                    if let Some(witness) = &mut witness {
+                        witness.see_chunk(&chunk);
+                    }
+                    body.push(chunk)?;
+                }
                 Ok(None) => break,
                 // Many servers close TLS without notice, and browsers let them.
                 Err(error) if ends_by_closing && failures::is_early_end(&error) => break,

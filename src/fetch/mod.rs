@@ -4,6 +4,7 @@
 //! every retry passes through [`Fetcher::fetch`] and its address and credential rules.
 
 mod address;
+mod archive;
 mod body;
 mod cache;
 mod clients;
@@ -20,8 +21,10 @@ mod private;
 mod profiles;
 mod proxies;
 mod redirect;
+mod refresh;
 mod shelf;
 
+pub use archive::{Archives, Target};
 pub use body::gunzip;
 pub use cache::Cache;
 pub use clients::Clients;
@@ -30,7 +33,8 @@ pub use fetcher::{Fetcher, Keeping};
 pub use headers::retry_after;
 pub use media::{Kind, kind};
 pub use profiles::headers as profile_headers;
-pub use redirect::redirect;
+pub use redirect::{redirect, refreshed};
+pub use refresh::Refresh;
 
 #[cfg(test)]
 mod tests;

@@ -87,32 +87,32 @@ fn usable(encoding: &'static Encoding) -> &'static Encoding {
     }
 }
 
-fn ends_word(byte: u8) -> bool {
+pub(super) fn ends_word(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == b'>'
 }
 
 /// The bytes still to be read.
-struct Cursor<'a>(&'a [u8]);
+pub(super) struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
-    fn eat(&mut self, byte: u8) -> bool {
+    pub(super) fn eat(&mut self, byte: u8) -> bool {
         let rest = self.0.strip_prefix(&[byte]);
         rest.map(|rest| self.0 = rest).is_some()
     }
 
-    fn take_until(&mut self, ends: impl Fn(u8) -> bool) -> &'a [u8] {
+    pub(super) fn take_until(&mut self, ends: impl Fn(u8) -> bool) -> &'a [u8] {
         let length = self.0.iter().position(|byte| ends(*byte));
         let (taken, rest) = self.0.split_at(length.unwrap_or(self.0.len()));
         self.0 = rest;
         taken
     }
 
-    fn skip_past(&mut self, end: &[u8]) -> Option<()> {
+    pub(super) fn skip_past(&mut self, end: &[u8]) -> Option<()> {
         self.0 = &self.0[memmem::find(self.0, end)? + end.len()..];
         Some(())
     }
 
-    fn skip_text_of(&mut self, element: &[u8]) -> Option<()> {
+    pub(super) fn skip_text_of(&mut self, element: &[u8]) -> Option<()> {
         loop {
             self.skip_past(b"</")?;
             if self.0.get(..element.len())?.eq_ignore_ascii_case(element) {
@@ -131,7 +131,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next name and value of a tag.
-    fn attribute(&mut self) -> Option<(&'a [u8], &'a [u8])> {
+    pub(super) fn attribute(&mut self) -> Option<(&'a [u8], &'a [u8])> {
         self.take_until(|byte| !byte.is_ascii_whitespace() && byte != b'/');
         let start = self.0;
         // The first byte belongs to the name even if it is `=`.

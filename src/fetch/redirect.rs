@@ -4,9 +4,10 @@ use http::header::{CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LOCATION, CONTENT
 use http::header::{HOST, LOCATION, SET_COOKIE};
 use http::{HeaderMap, Method};
 use percent_encoding::{CONTROLS, percent_encode};
+use url::{Position, Url};
 
 use super::headers::{has_userinfo, is_site_credential, same_origin};
-use crate::model::{Failure, FailureKind, Request, Response};
+use crate::model::{Failure, FailureKind, Request, Response, joinable};
 
 /// Where a response redirects to, as it was written.
 pub(super) fn location(status: u16, headers: &HeaderMap) -> Option<&[u8]> {
@@ -20,14 +21,29 @@ pub(super) fn location(status: u16, headers: &HeaderMap) -> Option<&[u8]> {
 /// The next hop, if the response is a redirect.
 pub fn redirect(request: &Request, response: &Response) -> Option<Result<Request, Failure>> {
     let location = location(response.status, &response.headers)?;
-    Some(next_hop(request, response, location))
+    let url = resolve(&request.url, location);
+    Some(url.map(|url| next_hop(request, response, response.status, url)))
 }
 
-fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<Request, Failure> {
+/// The next hop of a refresh to `url`, unless a browser would stay on the page.
+pub fn refreshed(request: &Request, response: &Response, url: Url) -> Option<Request> {
+    let page = Position::BeforeHost..Position::AfterQuery;
+    let is_same = url.scheme() == request.url.scheme() && url[page.clone()] == request.url[page];
+    let leaves = matches!(url.scheme(), "http" | "https") && !is_same;
+    leaves.then(|| Request {
+        referer: Some(request.url.clone().into()),
+        ..next_hop(request, response, 303, url)
+    })
+}
+
+fn resolve(from: &Url, location: &[u8]) -> Result<Url, Failure> {
     let wrong = |message| Failure::new(FailureKind::Redirect, message);
     // The bytes may be in any encoding, and the server expects the same ones back.
-    let location = percent_encode(location, CONTROLS).to_string();
-    let url = request.url.join(&location);
+    let pieces = location.split(|byte| *byte == b'\t');
+    let location: String = pieces
+        .flat_map(|piece| percent_encode(piece, CONTROLS))
+        .collect();
+    let url = from.join(joinable(&location));
     let mut url =
         url.map_err(|cause| wrong(format!("the redirect's Location is not a URL: {cause}")))?;
     if !matches!(url.scheme(), "http" | "https") {
@@ -36,6 +52,14 @@ fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<R
             url.scheme()
         )));
     }
+    if url.fragment().is_none() {
+        url.set_fragment(from.fragment());
+    }
+    Ok(url)
+}
+
+/// `status` decides what becomes of the method and the body.
+fn next_hop(request: &Request, response: &Response, status: u16, mut url: Url) -> Request {
     let stays = same_origin(&request.url, &url);
     if stays && !has_userinfo(&url) {
         let _ = url.set_username(request.url.username());
@@ -44,7 +68,7 @@ fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<R
     let mut next = request.clone();
     next.url = url;
     if stays && next.details.is_none() {
-        return Ok(next);
+        return next;
     }
 
     let details = next.details_mut();
@@ -57,7 +81,7 @@ fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<R
     details
         .cookies
         .retain(|(name, _)| stays && !is_changed(name));
-    let becomes_get = match response.status {
+    let becomes_get = match status {
         301 | 302 => details.method == Method::POST,
         303 => !matches!(details.method, Method::GET | Method::HEAD),
         _ => false,
@@ -82,5 +106,5 @@ fn next_hop(request: &Request, response: &Response, location: &[u8]) -> Result<R
             details.headers.remove(name);
         }
     }
-    Ok(next)
+    next
 }

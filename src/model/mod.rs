@@ -18,7 +18,7 @@ pub use identity::Fingerprint;
 #[cfg(fuzzing)]
 pub use identity::canonical;
 pub use log::{Level, Log, printable};
-pub use request::{Callback, Carried, Details, Request, Stored, parse_url};
+pub use request::{Callback, Carried, Details, Request, Stored, joinable, parse_url};
 pub use response::Response;
 pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};
 pub use settings::Settings;

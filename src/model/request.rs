@@ -137,6 +137,13 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     }
 }
 
+/// A relative URL ready to be joined. Browsers read `///host` as `//host`; the `url` crate fails.
+pub fn joinable(href: &str) -> &str {
+    let href = href.trim_start_matches(|c| c <= ' ');
+    let slashes = href.bytes().take_while(|byte| b"/\\".contains(byte));
+    &href[slashes.count().saturating_sub(2)..]
+}
+
 mod method {
     use super::*;
     use serde::de::Error;

@@ -64,7 +64,10 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
         log,
     };
     match found {
-        Ok((_, spider)) => attempt.run(&spider, order.inputs).await,
+        Ok((served, spider)) => {
+            let inputs = service.with_archives_placed(served, order.inputs);
+            attempt.run(&spider, inputs).await
+        }
         Err(gone) => {
             attempt.log.write(Level::Error, &gone);
             let fault = Some(Fault::new(Cause::Plan, gone.to_string()));

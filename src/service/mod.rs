@@ -3,6 +3,7 @@
 //! It runs on one thread, the process's main one, which spares every call a hop between threads
 //! and is the parent that templates are tied to. It never runs a project's code.
 
+mod archives;
 mod attempt;
 mod check;
 mod folder;
@@ -90,6 +91,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Service {
     projects: Vec<Served>,
     store: Store,
+    /// The data folder.
+    folder: PathBuf,
     queue: queue::Queue,
     /// A permit for each realtime call in progress.
     calls: Semaphore,
@@ -119,6 +122,7 @@ impl Service {
         Ok(Service {
             projects: config.projects.into_iter().map(serve).collect(),
             store,
+            folder: folder.path().to_owned(),
             queue: queue::Queue::new(
                 config.max_jobs,
                 config.keep,
@@ -178,6 +182,7 @@ impl Service {
         }
         if !changes.is_empty() {
             Settings::default().with(changes).map_err(Error::Invalid)?;
+            archives::check(changes)?;
         }
         Ok(())
     }

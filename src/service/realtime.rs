@@ -34,7 +34,7 @@ impl Service {
     pub async fn parse(&self, call: Call) -> Result<Parsed> {
         let _permit = self.admit_call()?;
         let (project, request) = (call.project.as_deref(), &call.probe.request);
-        let (_, spider) = match &call.spider {
+        let (served, spider) = match &call.spider {
             Some(name) => self.spider_named(project, name).await?,
             None => self.spider_covering(project, &request.url).await?,
         };
@@ -47,6 +47,7 @@ impl Service {
             settings: call.settings,
             start_urls: None,
         };
+        let inputs = self.with_archives_placed(served, inputs);
         let plan = self.plan(&spider, inputs, Mode::Probe(call.probe));
         Ok(match recovery::answer(&spider.version, plan).await? {
             Ok(Answer { body, fault, .. }) => Parsed { body, fault },

@@ -9,7 +9,7 @@ use super::{Flaw, excerpt, unzipped};
 use crate::crawl::rules::{self, Reader};
 use crate::crawl::{Outlet, Page, Rule};
 use crate::dom::{Pattern, QueryError};
-use crate::model::{Callback, CrawlError, Level, Request};
+use crate::model::{Callback, CrawlError, Level, Request, joinable};
 
 type Filter = Box<dyn Fn(Vec<SitemapEntry>) -> Result<Vec<SitemapEntry>, CrawlError> + Send>;
 
@@ -126,7 +126,7 @@ impl Reading {
     }
 
     fn resolve(&self, loc: &str) -> Result<Url, String> {
-        match self.url.join(loc) {
+        match self.url.join(joinable(loc)) {
             _ if loc.is_empty() => Err("the entry has no <loc>".to_owned()),
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
             Ok(_) => Err(format!("{} is no http or https URL", excerpt(loc))),

@@ -13,7 +13,7 @@ use crate::crawl::frontier::{SiteId, Ticket, Trail};
 use crate::crawl::outlet::Event;
 use crate::crawl::robots::{self, Verdict};
 use crate::crawl::{Page, Reason};
-use crate::fetch;
+use crate::fetch::{self, Refresh};
 use crate::model::{Failure, FailureKind, Level, Request, Response, Settings};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
@@ -153,6 +153,7 @@ impl Run {
 
     pub(super) fn robots_fetched(&mut self, site: SiteId, verdict: Verdict) {
         self.in_flight -= 1;
+        self.report_keeping();
         self.apply_robots(site, verdict, Instant::now());
     }
 
@@ -162,7 +163,12 @@ impl Run {
             .as_ref()
             .ok()
             .and_then(|rules| rules.crawl_delay());
-        if let Some(delay) = delay.filter(|_| self.probe.is_none()) {
+        let waits = !self
+            .frontier
+            .site(site)
+            .front()
+            .is_some_and(|first| first.cached);
+        if let Some(delay) = delay.filter(|_| self.probe.is_none() && waits) {
             self.log(
                 Level::Info,
                 format_args!("robots.txt asks for {delay:?} between requests"),
@@ -186,6 +192,9 @@ impl Run {
         let now = Instant::now();
         self.in_flight -= 1;
         self.report_keeping();
+        if self.stopped.is_some() {
+            return;
+        }
         let response = match result {
             Ok(response) => response,
             Err(failure) => {
@@ -244,8 +253,26 @@ impl Run {
             && let Some(time) = self.retry_time(&ticket, asked_wait, now)
         {
             self.retry(ticket, time, format_args!("status {status}"));
+        } else if Refresh::is_possible(&response)
+            && !ticket.request.details().dont_redirect
+            && (status < 300 || !(handled || response.is_block() || status >= 500))
+        {
+            self.refresh(ticket, response, now);
         } else {
             self.arrived(ticket, response);
+        }
+    }
+
+    /// Follows the page's refresh, or else passes the page on with its text already decoded.
+    fn refresh(&mut self, ticket: Ticket, response: Response, now: Instant) {
+        let page = Page::new(ticket.request.clone(), response);
+        let url = page.refresh_url();
+        match url.and_then(|url| fetch::refreshed(&ticket.request, &page.response, url)) {
+            Some(next) => {
+                self.context.stats().redirects += 1;
+                self.hop(ticket, Ok(next), now);
+            }
+            None => self.page_arrived(ticket, page),
         }
     }
 

@@ -1,26 +1,54 @@
 //! A run's cache and archives: opening them, taking replies from the cache, and reporting trouble.
 
+use std::path::PathBuf;
+
 use tokio::time::Instant;
 
 use super::Run;
 use crate::crawl::frontier::{SiteId, Ticket};
-use crate::crawl::{Mode, Plan, Project};
-use crate::fetch::{Cache, Keeping};
-use crate::model::{Level, Request, Secrets, Settings};
+use crate::crawl::{Cause, Fault, Mode, Plan, Project, Reason, Refusal};
+use crate::fetch::{Archives, Cache, Keeping, Target};
+use crate::model::{CrawlError, Level, Request, Secrets, Settings};
+
+/// The kind of error.
+const ARCHIVE: &str = "archive";
 
 /// What the settings ask for, and the plan allows.
-pub fn open(plan: &Plan, settings: &Settings) -> Keeping {
+pub fn open(plan: &Plan, settings: &Settings) -> Result<Keeping, Refusal> {
     // In a service, pages kept for ever would pass for today's.
     let may_cache = plan.trusted || settings.cache_expiry.is_some();
     let cache = settings.cache.as_ref().filter(|_| may_cache);
-    if cache.is_none() {
-        return Keeping::default();
+    let archives = settings.warc.is_some() || settings.har.is_some();
+    if cache.is_none() && !archives {
+        return Ok(Keeping::default());
     }
     let root = Project::around(&plan.file).root;
     let mut secrets = Secrets::of_args(&plan.args);
     secrets.add_settings(settings);
-    let cache = cache.map(|folder| Cache::new(root.join(folder), settings, secrets, &inputs(plan)));
-    Keeping { cache }
+    let target = |setting: &str, path: &Option<PathBuf>| {
+        let confined = !plan.trusted && plan.settings.contains_key(setting);
+        match path {
+            Some(path) if confined && path.is_relative() => {
+                Err(format!("this call cannot name a {setting} file"))
+            }
+            _ => Ok(path.as_ref().map(|path| Target {
+                path: root.join(path),
+                confined,
+            })),
+        }
+    };
+    let archives = archives.then(|| {
+        let (warc, har) = (
+            target("warc", &settings.warc)?,
+            target("har", &settings.har)?,
+        );
+        Archives::open(warc, har, secrets.clone())
+    });
+    let refusal = |why| Refusal::new(Cause::Spider, ARCHIVE, why);
+    Ok(Keeping {
+        archives: archives.transpose().map_err(refusal)?,
+        cache: cache.map(|folder| Cache::new(root.join(folder), settings, secrets, &inputs(plan))),
+    })
 }
 
 /// What may have led a run to the cookies that it holds. A caller chooses the first page too.
@@ -70,11 +98,18 @@ impl Run {
                 format_args!("pages come from the cache in {folder}; delete it to fetch them anew"),
             );
         }
+        if self.fetcher.archives().is_some() && self.context.stats().cached == 0 {
+            self.log(
+                Level::Warning,
+                "pages from the cache are left out of the archives",
+            );
+        }
         self.context.stats().cached += 1;
         self.replied(ticket, response, None, now);
         true
     }
 
+    /// A crawl stops before it reads a page that its archives lack, and may then be resumed.
     pub(super) fn report_keeping(&mut self) {
         if let Some(cache) = self.fetcher.cache()
             && let Some(cause) = cache.take_failure()
@@ -82,6 +117,11 @@ impl Run {
             let folder = cache.folder().display();
             let message = format!("cannot write to the cache in {folder}: {cause}");
             self.warn_once("cache", message);
+        }
+        if let Some(why) = self.fetcher.archives().and_then(Archives::failure) {
+            let error = self.context.record(CrawlError::new(ARCHIVE, why));
+            self.fault = Some(Fault::new(Cause::Spider, error.message));
+            self.stop(Reason::ArchiveFailed);
         }
     }
 }

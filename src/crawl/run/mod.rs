@@ -139,7 +139,7 @@ impl Run {
         opened: Opened,
     ) -> Result<Run, Refusal> {
         let deadline = setup.deadline();
-        let keeping = keep::open(&setup.plan, &opened.settings);
+        let keeping = keep::open(&setup.plan, &opened.settings)?;
         let plan = Arc::unwrap_or_clone(setup.plan);
         let journalled = matches!(plan.mode, Mode::Journalled(_));
         let (ledgers, probe) = match plan.mode {
@@ -395,6 +395,9 @@ impl Run {
         self.stopped = Some(if goes_on { Reason::Suspended } else { reason });
         self.context.stop();
         self.downloads.abort_all();
+        if let Some(archives) = self.fetcher.archives() {
+            archives.close();
+        }
         self.paused.clear();
         if !self.report.is_journalled() {
             // No later attempt will make these again.

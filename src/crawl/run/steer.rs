@@ -39,7 +39,15 @@ impl Run {
         if !self.reader.hooks.responses {
             return self.deliver(ticket, response);
         }
-        let page = Arc::new(Page::new(ticket.request.clone(), response));
+        let page = Page::new(ticket.request.clone(), response);
+        self.page_arrived(ticket, page);
+    }
+
+    pub(super) fn page_arrived(&mut self, ticket: Ticket, page: Page) {
+        let page = Arc::new(page);
+        if !self.reader.hooks.responses {
+            return self.hand_over(ticket.id, ticket.trail, page);
+        }
         self.steer(Steered {
             ticket,
             moment: Moment::Response(page),

@@ -1,26 +1,64 @@
 //! Shows a crawl's exchanges to its cache and its archives. A crawl with neither skips it all.
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 
-use http::HeaderMap;
+use bytes::Bytes;
+use http::header::HOST;
+use http::{HeaderMap, HeaderValue};
+use hyper::ext::ReasonPhrase;
+use tokio::time::Instant;
+use url::Position;
 
 use super::Fetcher;
 use crate::fetch::address;
-use crate::fetch::cache::{self, Cache, Place};
+use crate::fetch::archive::{Archives, Exchange};
+use crate::fetch::cache::{Cache, Place};
 use crate::fetch::clients::Route;
 use crate::fetch::shelf::Entry;
-use crate::model::{Failure, Request, Response};
+use crate::model::{Failure, FailureKind, Request, Response};
 
 #[derive(Default)]
 pub struct Keeping {
     pub cache: Option<Cache>,
+    pub archives: Option<Archives>,
 }
 
 /// What is noted while an exchange is under way.
 pub struct Witness {
     place: Option<Place>,
     /// `None` behind a proxy.
-    pub peer: Option<SocketAddr>,
+    peer: Option<IpAddr>,
+    /// For the archives.
+    exchange: Option<Exchange>,
+    keeps_wire: bool,
+    began: Instant,
+}
+
+impl Witness {
+    pub(super) fn see_head(
+        &mut self,
+        head: &Response,
+        incoming: &reqwest::Response,
+        route: &Route,
+    ) {
+        let peer = incoming.remote_addr().filter(|_| route.proxy.is_none());
+        self.peer = peer.map(|peer| peer.ip());
+        if let Some(exchange) = &mut self.exchange {
+            let reason = incoming.extensions().get::<ReasonPhrase>();
+            exchange.reason = reason.cloned().map(Bytes::from);
+            exchange.response = Some(head.clone());
+            exchange.peer = self.peer;
+        }
+    }
+
+    pub fn see_chunk(&mut self, chunk: &[u8]) {
+        if let Some(exchange) = &mut self.exchange {
+            exchange.wire_length += chunk.len() as u64;
+            if self.keeps_wire {
+                exchange.wire.extend_from_slice(chunk);
+            }
+        }
+    }
 }
 
 impl Fetcher {
@@ -32,12 +70,16 @@ impl Fetcher {
         self.keeping.cache.as_ref()
     }
 
+    pub fn archives(&self) -> Option<&Archives> {
+        self.keeping.archives.as_ref()
+    }
+
     fn place(&self, request: &Request, named: bool) -> Option<Place> {
         let cache = self.cache()?;
         let mut cookies = HeaderMap::new();
         self.jar.add_to(&mut cookies, &request.url);
         let headers = self.defaults.for_request(request, named);
-        cache.place(request, &headers, cache::has_cookies(&cookies))
+        cache.place(request, &headers, !cookies.is_empty())
     }
 
     /// Whether `recall` is likely to give a response.
@@ -68,12 +110,41 @@ impl Fetcher {
     }
 
     pub(super) fn witness(&self, request: &Request, named: bool) -> Option<Box<Witness>> {
-        let cache = self.cache()?;
-        cache.sending(request, &self.defaults.for_request(request, named));
+        if let Some(cache) = self.cache() {
+            cache.sending(request, &self.defaults.for_request(request, named));
+        } else if self.archives().is_none() {
+            return None;
+        }
         Some(Box::new(Witness {
             place: self.place(request, named),
             peer: None,
+            exchange: self.archives().map(|_| self.unanswered(request, named)),
+            keeps_wire: self.archives().is_some_and(Archives::keeps_wire),
+            began: Instant::now(),
         }))
+    }
+
+    fn unanswered(&self, request: &Request, named: bool) -> Exchange {
+        let outgoing = self.outgoing(request, named);
+        let (url, mut headers) = (outgoing.url().clone(), outgoing.headers().clone());
+        if let Ok(host) = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]) {
+            headers.entry(HOST).or_insert(host);
+        }
+        Exchange {
+            began: jiff::Timestamp::now(),
+            took: std::time::Duration::ZERO,
+            method: outgoing.method().clone(),
+            url,
+            headers,
+            body: request.details().body.clone(),
+            has_password: request.details().has_password,
+            peer: None,
+            response: None,
+            reason: None,
+            wire: Vec::new(),
+            wire_length: 0,
+            failure: None,
+        }
     }
 
     pub(super) async fn keep(
@@ -83,7 +154,17 @@ impl Fetcher {
         route: &Route,
         outcome: &Result<Response, Failure>,
     ) {
-        let peer = witness.peer.map(|peer| peer.ip());
+        let peer = witness.peer;
+        if let (Some(archives), Some(mut exchange)) = (self.archives(), witness.exchange) {
+            exchange.took = witness.began.elapsed();
+            match outcome {
+                Ok(response) => exchange.response = Some(response.clone()),
+                // Nothing was sent.
+                Err(failure) if failure.kind == FailureKind::Address => return,
+                Err(failure) => exchange.failure = Some(failure.clone()),
+            }
+            archives.add(exchange).await;
+        }
         if let (Some(cache), Some(place), Ok(response)) = (self.cache(), witness.place, outcome)
             && !(response.partial || response.is_block() || response.status >= 500)
             && !self.settings.retry_http_codes.contains(&response.status)

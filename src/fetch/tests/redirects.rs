@@ -3,7 +3,7 @@ use std::time::Duration;
 use http::{HeaderValue, Method};
 
 use super::*;
-use crate::fetch::{redirect, retry_after};
+use crate::fetch::{Refresh, redirect, retry_after};
 use crate::model::Failure;
 
 fn hop(request: &Request, status: u16, location: &[u8]) -> Option<Result<Request, Failure>> {
@@ -33,6 +33,74 @@ fn a_location_is_resolved_as_a_browser_does() {
     for location in ["file:///a", "ftp://a.test/", "http://[bad"] {
         assert!(hop(&request, 302, location.as_bytes()).unwrap().is_err());
     }
+}
+
+#[test]
+fn slashes_spaces_and_fragments_in_a_location_mean_what_they_do_to_a_browser() {
+    let request = get("http://a.test/x/y?q#part");
+    for (location, expected) in [
+        (r"\z\w", "http://a.test/z/w#part"),
+        (r"/\b.test\z", "http://b.test/z#part"),
+        ("///b.test/z", "http://b.test/z#part"),
+        (r"//\/b.test", "http://b.test/#part"),
+        ("https:b.test", "https://b.test/#part"),
+        ("http:z", "http://a.test/x/z#part"),
+        (" /a b?c d ", "http://a.test/a%20b?c%20d#part"),
+        ("/a\tb", "http://a.test/ab#part"),
+        ("../../%2e%2e/z#own", "http://a.test/z#own"),
+        ("?r#", "http://a.test/x/y?r#"),
+    ] {
+        let next = hop(&request, 302, location.as_bytes()).unwrap().unwrap();
+        assert_eq!(next.url.as_str(), expected);
+    }
+}
+
+#[test]
+fn a_refresh_is_read_as_the_html_standard_says() {
+    for (content, expected) in [
+        ("0;url=/a", Some("/a")),
+        (" 5.9 , URL = '/a b' c", Some("/a b")),
+        (".5 /a", Some("/a")),
+        ("0;'/a", Some("/a")),
+        ("0; urn/a;b", Some("urn/a;b")),
+        ("0;url=/a?b&amp;c&copy=1", Some("/a?b&c&copy=1")),
+        ("6;url=/a", None),
+        ("99999999999999999999999;url=/a", None),
+        ("0", None),
+        ("0;url=", None),
+        ("0x;url=/a", None),
+        ("-1;url=/a", None),
+        ("url=/a", None),
+    ] {
+        let found = Refresh::in_page(&format!("<meta http-equiv=refresh content=\"{content}\">"));
+        let target = found.as_ref().and_then(Refresh::target);
+        assert_eq!(target, expected, "{content}");
+    }
+}
+
+#[test]
+fn only_the_first_valid_refresh_tag_that_a_browser_would_see_counts() {
+    let tag = "<META content='0;/a' HTTP-EQUIV = \"Re&#102;resh\"/>";
+    for (page, counts) in [
+        ("<body>é<p>@", true),
+        ("<!--><noscript></noscript><template></template>@", true),
+        ("<meta http-equiv=refresh content=soon>@", true),
+        ("<meta http-equiv=refresh content=60>@", false),
+        ("<head><noscript><img src=a>@</noscript>", false),
+        ("<!-- @ -->", false),
+        ("<script>'</p>@'</script>", false),
+        ("<textarea>@", false),
+        ("<template><template></template>@</template>", false),
+        ("<meta http-equiv=refresh content='0;/a'", false),
+    ] {
+        let html = page.replace('@', tag);
+        assert!(Refresh::is_possible(&response(200, &[], html.as_bytes())));
+        let found = Refresh::in_page(&html);
+        let target = found.as_ref().and_then(Refresh::target);
+        assert_eq!(target, counts.then_some("/a"), "{page}");
+    }
+    let plain = b"q<meta http-equiv=X-UA-Compatible content=refresh>q";
+    assert!(!Refresh::is_possible(&response(200, &[], plain)));
 }
 
 #[test]

@@ -126,8 +126,8 @@ settings! {
     cache: Option<PathBuf> = null, Maybe(Location), Owner;
     cache_expiry: Option<Duration> = null, Maybe(Timeout), Owner;
     checkpoint: Option<PathBuf> = null, Maybe(Location), Owner;
-    warc: Option<PathBuf> = null, Maybe(Location), Owner;
-    har: Option<PathBuf> = null, Maybe(Location), Owner;
+    warc: Option<PathBuf> = null, Maybe(Location), Caller;
+    har: Option<PathBuf> = null, Maybe(Location), Caller;
 
     max_jobs: Option<u64> = null, Maybe(Count(1)), Caller;
     log_level: Level = "INFO", LEVELS, Caller;
