@@ -48,10 +48,13 @@ impl Run {
             && self.has_room()
             && let Some((id, site)) = self.frontier.next(now)
             && let Some(Ticket {
-                request, steered, ..
+                id: number,
+                request,
+                steered,
+                ..
             }) = site.front()
         {
-            if let Some(failure) = self.watch.doom(request) {
+            if let Some(failure) = self.watch.doom(*number) {
                 let ticket = self.frontier.skip(id, now);
                 ticket
                     .into_iter()

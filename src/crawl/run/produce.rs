@@ -113,7 +113,7 @@ impl Run {
         let reader = self.reader.clone();
         self.produce(
             id,
-            self.watch.mark(&page.request),
+            self.watch.mark(id),
             producer,
             Some(page.clone()),
             move |outlet| reader.read(page, outlet),
@@ -136,13 +136,9 @@ impl Run {
             return self.done(id, Done::default());
         }
         let spider = self.reader.spider.clone();
-        self.produce(
-            id,
-            self.watch.mark(&request),
-            producer,
-            None,
-            move |outlet| spider.fail(request, failure, page, outlet),
-        );
+        self.produce(id, self.watch.mark(id), producer, None, move |outlet| {
+            spider.fail(request, failure, page, outlet)
+        });
     }
 
     pub(super) fn output(&mut self, id: u64, mut output: Output) {

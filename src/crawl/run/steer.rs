@@ -76,7 +76,7 @@ impl Run {
         );
         self.call(
             steered.ticket.id,
-            self.watch.mark(&steered.ticket.request),
+            self.watch.mark(steered.ticket.id),
             move |post| {
                 if !context.is_stopped() {
                     let (request, moment) =

@@ -14,7 +14,7 @@ use super::Run;
 use crate::crawl::board::{Board, OUT, Overrun, Post, Strike};
 use crate::crawl::journal::START;
 use crate::crawl::{Cause, Reason};
-use crate::model::{Failure, FailureKind, Fingerprint, Request};
+use crate::model::{Failure, FailureKind, Fingerprint};
 
 /// Past `callback_timeout`, the time that the event loop has to cancel a coroutine, and then the
 /// time between two exceptions raised in a command's callback.
@@ -65,10 +65,10 @@ impl Watch {
     }
 
     /// The failure of a request that has killed its worker too often to be tried again.
-    pub fn doom(&self, request: &Request) -> Option<Failure> {
+    pub fn doom(&self, id: u64) -> Option<Failure> {
         let strikes = Some(&self.strikes).filter(|strikes| !strikes.is_empty())?;
         let (_, last) = strikes
-            .get(&request.fingerprint())
+            .get(&self.mark(id)?)
             .filter(|strikes| strikes.0 >= OUT)?;
         let message = format!(
             "the page was skipped: each time it was read, the worker {}",
@@ -81,9 +81,10 @@ impl Watch {
         })
     }
 
-    /// What a strike against the request would be filed under, if there can be one.
-    pub fn mark(&self, request: &Request) -> Option<Fingerprint> {
-        self.board.as_ref().map(|_| request.fingerprint())
+    /// What a strike against the request would be filed under, if there can be one. It goes by the
+    /// id, since a redirect or a middleware may give the request another URL in each attempt.
+    pub fn mark(&self, id: u64) -> Option<Fingerprint> {
+        self.board.as_ref().map(|_| Fingerprint::from([id, 0]))
     }
 
     pub fn ended(&mut self, id: u64) {
