@@ -38,3 +38,26 @@ def test_a_bad_page_is_skipped_though_its_url_differs_each_time(serve, site):
     )
     job = daemon.crawl("Fragile")
     assert (job["state"], job["stats"]["items"], job["stats"]["errors"]) == ("finished", 2, 1)
+
+
+def test_a_start_that_raised_repeats_nothing_when_its_job_is_resumed(serve):
+    daemon = serve(
+        spider=f"""
+        class Seeds(netweir.Spider):
+            {QUICK}
+
+            def start(self):
+                yield {{"n": 1}}
+                yield netweir.Request(SITE + "/a", dont_filter=True)
+                if not self.resumed:
+                    raise OSError("the source is down")
+                yield {{"n": 3}}
+
+            def parse(self, page):
+                yield {{"n": 2}}
+    """
+    )
+    job = daemon.crawl("Seeds")
+    assert job["state"] == "failed"
+    assert resume(daemon, job["id"])["state"] == "finished"
+    assert sorted(item["n"] for item in daemon.items(job["id"])) == [1, 2, 3]

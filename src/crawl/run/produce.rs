@@ -211,7 +211,10 @@ impl Run {
         };
         self.watch.ended(id);
         self.held_bytes -= producer.page_bytes;
-        self.commit(id, &mut producer, Some(Stage::End));
+        // A `start()` that raised will run again, and must not repeat these outputs.
+        let runs_again = id == START && done.raised.is_some();
+        let stage = if runs_again { Stage::Part } else { Stage::End };
+        self.commit(id, &mut producer, Some(stage));
         let mut stats = self.context.stats();
         stats.duplicates += done.repeated_links;
         stats.invalid_links += done.invalid_links;
