@@ -61,3 +61,23 @@ def test_a_start_that_raised_repeats_nothing_when_its_job_is_resumed(serve):
     assert job["state"] == "failed"
     assert resume(daemon, job["id"])["state"] == "finished"
     assert sorted(item["n"] for item in daemon.items(job["id"])) == [1, 2, 3]
+
+
+def test_a_half_read_page_counts_once_and_is_read_to_its_end(serve):
+    daemon = serve(
+        spider=f"""
+        import time
+
+        class Feed(netweir.Spider):
+            start_urls = [SITE + "/feed"]
+            {QUICK}
+
+            def parse(self, page):
+                for n in range(6000):
+                    if n % 1000 == 0 and not self.resumed:
+                        time.sleep(0.5)
+                    yield {{"n": n}}
+    """
+    )
+    job = pause_and_resume(daemon, daemon.submit("Feed", settings={"max_pages": 1}))
+    assert (job["stats"]["pages"], job["stats"]["items"]) == (1, 6000)

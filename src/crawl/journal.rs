@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rmp_serde::decode::{Deserializer, Error};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
@@ -33,6 +33,8 @@ pub enum Entry<'a> {
     Part(u64, Part),
     /// Its parts so far no longer tell what it produces.
     Diverged(u64),
+    /// Its page is in the stats, though it is not finished.
+    Counted(u64),
 }
 
 /// A request, and what a resume must know of it without decoding it.
@@ -101,6 +103,7 @@ pub struct Replay {
     /// A bit for each id.
     finished: Vec<u64>,
     pub parts: HashMap<u64, VecDeque<Part>>,
+    pub counted: HashSet<u64>,
     pub unstorable: BTreeMap<u64, String>,
 }
 
@@ -112,11 +115,13 @@ impl Replay {
                 self.finished.resize(self.finished.len().max(word + 1), 0);
                 self.finished[word] |= 1 << (id % 64);
                 self.parts.remove(&id);
+                self.counted.remove(&id);
                 self.unstorable.remove(&id);
             }
             Entry::Unstorable(id, why) => drop(self.unstorable.insert(id, why)),
             Entry::Part(id, part) => self.parts.entry(id).or_default().push_back(part),
             Entry::Diverged(id) => drop(self.parts.remove(&id)),
+            Entry::Counted(id) => _ = self.counted.insert(id),
             // These go straight to the frontier, the duplicate filter and the address rules.
             Entry::Queued(_) | Entry::Seen(_) | Entry::Named(_) => {}
         }

@@ -105,6 +105,8 @@ pub struct Run {
     paused: Vec<(u64, Resume)>,
     /// What earlier attempts committed for the producers that run again.
     past_parts: HashMap<u64, VecDeque<Part>>,
+    /// Those of them whose pages are in the stats already.
+    counted: HashSet<u64>,
 
     watch: Watch,
     expect: Expect,
@@ -234,6 +236,7 @@ impl Run {
             held_bytes: 0,
             paused: Vec::new(),
             past_parts: HashMap::default(),
+            counted: HashSet::default(),
             reread: Reread::default(),
             report: Report::new(journalled, snapshot, stats),
             watch: Watch::new(board, strikes.unwrap_or_default(), setup.began),
@@ -371,10 +374,10 @@ impl Run {
     fn reason_to_stop(&self, now: Instant) -> Option<Reason> {
         let passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
         let idle = self.in_flight == 0 && self.pages_being_read() == 0;
-        let stats = self.context.stats();
+        let pages = self.pages_spent();
         if idle && self.producers.is_empty() && self.frontier.len() == 0 {
             Some(Reason::Finished)
-        } else if idle && self.frontier.len() > 0 && reached(self.settings.max_pages, stats.pages) {
+        } else if idle && self.frontier.len() > 0 && reached(self.settings.max_pages, pages) {
             Some(Reason::MaxPages)
         } else if passed(self.probe.as_ref().and_then(|probe| probe.deadline)) {
             Some(Reason::Timeout)

@@ -73,13 +73,19 @@ impl Run {
         (self.producers.len() - usize::from(self.producers.contains_key(&START))) as u64
     }
 
+    /// What counts against `max_pages`. A page that was left half read may be fetched again.
+    pub(super) fn pages_spent(&self) -> u64 {
+        let pages = self.context.stats().pages;
+        pages.saturating_sub(self.counted.len() as u64)
+    }
+
     /// The pages there will be if all that is under way goes well.
     pub(super) fn pages_promised(&self) -> u64 {
         let uncounted = self
             .producers
             .values()
             .filter(|producer| producer.ending.is_some());
-        self.context.stats().pages + self.in_flight + uncounted.count() as u64
+        self.pages_spent() + self.in_flight + uncounted.count() as u64
     }
 
     pub(super) fn produce(
@@ -263,6 +269,9 @@ impl Run {
                 _ => self.admit(request, now),
             }
         }
+        if stage == Some(Stage::Part) && matches!(producer.ending, Some(Ending::Page(_))) {
+            self.report.note(&Entry::Counted(id));
+        }
         if stage.is_some() {
             self.count_ending(id, producer);
         }
@@ -326,8 +335,10 @@ impl Run {
         let Some(ending) = producer.ending.take() else {
             return;
         };
+        let is_counted = self.counted.remove(&id);
         let mut stats = self.context.stats();
         match ending {
+            Ending::Page(_) if is_counted => producer.gave_page = true,
             Ending::Failure(failure) if failure.kind == FailureKind::Ignored => stats.ignored += 1,
             Ending::Page(status) => {
                 stats.requests += 1;

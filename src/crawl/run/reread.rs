@@ -155,6 +155,7 @@ impl Run {
             self.seed(resume.start_urls);
         }
         self.past_parts = replay.parts;
+        self.counted = replay.counted;
         Ok(())
     }
 
