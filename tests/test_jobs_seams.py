@@ -81,3 +81,43 @@ def test_a_half_read_page_counts_once_and_is_read_to_its_end(serve):
     )
     job = pause_and_resume(daemon, daemon.submit("Feed", settings={"max_pages": 1}))
     assert (job["stats"]["pages"], job["stats"]["items"]) == (1, 6000)
+
+
+SEEN = f"""
+    import asyncio
+
+    class Waits(netweir.Spider):
+        start_urls = [f"{{SITE}}/{{n}}" for n in range(40)]
+        {QUICK}
+
+        def number(self, page):
+            seen = self.state.setdefault("seen", set())
+            if page.url not in seen:
+                seen.add(page.url)
+                return {{"n": len(seen)}}
+
+        async def parse(self, page):
+            item = self.number(page)
+            await asyncio.sleep(0.3)
+            return item
+
+    class Raises(Waits):
+        def parse(self, page):
+            yield self.number(page)
+            if page.url.endswith("/10"):
+                raise ValueError("once")
+"""
+
+
+def test_a_pause_lets_async_callbacks_that_changed_the_state_end(serve):
+    daemon = serve(spider=SEEN)
+    job = pause_and_resume(daemon, daemon.submit("Waits"))
+    assert sorted(item["n"] for item in daemon.items(job["id"])) == list(range(1, 41))
+
+
+def test_a_job_that_reached_max_errors_goes_on_with_the_state_of_its_last_page(serve):
+    daemon = serve(spider=SEEN)
+    job = daemon.crawl("Raises", settings={"max_errors": 1})
+    assert job["finish_reason"] == "max_errors"
+    resume(daemon, job["id"])
+    assert sorted(item["n"] for item in daemon.items(job["id"])) == list(range(1, 41))

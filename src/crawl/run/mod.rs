@@ -51,6 +51,9 @@ const FIRST: u64 = 1;
 /// A pipeline may give each dropped item a reason of its own.
 const MOST_WARNINGS: usize = 100;
 
+/// How long a stop waits for callbacks that may have changed `spider.state`.
+const WIND_DOWN: Duration = Duration::from_secs(2);
+
 /// What a crawl has before its spider is built.
 pub struct Setup {
     pub plan: Arc<Plan>,
@@ -119,8 +122,8 @@ pub struct Run {
     time_limit: Option<Instant>,
     /// A cause of failure that the stats do not show.
     fault: Option<Fault>,
-    /// A stop that waits for `spider.state` to be read.
-    stopping: Option<Reason>,
+    /// A stop that waits for `spider.state` to be read, and until when callbacks may go on.
+    stopping: Option<(Reason, Instant)>,
     stopped: Option<Reason>,
     closing: Option<Closing>,
 }
@@ -305,17 +308,17 @@ impl Run {
             }
             // Pipelines may be writing out what they hold. Whoever asks kills a worker that is late.
             Event::Stop(_) if self.closing.is_some() => {}
-            Event::Stop(reason) if self.keeps_state() && self.stopping.is_none() => {
-                self.stopping = Some(reason);
-                self.ask_for_state();
+            Event::Stop(Reason::Interrupted) if self.stopping.is_some() => {
+                self.stop(Reason::Interrupted);
             }
-            Event::Stop(reason) => self.stop(reason),
+            Event::Stop(reason) => self.wind_down(reason),
             Event::Done(CLOSE, done) => {
                 done.raised.into_iter().for_each(|error| self.record(error));
                 self.closing = None;
             }
             Event::State(state) => self.take_state(state),
             _ if self.stopped.is_some() => {}
+            Event::Fetched(..) if self.stopping.is_some() => {}
             Event::Fetched(site, fetched) => self.fetched(site, fetched.0, fetched.1),
             Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
             Event::Steered(steered) => self.steered(steered.0, steered.1),
@@ -335,10 +338,17 @@ impl Run {
         if self.stopped.is_none() && !self.has_batch() && !self.is_replaying() {
             self.commit_long_producers(now, tick);
             self.dispatch(now);
-            self.resume_producers();
+            if self.stopping.is_none() {
+                self.resume_producers();
+            }
             hurry = self.release_calls();
-            if let Some(reason) = self.reason_to_stop(now) {
-                self.stop(reason);
+            match self.reason_to_stop(now) {
+                Some(Reason::Finished) => self.wind_down(Reason::Finished),
+                Some(reason) => self.stop(reason),
+                None => {}
+            }
+            if self.stopped.is_none() && self.stopping.is_some() && (tick || self.is_at_rest()) {
+                self.ask_for_state();
             }
         }
         let deadline = self.probe.as_ref().and_then(|probe| probe.deadline);
@@ -386,6 +396,21 @@ impl Run {
         } else {
             None
         }
+    }
+
+    /// Stops where `spider.state` matches the requests finished, so that the crawl can go on later.
+    fn wind_down(&mut self, reason: Reason) {
+        if !self.keeps_state() {
+            self.stop(reason);
+        } else if self.stopping.is_none() && self.stopped.is_none() {
+            self.stopping = Some((reason, Instant::now() + WIND_DOWN));
+            self.ask_for_state();
+        }
+    }
+
+    /// Whether every callback has ended, or waits for the crawl.
+    fn is_at_rest(&self) -> bool {
+        self.producers.len() <= self.paused.len()
     }
 
     /// Drops the work under way, which stays unfinished in the journal, and closes the spider.

@@ -393,7 +393,7 @@ impl Run {
         }
         let errors = self.context.stats().errors;
         if reached(self.settings.max_errors, errors) {
-            self.stop(Reason::MaxErrors);
+            self.wind_down(Reason::MaxErrors);
         }
     }
 

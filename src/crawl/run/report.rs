@@ -176,7 +176,9 @@ impl Run {
                 format_args!("spider.state cannot be stored: {why}"),
             ),
         }
-        if let Some(reason) = self.stopping.clone() {
+        if let Some((reason, latest)) = self.stopping.clone()
+            && (self.is_at_rest() || Instant::now() >= latest)
+        {
             self.stop(reason);
         }
     }
