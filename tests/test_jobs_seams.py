@@ -121,3 +121,43 @@ def test_a_job_that_reached_max_errors_goes_on_with_the_state_of_its_last_page(s
     assert job["finish_reason"] == "max_errors"
     resume(daemon, job["id"])
     assert sorted(item["n"] for item in daemon.items(job["id"])) == list(range(1, 41))
+
+
+CLOSING = f"""
+    import asyncio, os, pathlib
+
+    class Dies(netweir.Spider):
+        start_urls = [SITE + "/page/0"]
+        {QUICK}
+
+        def parse(self, page):
+            n = int(page.url.rpartition("/")[2])
+            yield {{"n": n}}
+            if n < 20:
+                yield page.follow(str(n + 1))
+            if n == 3:
+                raise netweir.CloseSpider("enough")
+
+        def closed(self, reason):
+            if not self.resumed:
+                os.kill(os.getpid(), 9)
+
+    class Uploads(Dies):
+        async def closed(self, reason):
+            pathlib.Path("began").touch()
+            await asyncio.sleep(1)
+            pathlib.Path("ended").touch()
+"""
+
+
+def test_close_spider_outlasts_a_crash_while_closing(serve):
+    job = serve(spider=CLOSING).crawl("Dies")
+    assert (job["finish_reason"], job["stats"]["items"]) == ("enough", 4)
+
+
+def test_sigterm_lets_a_spider_finish_closing(serve, project):
+    daemon = serve(spider=CLOSING)
+    daemon.submit("Uploads")
+    wait_until((project.root / "began").exists)
+    assert daemon.stop() == 0
+    assert (project.root / "ended").exists()

@@ -12,6 +12,7 @@ use rmp_serde::decode::{Deserializer, Error};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
+use super::Reason;
 use super::outlet::Output;
 use crate::model::{Fingerprint, Request};
 
@@ -35,6 +36,8 @@ pub enum Entry<'a> {
     Diverged(u64),
     /// Its page is in the stats, though it is not finished.
     Counted(u64),
+    /// The spider raised `CloseSpider`; or, with `None`, the crawl has ended for that reason.
+    Closing(Option<Reason>),
 }
 
 /// A request, and what a resume must know of it without decoding it.
@@ -104,6 +107,7 @@ pub struct Replay {
     finished: Vec<u64>,
     pub parts: HashMap<u64, VecDeque<Part>>,
     pub counted: HashSet<u64>,
+    pub closing: Option<Reason>,
     pub unstorable: BTreeMap<u64, String>,
 }
 
@@ -122,6 +126,7 @@ impl Replay {
             Entry::Part(id, part) => self.parts.entry(id).or_default().push_back(part),
             Entry::Diverged(id) => drop(self.parts.remove(&id)),
             Entry::Counted(id) => _ = self.counted.insert(id),
+            Entry::Closing(reason) => self.closing = reason,
             // These go straight to the frontier, the duplicate filter and the address rules.
             Entry::Queued(_) | Entry::Seen(_) | Entry::Named(_) => {}
         }

@@ -240,7 +240,10 @@ impl Run {
             }
         }
         self.report.finished(id, producer.trail.as_deref());
-        done.closes.into_iter().for_each(|reason| self.stop(reason));
+        if let Some(reason) = done.closes {
+            self.report.note(&Entry::Closing(Some(reason.clone())));
+            self.stop(reason);
+        }
     }
 
     /// Commits the producer's requests, and with a `stage` its other outputs too.

@@ -221,6 +221,9 @@ impl Run {
 
     pub(super) fn last_batch(&mut self, reason: Reason, now: Instant) -> Batch {
         self.update_stats(now);
+        if matches!(reason, Reason::Closed(_)) {
+            self.report.note(&Entry::Closing(None));
+        }
         let outcome = self.outcome(reason, now);
         let reason = &outcome.reason;
         let stats = self.context.stats().clone();

@@ -144,6 +144,10 @@ impl Run {
         let mut replay = resume.replay;
         self.report.last_sent_id = self.last_id;
         self.frontier.settle(|id| replay.is_finished(id));
+        if let Some(reason) = replay.closing.take() {
+            self.stop(reason);
+            return Ok(());
+        }
         if let Some((_, why)) = replay.unstorable.pop_first() {
             return Err(format!("the crawl cannot go on from {why}"));
         }
