@@ -1,9 +1,12 @@
 """Jobs that are resumed at an awkward point."""
 
 import itertools
+import signal
+import time
 
+import pytest
 from support.project import wait_until
-from support.site import redirect
+from support.site import links, redirect
 
 QUICK = "settings = netweir.Settings(throttle=False, obey_robots=False, concurrency=8)"
 
@@ -161,3 +164,87 @@ def test_sigterm_lets_a_spider_finish_closing(serve, project):
     wait_until((project.root / "began").exists)
     assert daemon.stop() == 0
     assert (project.root / "ended").exists()
+
+
+def slow_shop(site):
+    site["/"] = links(*(f"/{number}" for number in range(12)))
+    site["*"] = lambda visit: time.sleep(0.1) or visit.path
+
+
+@pytest.mark.parametrize(
+    ("route", "edit", "error"),
+    [
+        (
+            "def parse(self, page): return page.follow_all(css='a', callback=self.book)",
+            ("book", "tome"),
+            "has no method 'book'",
+        ),
+        (
+            "rules = [netweir.Follow(callback='book')]",
+            ("rules = [", "rules = [netweir.Follow('b'), "),
+            "rules[0] no longer has extract=None, callback=book",
+        ),
+    ],
+)
+def test_a_job_whose_callback_has_moved_fails_and_goes_on_once_it_is_back(
+    serve, site, project, route, edit, error
+):
+    slow_shop(site)
+    source = f"""
+        class Books(netweir.Spider):
+            start_urls = [SITE + "/"]
+            settings = netweir.Settings(throttle=False, concurrency=1)
+            {route}
+            def book(self, page):
+                yield {{"path": page.text}}
+    """
+    daemon = serve(spider=source)
+    job_id = daemon.submit("Books")
+    wait_until(lambda: daemon.items(job_id))
+    daemon.post(f"/jobs/{job_id}/pause").ok()
+    for code, state in [(source.replace(*edit), "failed"), (source, "finished")]:
+        daemon.stop()
+        project.write("spider.py", code)
+        daemon.start()
+        job = resume(daemon, job_id)
+        assert job["state"] == state
+        assert state == "finished" or error in job["error"]
+    paths = sorted(item["path"] for item in daemon.items(job_id))
+    assert paths == sorted(f"/{number}" for number in range(12))
+
+
+def test_state_that_could_not_be_stored_fails_the_resume(serve, site):
+    slow_shop(site)
+    daemon = serve(
+        spider="""
+        class Books(netweir.Spider):
+            start_urls = [SITE + "/"]
+            settings = netweir.Settings(throttle=False, concurrency=1)
+            def parse(self, page):
+                self.state["odd"] = lambda: None
+                yield {}
+                yield from page.follow_all(css="a")
+    """
+    )
+    job = pause_and_resume(daemon, daemon.submit("Books"))
+    assert job["state"] == "failed"
+    assert "spider.state could not be stored" in job["error"]
+
+
+def test_a_job_outlasts_many_deaths_of_the_daemon_during_one_download(serve, site):
+    site["/"] = [*[lambda _: time.sleep(60)] * 4, "page"]
+    daemon = serve(
+        spider=f"""
+        class Waits(netweir.Spider):
+            start_urls = [SITE + "/"]
+            {QUICK}
+            def parse(self, page):
+                yield {{}}
+    """
+    )
+    job_id = daemon.submit("Waits")
+    for deaths in range(4):
+        wait_until(lambda deaths=deaths: len(site.paths) > deaths)
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+    assert (daemon.wait(job_id)["state"], daemon.items(job_id)) == ("finished", [{}])

@@ -25,6 +25,7 @@ SPIDER = """
 
         def __init__(self):
             self.helper = subprocess.Popen(["sleep", "600"])
+            self.loner = subprocess.Popen(["sleep", "600"], start_new_session=True)
 
         def start(self):
             yield {"key": "start"}

@@ -53,10 +53,19 @@ class Follow:
         self.deny_domains = as_list(deny_domains)
         self._skips_media = self.query[1] == _EVERY_LINK and not callback and not self.allow
         self._shape = extract._shape if extract and extract._is_native() else None
+        names = [_name(part) for part in (extract, callback)]
+        self._handling = "extract={}, callback={}".format(*names)
         self._compiled = _native.Rule(self)
 
     def __repr__(self) -> str:
         return f"Follow({self.query[0]}={self.query[1]!r})"
+
+
+def _name(part: object) -> str:
+    """The same in every process, which a `repr` is not."""
+    if part is None or isinstance(part, str):
+        return str(part)
+    return getattr(part, "__name__", type(part).__name__)
 
 
 def as_list(values: Any) -> list[Any]:

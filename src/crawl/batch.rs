@@ -99,6 +99,8 @@ pub enum Reason {
     MaxErrors,
     MaxTime,
     MaxMemory,
+    /// A request from the journal names a callback that the spider no longer has.
+    CodeChanged,
     /// A command's callback could not be interrupted.
     Stuck,
     /// A `warc` or `har` file could not be written.
@@ -150,6 +152,7 @@ impl Reason {
             Self::MaxErrors => "max_errors",
             Self::MaxTime => "max_time",
             Self::MaxMemory => "max_memory",
+            Self::CodeChanged => "code_changed",
             Self::Stuck => "stuck",
             Self::Timeout => "timeout",
         }

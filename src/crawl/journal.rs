@@ -34,6 +34,8 @@ pub enum Entry<'a> {
     Part(u64, Part),
     /// Its parts so far no longer tell what it produces.
     Diverged(u64),
+    /// What each rule does with its pages. Requests know their rule by its position.
+    Rules(Vec<String>),
     /// Its page is in the stats, though it is not finished.
     Counted(u64),
     /// The spider raised `CloseSpider`; or, with `None`, the crawl has ended for that reason.
@@ -85,6 +87,8 @@ impl Part {
 pub struct Snapshot {
     pub cookies: Option<Bytes>,
     pub state: Option<Bytes>,
+    /// Why `state` is older than the requests finished.
+    pub unstorable: Option<String>,
 }
 
 pub fn encode(to: &mut Vec<u8>, value: &impl Serialize) {
@@ -106,6 +110,7 @@ pub struct Replay {
     /// A bit for each id.
     finished: Vec<u64>,
     pub parts: HashMap<u64, VecDeque<Part>>,
+    pub rules: Vec<String>,
     pub counted: HashSet<u64>,
     pub closing: Option<Reason>,
     pub unstorable: BTreeMap<u64, String>,
@@ -125,6 +130,7 @@ impl Replay {
             Entry::Unstorable(id, why) => drop(self.unstorable.insert(id, why)),
             Entry::Part(id, part) => self.parts.entry(id).or_default().push_back(part),
             Entry::Diverged(id) => drop(self.parts.remove(&id)),
+            Entry::Rules(rules) => self.rules = rules,
             Entry::Counted(id) => _ = self.counted.insert(id),
             Entry::Closing(reason) => self.closing = reason,
             // These go straight to the frontier, the duplicate filter and the address rules.

@@ -34,6 +34,8 @@ pub(super) enum Event {
     Done(u64, Box<Done>),
     State(Result<Bytes, String>),
     Ledgers(Vec<Bytes>),
+    /// This request's callback is gone, and why that is an error.
+    Outdated(u64, String),
     Stop(Reason),
 }
 
@@ -198,6 +200,12 @@ impl Outlet {
     pub fn stop(mut self, reason: Reason) {
         self.done = None;
         let _ = self.events.send(Event::Stop(reason));
+    }
+
+    /// Fails the crawl, and leaves the request for an attempt whose code has its callback again.
+    pub fn outdated(mut self, why: String) {
+        self.done = None;
+        let _ = self.events.send(Event::Outdated(self.id, why));
     }
 
     /// Ends the callback, and then the crawl. No other callback starts, since the pipelines would

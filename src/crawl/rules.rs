@@ -32,6 +32,8 @@ pub struct Rule {
     pub priority: i32,
     pub extraction: Option<Extraction>,
     pub has_callback: bool,
+    /// The names of its item and its callback.
+    pub handling: String,
     /// Whether the rules apply to the pages that this one leads to.
     pub follow: bool,
 }

@@ -28,6 +28,8 @@ struct Follow<'py> {
     shape: Option<Bound<'py, Shape>>,
     #[pyo3(attribute("_skips_media"))]
     skips_media: bool,
+    #[pyo3(attribute("_handling"))]
+    handling: String,
 }
 
 fn truth(value: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -61,6 +63,7 @@ impl Rule {
             priority: follow.priority,
             extraction: native.or(follow.extract.map(|_| Extraction::Hosted)),
             has_callback: follow.callback.is_some(),
+            handling: follow.handling,
             follow: follow.follow,
         }))
     }

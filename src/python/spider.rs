@@ -317,7 +317,15 @@ impl Spider for PySpider {
     }
 
     fn parse(self: Arc<Self>, page: Arc<crawl::Page>, reading: Reading, outlet: Outlet) {
-        self.enter(|py| drain(py, self.clone(), self.read(py, page, reading), outlet));
+        self.enter(|py| {
+            if let (true, Callback::Method(name)) =
+                (outlet.context().resumed, &page.request.callback)
+                && let Err(gone) = self.method(py, name)
+            {
+                return outlet.outdated(gone.value(py).to_string());
+            }
+            drain(py, self.clone(), self.read(py, page, reading), outlet);
+        });
     }
 
     fn steer(self: Arc<Self>, request: model::Request, moment: Moment, reply: Reply<Course>) {

@@ -131,7 +131,7 @@ impl Service {
         for (id, lease) in self.store.leases().await? {
             let log = Log::new(Level::Error, Secrets::default());
             log.write(Level::Error, HOW);
-            let entry = Entry::of_log(log.take(), Some(Ending::Lost(HOW.into()))).await;
+            let entry = Entry::of_log(log.take(), Some(Ending::Orphaned)).await;
             self.store.commit(lease, &entry).await?;
             self.queue.news.announce(&id);
         }

@@ -14,6 +14,9 @@ use crate::crawl::{Batch, Committed, Outcome, Reason};
 /// Attempts in a row that may die without a finished request or an item.
 const MOST_STALLS: i64 = 3;
 
+/// The same when it is the daemon that dies, which is seldom the job's doing.
+const MOST_ORPHANINGS: i64 = 20;
+
 /// The right to write to a job, until it is claimed again.
 #[derive(Clone, Copy, Debug)]
 pub struct Lease {
@@ -32,8 +35,10 @@ pub struct Claim {
 pub enum Ending {
     /// As the engine, or the daemon on its behalf, judged it.
     Judged(Outcome),
-    /// Its worker or daemon died; the text says how.
+    /// Its worker died; the text says how.
     Lost(String),
+    /// Its daemon died.
+    Orphaned,
 }
 
 /// What one transaction stores, already compressed.
@@ -218,7 +223,13 @@ impl Verdict<'_> {
             },
         };
         match ending {
-            Ending::Lost(_) if asked.is_some() => stopped,
+            Ending::Lost(_) | Ending::Orphaned if asked.is_some() => stopped,
+            Ending::Orphaned if stalls < MOST_ORPHANINGS => verdict(State::Pending, None, None),
+            Ending::Orphaned => {
+                let error =
+                    format!("the service died in {stalls} attempts in a row that made no progress");
+                verdict(State::Failed, Some("crashed"), Some(error))
+            }
             Ending::Lost(_) if stalls < MOST_STALLS => verdict(State::Pending, None, None),
             Ending::Lost(how) => {
                 let error = format!("{MOST_STALLS} attempts in a row made no progress: {how}");

@@ -6,17 +6,20 @@
 //! dies. Only the template signals workers, because only a parent knows that a pid is still theirs.
 
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
+use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::prctl::set_pdeathsig;
+use nix::sys::prctl::{set_child_subreaper, set_pdeathsig};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::stat::Mode;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{self, Pid};
 
@@ -31,6 +34,8 @@ const ORPHANED: Signal = Signal::SIGPWR;
 pub fn run(host: &'static dyn Host) -> io::Result<()> {
     // If the daemon died before this, its socket is closed and the first write ends us.
     set_pdeathsig(Signal::SIGKILL)?;
+    // What a dead worker leaves outside its process group then becomes ours to kill.
+    set_child_subreaper(true)?;
     let daemon = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     unistd::dup2_stdin(File::open("/dev/null")?)?;
     // Blocked first, so that a thread which a preloaded library starts cannot take the signal.
@@ -54,6 +59,7 @@ pub fn run(host: &'static dyn Host) -> io::Result<()> {
         daemon,
         deaths,
         workers: HashMap::new(),
+        helpers: children(Pid::this()),
     };
     template.serve().or_else(|cause| match cause.kind() {
         io::ErrorKind::UnexpectedEof
@@ -79,6 +85,8 @@ struct Template {
     deaths: SignalFd,
     /// The daemon's number for each child that has not been reaped.
     workers: HashMap<Pid, u64>,
+    /// The children that preloaded libraries started.
+    helpers: Vec<Pid>,
 }
 
 impl Template {
@@ -143,8 +151,21 @@ impl Template {
             let _ = killpg(child, Signal::SIGKILL);
             waitpid(child, None)?;
             if let Some(worker) = self.workers.remove(&child) {
+                self.kill_orphans();
                 self.report(worker, how)?;
             }
+        }
+    }
+
+    fn kill_orphans(&self) {
+        let is_known =
+            |child: &Pid| self.workers.contains_key(child) || self.helpers.contains(child);
+        for orphan in children(Pid::this())
+            .into_iter()
+            .filter(|child| !is_known(child))
+        {
+            kill_descendants(orphan);
+            let _ = signal::kill(orphan, Signal::SIGKILL);
         }
     }
 
@@ -183,6 +204,30 @@ fn kill_descendants(worker: Pid) {
     }
 }
 
+/// The same without allocating, and so only for what each process's first thread has started.
+fn kill_descendants_in_handler(parent: Pid) {
+    let (mut path, mut list) = ([0; 64], [0; 1024]);
+    let _ = write!(&mut path[..], "/proc/{parent}/task/{parent}/children");
+    let Ok(path) = CStr::from_bytes_until_nul(&path) else {
+        return;
+    };
+    let file = nix::fcntl::open(path, OFlag::O_RDONLY, Mode::empty());
+    let length = file
+        .and_then(|file| unistd::read(file, &mut list))
+        .unwrap_or(0);
+    // Each pid ends with a space, so one that the buffer cut short is left out.
+    let pids = str::from_utf8(&list[..length])
+        .unwrap_or_default()
+        .split_inclusive(' ');
+    for child in pids
+        .filter_map(|pid| pid.strip_suffix(' ')?.parse().ok())
+        .map(Pid::from_raw)
+    {
+        kill_descendants_in_handler(child);
+        let _ = signal::kill(child, Signal::SIGKILL);
+    }
+}
+
 fn children(parent: Pid) -> Vec<Pid> {
     let threads = std::fs::read_dir(format!("/proc/{parent}/task"));
     let lists: String = (threads.into_iter().flatten().flatten())
@@ -195,12 +240,15 @@ fn children(parent: Pid) -> Vec<Pid> {
 /// Gives a new worker its own process group and output, and ties it to the template.
 fn detach(template: Pid, output: OwnedFd) -> io::Result<()> {
     extern "C" fn kill_group(_: libc::c_int) {
+        kill_descendants_in_handler(Pid::this());
         let _ = signal::kill(Pid::from_raw(0), Signal::SIGKILL);
     }
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-    // SAFETY: the handler makes one async-signal-safe call, and needs neither the GIL nor a lock.
+    // SAFETY: the handler makes only async-signal-safe calls, and needs neither the GIL nor a lock.
     unsafe { signal::signal(ORPHANED, SigHandler::Handler(kill_group)) }?;
     set_pdeathsig(ORPHANED)?;
+    // So that only its own end kills what it has started in the background.
+    set_child_subreaper(true)?;
     if Pid::parent() != template {
         signal::raise(ORPHANED)?;
     }

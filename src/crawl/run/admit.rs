@@ -64,7 +64,7 @@ impl Run {
         if let Stored::Impossible(why) = &request.details().carried.stored {
             self.warn_once(
                 "journal",
-                format_args!("{why}; after a crash this job could not go on"),
+                format_args!("{why}; after a pause or a crash this job could not go on"),
             );
         }
         if self.fetcher.withholds_credentials(&request) {

@@ -155,6 +155,11 @@ impl Run {
         let snapshot = setup
             .snapshot
             .map_err(|cause| Refusal::new(Cause::Spider, "journal", reread::unreadable(cause)))?;
+        if let Some(why) = &snapshot.unstorable {
+            let message =
+                format!("the crawl cannot go on, since spider.state could not be stored: {why}");
+            return Err(Refusal::new(Cause::Spider, "journal", message));
+        }
         let Opened {
             spider,
             settings,
@@ -325,6 +330,16 @@ impl Run {
             Event::Output(id, output) => self.output(id, output),
             Event::Paused(id, resume) => self.pause(id, resume),
             Event::Done(id, done) => self.done(id, *done),
+            Event::Outdated(id, why) => {
+                self.producers.remove(&id);
+                self.blame(
+                    Cause::Spider,
+                    format!(
+                        "the crawl cannot go on, since a waiting request's callback is gone: {why}"
+                    ),
+                );
+                self.wind_down(Reason::CodeChanged);
+            }
             Event::Ledgers(ledgers) => self.take_ledgers(ledgers),
             Event::Opened(_) => {}
         }

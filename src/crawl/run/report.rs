@@ -169,11 +169,12 @@ impl Run {
 
     pub(super) fn take_state(&mut self, state: Result<Bytes, String>) {
         self.report.state = State::Fresh;
+        self.report.snapshot.unstorable = state.as_ref().err().cloned();
         match state {
             Ok(state) => self.report.snapshot.state = Some(state),
             Err(why) => self.warn_once(
                 "state",
-                format_args!("spider.state cannot be stored: {why}"),
+                format_args!("spider.state cannot be stored ({why}); after a pause or a crash this job could not go on"),
             ),
         }
         if let Some((reason, latest)) = self.stopping.clone()

@@ -42,6 +42,7 @@ impl Run {
     pub(super) fn begin(&mut self, ledgers: u64, spider: String, start_urls: Option<Vec<Url>>) {
         if ledgers == 0 {
             self.log(Level::Info, format_args!("spider {spider} started"));
+            self.note_rules();
             return self.seed(start_urls);
         }
         self.reread.warming = true;
@@ -51,6 +52,13 @@ impl Run {
             spider,
             start_urls,
         }));
+    }
+
+    fn note_rules(&mut self) {
+        if self.report.is_journalled() && !self.reader.rules.is_empty() {
+            let rules = self.reader.rules.iter().map(|rule| rule.handling.clone());
+            self.report.note(&Entry::Rules(rules.collect()));
+        }
     }
 
     /// Whether it is still unknown what work is left.
@@ -148,6 +156,19 @@ impl Run {
             self.stop(reason);
             return Ok(());
         }
+        for (at, before) in replay.rules.iter().enumerate() {
+            if self
+                .reader
+                .rules
+                .get(at)
+                .is_none_or(|rule| rule.handling != *before)
+            {
+                return Err(format!(
+                    "the crawl cannot go on, since rules[{at}] no longer has {before}; put it back, and add new rules at the end"
+                ));
+            }
+        }
+        self.note_rules();
         if let Some((_, why)) = replay.unstorable.pop_first() {
             return Err(format!("the crawl cannot go on from {why}"));
         }
