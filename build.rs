@@ -4,8 +4,14 @@ fn main() {
     // The binary must use the standard library that belongs to its libpython, whichever Python is
     // first on the PATH when it runs.
     let script = "import os, sys; print(os.path.realpath(sys.executable))";
-    let python = pyo3_build_config::get()
-        .run_python_script(script)
+    // A wheel is built for no interpreter in particular, and has no binary.
+    let config = pyo3_build_config::get();
+    let python = config
+        .executable()
+        .map(|_| config.run_python_script(script));
+    let python = python
+        .transpose()
+        .expect("the interpreter runs")
         .unwrap_or_default();
     println!("cargo::rustc-env=EMBEDDED_PYTHON={}", python.trim());
     // For `netweir version -v`.

@@ -29,6 +29,8 @@ pub struct Producer {
     source: Option<(Arc<Url>, u32)>,
     /// How the request ended, until that is counted.
     ending: Option<Ending>,
+    /// Its URL may hold a password, which must not travel on as a referer.
+    is_login: bool,
     gave_page: bool,
     trail: Option<Box<Trail>>,
     page_bytes: u64,
@@ -50,6 +52,7 @@ impl Producer {
         Producer {
             source: None,
             ending: None,
+            is_login: false,
             gave_page: false,
             trail: None,
             page_bytes: 0,
@@ -113,6 +116,7 @@ impl Run {
             source: Some((page.url.clone(), page.request.depth + u32::from(!is_free))),
             ending: Some(Ending::Page(page.response.status)),
             trail,
+            is_login: page.request.details().has_password,
             page_bytes: page.response.body.len() as u64,
             ..Producer::start()
         };
@@ -153,7 +157,7 @@ impl Run {
         };
         if let (Output::Request(request), Some((url, depth))) = (&mut output, &producer.source) {
             request.depth = *depth;
-            request.referer = Some(url.clone());
+            request.referer = (!producer.is_login).then(|| url.clone());
         }
         match output {
             Output::Request(request) if !request.details().dont_filter => {
