@@ -273,7 +273,7 @@ impl Run {
         match url.and_then(|url| fetch::refreshed(&ticket.request, &page.response, url)) {
             Some(next) => {
                 self.context.stats().redirects += 1;
-                self.hop(ticket, Ok(next), now);
+                self.hop(ticket, Ok(next), true, now);
             }
             None => self.page_arrived(ticket, page),
         }
