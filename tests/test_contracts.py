@@ -196,6 +196,8 @@ def test_the_command_reads_the_cache_the_service_never_does_and_neither_archives
     daemon = serve("--project", project.root)
     assert daemon.get("/check").ok()["ok"] and site.paths == ["/a"]
     assert not [*project.root.parent.rglob("a.*")]
+    assert project.run("crawl", "Books", "-a", f"start_urls={site.url}/b").status == 0
+    assert sorted(path.name for path in project.root.parent.rglob("a.*")) == ["a.har", "a.warc.gz"]
 
 
 def test_pages_are_fetched_together_and_reported_in_order(check, site):
