@@ -77,6 +77,8 @@ def assert_whole(daemon, job_id):
 @pytest.mark.timeout(40)
 @pytest.mark.parametrize("fault", [locked, full])
 def test_writes_are_refused_reads_go_on_and_jobs_wait_until_it_clears(daemon, shop, fault):
+    # Unlike a full disk, a size limit also refuses the shared memory of a new worker.
+    daemon.parse("chain", f"{shop.url}/page/0").ok()
     ids = [under_way(daemon, id=name) for name in ("a", "b")]
     with fault(daemon):
         calls = [daemon.send("POST", "/crawl", {"spider": "chain"}) for _ in range(50)]
