@@ -121,7 +121,7 @@ def test_a_file_that_does_not_load_is_named_with_its_line(project):
     assert ran.stderr.startswith('netweir: broken.py, line 3: TypeError: unknown setting "retry"')
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("stuck", ["waiting", "spinning", "awaiting"])
 def test_an_interrupt_keeps_the_items_and_closes_the_spider(project, books, site, number, stuck):
     site["/"] = "<h1>Dune</h1>" + links("/stuck")
@@ -133,7 +133,9 @@ def test_an_interrupt_keeps_the_items_and_closes_the_spider(project, books, site
     }[stuck]
     project.write("books.py", f"{BOOKS.replace('css=', 'callback=stuck, css=')}    {callback}")
     file = project.root / "items.jsonl"
-    with project.start("crawl", "books", "-o", file, "-s", "throttle=0") as process:
+    # Whatever runs the tests may be ignoring SIGHUP, which a child would inherit.
+    heeds = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)}
+    with project.start("crawl", "books", "-o", file, "-s", "throttle=0", **heeds) as process:
         wait_until(lambda: site.visits_to("/stuck") and file.read_text())
         process.send_signal(number)
         _, stderr = process.communicate(timeout=20)

@@ -132,6 +132,12 @@ def test_a_declared_or_given_encoding_is_used():
             [{"price": "1,5"}, {"price": "2,5"}],
         ),
         (
+            "Generated,2024-01-01\nname,price\nA,1",
+            "line 1: .*set header_line",
+            {"header_line": 2},
+            [{"name": "A", "price": "1"}],
+        ),
+        (
             "a,a\n1,2",
             'line 1: .*"a" twice; set headers',
             {"headers": ["a", "b"], "header_line": 1},

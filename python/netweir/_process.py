@@ -50,6 +50,9 @@ def catch_signals() -> None:
     """Make SIGINT and SIGTERM raise KeyboardInterrupt, and let the engine break into a callback."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # A closed terminal too, unless `nohup` has asked the crawl to outlive it.
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     catch_break_ins()
 
 

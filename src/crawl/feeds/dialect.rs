@@ -208,7 +208,9 @@ impl Reading {
             }
             return Err(unsure(at, full));
         }
-        if full + 1 < records.len() && is_sentence(full, full + 1) && is_plain(full + 1) {
+        // Such as "Generated,2024-01-01", which is as wide as a table of two columns.
+        let may_be_title = || is_sentence(full, full + 1) || records[full].has_number();
+        if full + 1 < records.len() && may_be_title() && is_plain(full + 1) {
             return Err(unsure(full, full + 1));
         }
         Ok(full)
