@@ -45,6 +45,10 @@ impl Run {
             self.note_rules();
             return self.seed(start_urls);
         }
+        // Growing step by step would hash a long crawl's requests twice, and briefly hold them so.
+        let stats = self.context.stats();
+        self.seen.reserve((stats.requests + stats.queued) as usize);
+        drop(stats);
         self.reread.warming = true;
         self.reread.resume = Some(Box::new(Resume {
             ledgers: ledgers as usize,
