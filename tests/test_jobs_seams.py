@@ -118,6 +118,16 @@ def test_a_pause_lets_async_callbacks_that_changed_the_state_end(serve):
     assert sorted(item["n"] for item in daemon.items(job["id"])) == list(range(1, 41))
 
 
+def test_a_crash_keeps_no_change_of_state_from_a_callback_that_runs_again(serve):
+    daemon = serve(spider=SEEN)
+    job_id = daemon.submit("Waits")
+    wait_until(lambda: daemon.items(job_id))
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+    assert daemon.wait(job_id)["attempts"] == 2
+    assert sorted(item["n"] for item in daemon.items(job_id)) == list(range(1, 41))
+
+
 def test_a_job_that_reached_max_errors_goes_on_with_the_state_of_its_last_page(serve):
     daemon = serve(spider=SEEN)
     job = daemon.crawl("Raises", settings={"max_errors": 1})

@@ -199,6 +199,11 @@ impl Board {
             .filter_map(|slot| Some((slot[1].load(Relaxed), self.silence(&slot[0])?)))
     }
 
+    /// Whether the callback of any request is running. `start()` has none.
+    pub fn has_requests(&self) -> bool {
+        self.running().any(|(mark, _)| mark != 0)
+    }
+
     fn silence(&self, last_output: &AtomicU64) -> Option<Duration> {
         let last =
             Some(last_output.load(Relaxed)).filter(|last| !matches!(*last, FREE | PAUSED))?;

@@ -33,6 +33,8 @@ pub(super) enum Event {
     Paused(u64, Resume),
     Done(u64, Box<Done>),
     State(Result<Bytes, String>),
+    /// The state was not read, since a callback may be half way through changing it.
+    Midway,
     Ledgers(Vec<Bytes>),
     /// This request's callback is gone, and why that is an error.
     Outdated(u64, String),

@@ -322,6 +322,7 @@ impl Run {
                 self.closing = None;
             }
             Event::State(state) => self.take_state(state),
+            Event::Midway => self.await_rest(),
             _ if self.stopped.is_some() => {}
             Event::Fetched(..) if self.stopping.is_some() => {}
             Event::Fetched(site, fetched) => self.fetched(site, fetched.0, fetched.1),
@@ -356,7 +357,7 @@ impl Run {
             if self.stopping.is_none() {
                 self.resume_producers();
             }
-            hurry = self.release_calls();
+            hurry = self.release_calls() | self.watch.may_be_at_rest();
             match self.reason_to_stop(now) {
                 Some(Reason::Finished) => self.wind_down(Reason::Finished),
                 Some(reason) => self.stop(reason),

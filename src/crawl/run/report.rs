@@ -19,6 +19,9 @@ const FULL_BYTES: usize = 4 << 20;
 const FULL_LEDGER: usize = 1 << 20;
 const FULL_REQUESTS: usize = 20_000;
 
+/// How long a batch waits for async callbacks to end, so that `spider.state` matches it.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
+
 pub struct Report {
     batch: Batch,
     items: Vec<u8>,
@@ -162,13 +165,28 @@ impl Run {
         if self.report.state == State::Stale && self.closing != Some(Closing::UnderWay) {
             self.report.state = State::Asked;
             let (spider, events) = (self.reader.spider.clone(), self.events.clone());
-            self.engine
-                .post(move || drop(events.send(Event::State(spider.save_state()))));
+            let goes_on = self.stopping.is_none() && self.stopped.is_none();
+            let board = self.watch.board_to_wait_for().filter(|_| goes_on);
+            self.engine.post(move || {
+                let _ = events.send(match board.is_some_and(|board| board.has_requests()) {
+                    true => Event::Midway,
+                    false => Event::State(spider.save_state()),
+                });
+            });
         }
+    }
+
+    /// Starts no callback until those under way have ended and the state has been read.
+    pub(super) fn await_rest(&mut self) {
+        self.report.state = State::Stale;
+        self.watch
+            .holding
+            .get_or_insert(Instant::now() + LONGEST_HOLD);
     }
 
     pub(super) fn take_state(&mut self, state: Result<Bytes, String>) {
         self.report.state = State::Fresh;
+        self.watch.holding = None;
         self.report.snapshot.unstorable = state.as_ref().err().cloned();
         match state {
             Ok(state) => self.report.snapshot.state = Some(state),

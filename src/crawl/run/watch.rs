@@ -35,6 +35,9 @@ pub struct Watch {
     /// The ids of the calls let through and not ended, and whether one is a suspect's.
     through: Vec<u64>,
     suspect_runs: bool,
+    /// Calls wait too while a batch does, up to this time, for those under way to end.
+    pub holding: Option<Instant>,
+    one_has_ended: bool,
     next_look: Instant,
     /// The memory in use when each running callback was first seen.
     memory_before: HashMap<u64, u64>,
@@ -56,6 +59,8 @@ impl Watch {
             waiting: VecDeque::new(),
             through: Vec::new(),
             suspect_runs: false,
+            holding: None,
+            one_has_ended: false,
             next_look: now,
             memory_before: HashMap::default(),
             over_memory_since: None,
@@ -87,7 +92,19 @@ impl Watch {
         self.board.as_ref().map(|_| Fingerprint::from([id, 0]))
     }
 
+    /// The board, unless a batch has waited long enough for it to clear.
+    pub fn board_to_wait_for(&self) -> Option<Arc<Board>> {
+        let is_patient = self.holding.is_none_or(|until| Instant::now() < until);
+        self.board.clone().filter(|_| is_patient)
+    }
+
+    /// Whether a batch is waiting, and a call has ended since this was last asked.
+    pub fn may_be_at_rest(&mut self) -> bool {
+        std::mem::take(&mut self.one_has_ended) && self.holding.is_some()
+    }
+
     pub fn ended(&mut self, id: u64) {
+        self.one_has_ended = true;
         self.through.retain(|other| *other != id);
         self.suspect_runs &= !self.through.is_empty();
     }
@@ -105,7 +122,7 @@ impl Run {
         mark: Option<Fingerprint>,
         call: impl FnOnce(Option<Post>) + Send + 'static,
     ) {
-        if self.watch.strikes.is_empty() || mark.is_none() {
+        if (self.watch.strikes.is_empty() && self.watch.holding.is_none()) || mark.is_none() {
             self.post(mark, call);
         } else {
             self.watch.waiting.push_back((id, mark, Box::new(call)));
@@ -120,12 +137,15 @@ impl Run {
 
     /// Lets through the calls that may go. Tells whether the next one waits for a batch.
     pub(super) fn release_calls(&mut self) -> bool {
+        if self.watch.holding.is_some() && self.stopping.is_none() {
+            return false;
+        }
         while let Some(&(id, mark, _)) = self.watch.waiting.front() {
             let is_suspect = mark.is_some_and(|mark| self.watch.strikes.contains_key(&mark));
             if self.watch.suspect_runs || (is_suspect && !self.watch.through.is_empty()) {
                 break;
             }
-            if id > self.report.last_sent_id && id != START {
+            if !self.watch.strikes.is_empty() && id > self.report.last_sent_id && id != START {
                 return true;
             }
             self.watch.suspect_runs = is_suspect;
