@@ -12,8 +12,8 @@ static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/netweir");
 
 #[pyfunction]
 fn files() -> HashMap<&'static str, &'static str> {
-    let sources = PACKAGE
-        .files()
+    let folders = std::iter::once(&PACKAGE).chain(PACKAGE.dirs());
+    let sources = (folders.flat_map(Dir::files))
         .filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)));
     sources.collect()
 }

@@ -9,21 +9,23 @@ import sys
 import types
 
 _SOURCES: dict[str, str] = __import__("_embedded_sources").files()
+_PLACE = "<netweir>/"
 
 
 class _Importer:
     """Finds and runs the package's modules."""
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        package, _dot, module = name.partition(".")
-        file = f"{module or '__init__'}.py"
+        package, *parts = name.split(".")
+        opening = "/".join([*parts, "__init__.py"])
+        file = opening if opening in _SOURCES else "/".join(parts) + ".py"
         if package != "netweir" or file not in _SOURCES:
             return None
         spec = importlib.machinery.ModuleSpec(
             name,
             self,  # type: ignore[arg-type]
-            origin=f"<netweir>/{file}",
-            is_package=not module,
+            origin=_PLACE + file,
+            is_package=file == opening,
         )
         spec.has_location = True
         return spec
@@ -33,7 +35,7 @@ class _Importer:
 
     def exec_module(self, module: types.ModuleType) -> None:
         file = str(module.__file__)
-        source = _SOURCES[os.path.basename(file)]
+        source = _SOURCES[file.removeprefix(_PLACE)]
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
 
 

@@ -18,7 +18,7 @@ def link_module():
         raise RuntimeError(f"{library} is missing: run `make test` or `cargo build` first")
     package = MODULE_PATH / "netweir"
     package.mkdir(parents=True, exist_ok=True)
-    links = {source.name: source for source in (ROOT / "python/netweir").glob("*.py")}
+    links = {source.name: source for source in (ROOT / "python/netweir").iterdir()}
     for name, source in {**links, "_native.abi3.so": library}.items():
         with contextlib.suppress(FileExistsError):
             (package / name).symlink_to(os.path.relpath(source, package))
