@@ -1,7 +1,7 @@
 PYTHON ?= python3
 TOOLS := .venv/bin
-# Debian packages that the tests and the benchmark use: a real server, a load generator, real pages.
-PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv
+# Debian packages that the tests and the benchmark use: servers, real pages and a browser.
+PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv chromium
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: test lint fuzz fuzz-api soak bench packages
