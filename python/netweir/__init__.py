@@ -5,6 +5,7 @@ from netweir._native import Form, Page, Request, Selector, SelectorList, __versi
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from netweir import contracts
+    from netweir.base_spider import BaseSpider
     from netweir.errors import (
         CloseSpider,
         CrawlFailed,
@@ -17,14 +18,17 @@ if TYPE_CHECKING:
     from netweir.feeds import CSVFeedSpider, XMLFeedSpider
     from netweir.headers import Headers
     from netweir.item import Field, Item, css, xpath
+    from netweir.rates import CrawlRate
     from netweir.rules import Follow
     from netweir.settings import Settings
     from netweir.spider import Spider
 
 __all__ = [
+    "BaseSpider",
     "CSVFeedSpider",
     "CloseSpider",
     "CrawlFailed",
+    "CrawlRate",
     "DropItem",
     "Expect",
     "FeedError",
@@ -51,12 +55,14 @@ __all__ = [
 
 # Imported on first use, since the daemon and several commands need none of them.
 _HOMES = {
+    "base_spider": "BaseSpider",
     "contracts": "",
     "errors": "CloseSpider CrawlFailed DropItem FeedError FetchError IgnoreRequest",
     "expect": "Expect",
     "feeds": "CSVFeedSpider XMLFeedSpider",
     "headers": "Headers",
     "item": "Field Item css xpath",
+    "rates": "CrawlRate",
     "rules": "Follow",
     "settings": "Settings",
     "spider": "Spider",

@@ -13,6 +13,7 @@ from collections.abc import AsyncIterable, Awaitable
 from netweir import _docstrings, _logs, _values
 from netweir._built_in_contracts import CONTRACTS
 from netweir._native import Notice, Page, Request, check_item
+from netweir._queueing import Gathering
 from netweir.contracts import Contract
 from netweir.errors import FeedError
 from netweir.rules import as_list
@@ -63,6 +64,7 @@ class _Case:
         self.url: str | None = None
         self.contracts: list[Contract] = []
         self.results: list[dict[str, Any]] = []
+        self.queued = Gathering()
 
     def prepare(self, lines: list[Line], kinds: dict[str, type[Contract]]) -> Request | None:
         """The request, unless the contracts are written wrongly."""
@@ -108,10 +110,11 @@ class _Case:
         self._run_hooks("pre", page)
         self._expect("callback", "the callback did not end")
         try:
-            result = self.method(page, **cb_kwargs)
-            if _values.kind_of_result(result) == "async":
-                return self._await(result)
-            output = _outputs(result)
+            with self.queued.taking():
+                result = self.spider._call(self.method, page, **cb_kwargs)
+                if _values.kind_of_result(result) == "async":
+                    return self._await(result)
+                output = _outputs(result) + self.queued.requests
         except (Exception, SystemExit) as error:
             self._note("callback", "error", error)
         else:
@@ -121,11 +124,12 @@ class _Case:
 
     async def _await(self, result: object) -> None:
         try:
-            while isinstance(result, Awaitable):
-                result = await result
-            if isinstance(result, AsyncIterable):
-                result = [each async for each in result]
-            output = _outputs(result)
+            with self.queued.taking():
+                while isinstance(result, Awaitable):
+                    result = await result
+                if isinstance(result, AsyncIterable):
+                    result = [each async for each in result]
+                output = _outputs(result) + self.queued.requests
         except (Exception, SystemExit) as error:
             self._note("callback", "error", error)
         else:

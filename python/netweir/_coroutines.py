@@ -6,7 +6,7 @@ import asyncio
 import contextvars
 from collections.abc import AsyncIterable, Awaitable, Callable
 
-from netweir import _logs, _native
+from netweir import _logs, _native, _queueing
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -36,6 +36,7 @@ class Coroutines:
         """Start reading a callback's result into `sink`."""
         context = contextvars.copy_context()
         context.run(_logs.crawl.set, crawl)
+        context.run(_queueing.taker.set, getattr(sink, "queue", None))
         task = context.run(self._loop.create_task, self._drain(result, sink))
         self._tasks[task] = crawl, sink
         task.add_done_callback(self._forget)

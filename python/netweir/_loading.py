@@ -165,7 +165,7 @@ def spiders_in(file: str) -> list[type[Spider]]:
 
 
 def _is_only_a_base(cls: type[Spider]) -> bool:
-    named = cls.name != cls.__name__
+    named = cls.name != cls._default_name()
     starts = vars(cls).get("start_urls") or vars(cls).get("sitemap_urls")
     return not named and bool(cls.__subclasses__()) and not starts
 

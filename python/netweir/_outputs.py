@@ -5,6 +5,7 @@ The first middleware is nearest the engine: it sees a page first and the outputs
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 from collections.abc import AsyncIterable, Awaitable
@@ -12,6 +13,7 @@ from types import GeneratorType
 
 from netweir import _values
 from netweir._native import Notice
+from netweir._queueing import Gathering
 from netweir._steps import bound, hooks, is_async
 from netweir.errors import CloseSpider
 
@@ -62,9 +64,9 @@ class OutputChain:
         self._start_layers = [_Layer(part, of_start, 1, spider) for part in reversed(middlewares)]
         self._pipelines = pipelines
 
-    def of_start(self, result: object) -> Any:
+    def of_start(self, start: Hook) -> Any:
         """The outputs of `start()`."""
-        outputs = _stream(result)
+        outputs = _with_queued(lambda: _stream(start())) if self._start_layers else _stream(start())
         for layer in self._start_layers:
             outputs = layer.apply(outputs)
         return self._piped(outputs)
@@ -80,12 +82,10 @@ class OutputChain:
     ) -> Any:
         """The links that the rules found, the rule's item, and what the callback gives."""
         notices: list[Notice] = []
-        try:
-            outputs = self._read(page, links, extract, callback, notices)
-        except Exception as error:
-            outputs = _raising(error)
+        read = functools.partial(self._read, page, links, extract, callback, notices)
         if not self._page_layers:
-            return self._piped(_after(notices, outputs))
+            return self._piped(_after(notices, _caught(read)))
+        outputs = _with_queued(read)
         # A feed gives notices among its outputs, and they are no middleware's business.
         aside = _aside_async if isinstance(outputs, AsyncIterable) else _aside
         outputs = aside(outputs, notices)
@@ -139,6 +139,22 @@ def _stream(result: object) -> Any:
     if _values.kind_of_result(result) != "async":
         return _values.outputs(result)
     return _waited(lambda given: given, result)
+
+
+def _caught(make: Hook) -> Any:
+    try:
+        return make()
+    except Exception as error:
+        return _raising(error)
+
+
+def _with_queued(make: Hook) -> Any:
+    """The outputs that `make` gives, and among them the requests of `Spider.crawl`."""
+    gathering = Gathering()
+    with gathering.taking():
+        outputs = _caught(make)
+    among = gathering.among_async if isinstance(outputs, AsyncIterable) else gathering.among
+    return among(outputs)
 
 
 def _after(first: list[Any], rest: Any) -> Any:

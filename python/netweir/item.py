@@ -143,7 +143,7 @@ class Item(dict[str, "Any"]):
         cls: type[AnyItem], page: _native.Page | _native.Selector
     ) -> tuple[AnyItem, list[str], str | None]:
         """The item, the values that could not be converted, and what it lacks to be kept."""
-        values, problems = cls._shape.extract(page)
+        values, problems = cls._shape.extract(getattr(page, "_page", page))
         item, lack = cls(), None
         for (name, field), found in zip(cls._extractors.items(), values, strict=True):
             value = found

@@ -8,7 +8,7 @@ import os
 import sys
 import types
 
-from netweir import _logs, _native
+from netweir import _logs, _native, _queueing
 from netweir.errors import CrawlFailed
 from netweir.rules import as_iterable, as_list
 from netweir.settings import Settings
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from netweir.contracts import Contract
     from netweir.expect import Expect
+    from netweir.rates import CrawlRate
     from netweir.rules import Follow, Patterns
 
     AnySpider = TypeVar("AnySpider", bound="Spider")
@@ -62,11 +63,18 @@ class Spider:
 
     #: What the constructor was given, by which a checkpoint knows its crawl.
     _arguments: tuple[object, ...] = ()
+    _rate: CrawlRate | None = None
+    #: Whether `_call` must see every page.
+    _adapts = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # Not inherited: a subclass would otherwise clash with its parent.
-        cls.name = vars(cls).get("name") or cls.__name__
+        cls.name = vars(cls).get("name") or cls._default_name()
+
+    @classmethod
+    def _default_name(cls) -> str:
+        return cls.__name__
 
     def __new__(cls: type[AnySpider], *args: Any, **named: Any) -> AnySpider:
         spider = super().__new__(cls)
@@ -91,6 +99,14 @@ class Spider:
             yield _native.Request(str(url).strip(), self._parse_sitemap)
 
     start_requests = on_start = start
+
+    def crawl(self, url: str, callback: Any = None, **options: Any) -> None:
+        """Queue a request without `yield`. It takes `Request`'s keywords, and fulmar's."""
+        _queueing.queue(self._crawl, _queueing.request(url, {"callback": callback, **options}))
+
+    def _call(self, callback: Callable[..., Any], page: Any, /, **cb_kwargs: Any) -> Any:
+        """Give a page to its callback."""
+        return callback(page, *cb_kwargs.pop(_queueing.POSITIONAL, ()), **cb_kwargs)
 
     def _trial(self) -> Any:
         """What stands in for `start` when pages are only tried: those of the contracts."""

@@ -96,6 +96,7 @@ pub fn request_for(page: &Request) -> Request {
     request.url.set_query(None);
     let (own, page) = (request.details_mut(), page.details());
     own.proxy = page.proxy.clone();
+    own.unverified = page.unverified;
     own.timeout = page.timeout;
     own.left_origin = page.left_origin;
     if let Some(authorization) = page.headers.get(PROXY_AUTHORIZATION) {

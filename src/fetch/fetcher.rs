@@ -180,7 +180,10 @@ impl Fetcher {
         });
         let is_secure = |url: &Url| url.scheme() == "https";
         let secure = is_secure(&request.url) || proxy.iter().any(|via| is_secure(&via.url));
-        let tls = match (secure, self.settings.verify) {
+        let tls = match (
+            secure,
+            self.settings.verify && !request.details().unverified,
+        ) {
             (false, _) => Tls::Unused,
             (true, true) => Tls::Verified,
             (true, false) => Tls::Unverified,
@@ -273,7 +276,14 @@ impl Fetcher {
         let mut headers = self.defaults.for_request(request, named);
         // The client sends it to the proxy. Here it would go through a tunnel to the site.
         headers.remove(PROXY_AUTHORIZATION);
-        self.jar.add_to(&mut headers, &request.url);
+        if !details.own_cookies_only {
+            self.jar.add_to(&mut headers, &request.url);
+        } else if named {
+            let own = Jar::default();
+            // The crawl's jar has taken the same ones, so they are valid.
+            let _ = own.give(&request.url, &details.cookies);
+            own.add_to(&mut headers, &request.url);
+        }
         let mut url = request.url.clone();
         if has_userinfo(&url) {
             let _ = (url.set_password(None), url.set_username(""));

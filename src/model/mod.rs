@@ -10,6 +10,7 @@ mod response;
 mod secrets;
 pub mod settings;
 mod stats;
+mod timing;
 
 pub use catalog::{Catalog, FileError, SpiderInfo};
 pub use failure::{Failure, FailureKind};
@@ -18,11 +19,12 @@ pub use identity::Fingerprint;
 #[cfg(fuzzing)]
 pub use identity::canonical;
 pub use log::{Level, Log, printable};
-pub use request::{Callback, Carried, Details, Request, Stored, joinable, parse_url};
+pub use request::{Callback, Carried, Details, History, Request, Stored, joinable, parse_url};
 pub use response::Response;
 pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};
 pub use settings::Settings;
 pub use stats::{CrawlError, ErrorTally, Stats};
+pub use timing::{Rate, Timing};
 
 /// A JSON object, keys in the order given.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -9,6 +9,8 @@ use http::{HeaderMap, Method};
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
+use super::{Rate, Timing};
+
 /// Most requests are a plain GET, so the rest lives behind `details`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
@@ -63,6 +65,33 @@ pub struct Details {
     pub handled_statuses: Vec<u16>,
     pub errback: Option<Callback>,
     pub carried: Carried,
+    /// The engine takes it off when the request comes due.
+    #[serde(default)]
+    pub timing: Option<Box<Timing>>,
+    /// For its URL.
+    #[serde(default)]
+    pub rate: Option<Rate>,
+    #[serde(default)]
+    pub max_redirects: Option<u32>,
+    /// The site's certificate is not checked, whatever the settings say.
+    #[serde(default)]
+    pub unverified: bool,
+    /// It carries its own cookies, and none from earlier pages.
+    #[serde(default)]
+    pub own_cookies_only: bool,
+    #[serde(default)]
+    pub history: Option<Box<History>>,
+}
+
+/// What the engine has noted about a request, which a spider's copy of it does not inherit.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct History {
+    /// The URL that was asked for, once a redirect has led away from it.
+    pub first_url: Option<Url>,
+    /// It was a timed request, and has come due.
+    pub was_due: bool,
+    /// A timed request led to it, so it is to be fetched anew and not cached.
+    pub is_poll: bool,
 }
 
 /// A request's `meta` and `cb_kwargs`, which only the spider's language can read.
@@ -119,6 +148,14 @@ impl Request {
     pub fn details(&self) -> &Details {
         static PLAIN: LazyLock<Details> = LazyLock::new(Details::default);
         self.details.as_deref().unwrap_or(&PLAIN)
+    }
+
+    pub fn history(&self) -> Option<&History> {
+        self.details.as_ref()?.history.as_deref()
+    }
+
+    pub fn history_mut(&mut self) -> &mut History {
+        self.details_mut().history.get_or_insert_default()
     }
 
     pub fn details_mut(&mut self) -> &mut Details {

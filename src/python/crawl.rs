@@ -17,6 +17,8 @@ static CURRENT: Mutex<Weak<Context>> = Mutex::new(Weak::new());
 pub struct Crawl {
     pub context: Arc<Context>,
     uses_state: AtomicBool,
+    /// What `Spider.crawl` has queued, until the running callback's outlet takes it.
+    queued: Mutex<Vec<Py<PyAny>>>,
 }
 
 impl Crawl {
@@ -24,11 +26,16 @@ impl Crawl {
         Crawl {
             context,
             uses_state: AtomicBool::new(false),
+            queued: Mutex::default(),
         }
     }
 
     pub fn make_current(&self) {
         *CURRENT.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&self.context);
+    }
+
+    pub fn take_queued(&self) -> Vec<Py<PyAny>> {
+        std::mem::take(&mut self.queued.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn uses_state(&self) -> bool {
@@ -70,6 +77,13 @@ impl Crawl {
         let result = callback.call1(args);
         witness.iter().for_each(|witness| witness.end());
         result.map(drop)
+    }
+
+    fn queue(&self, request: Py<PyAny>) {
+        // The request holds the spider, which holds this: left here, none would ever be freed.
+        if !self.context.is_stopped() {
+            (self.queued.lock().unwrap_or_else(PoisonError::into_inner)).push(request);
+        }
     }
 
     fn use_state(&self) {

@@ -19,6 +19,7 @@ mod settings;
 mod sink;
 mod spider;
 mod steer;
+mod timing;
 
 use std::ffi::OsString;
 

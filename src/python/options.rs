@@ -12,15 +12,15 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
 use super::errors::{type_name, value_error};
-use super::imported;
 use super::json::to_json;
+use super::{imported, timing};
 use crate::model::settings::{parse_headers, parse_proxy};
 use crate::model::{Details, suggestion};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
-pub const KEYWORDS: [&str; 19] = [
+pub const KEYWORDS: &[&str] = &[
     "url",
     "callback",
     "errback",
@@ -40,6 +40,13 @@ pub const KEYWORDS: [&str; 19] = [
     "proxy",
     "auth",
     "taskid",
+    "crawl_at",
+    "crawl_later",
+    "crawl_period",
+    "crawl_rate",
+    "max_redirects",
+    "validate_cert",
+    "cookie_persistence",
 ];
 
 /// Reads the keywords that shape the HTTP request. `others` gets each of the rest that is not None.
@@ -52,7 +59,7 @@ pub fn apply<'py>(
     for (name, value) in options {
         let name = name.cast::<PyString>()?.to_str()?;
         if !KEYWORDS.contains(&name) && name != "encoding" {
-            let hint = suggestion(name, KEYWORDS);
+            let hint = suggestion(name, KEYWORDS.iter().copied());
             return Err(PyTypeError::new_err(format!(
                 "Request takes no {name}={hint}"
             )));
@@ -77,6 +84,21 @@ pub fn apply<'py>(
                 "taskid" => details.get_or_insert_default().taskid = Some(value.to_string()),
                 "encoding" => {
                     details.get_or_insert_default().encoding = Some(read_encoding(&value)?)
+                }
+                "crawl_at" | "crawl_later" | "crawl_period" => {
+                    timing::set(name, &value, details.get_or_insert_default())?
+                }
+                "crawl_rate" => {
+                    details.get_or_insert_default().rate = Some(timing::read_rate(&value)?)
+                }
+                "max_redirects" => {
+                    details.get_or_insert_default().max_redirects = Some(value.extract()?)
+                }
+                "validate_cert" => {
+                    details.get_or_insert_default().unverified = !value.is_truthy()?
+                }
+                "cookie_persistence" => {
+                    details.get_or_insert_default().own_cookies_only = !value.is_truthy()?
                 }
                 _ => others(name, &value)?,
             }
@@ -127,6 +149,11 @@ pub fn make_way(changes: &Bound<'_, PyDict>, details: &mut Details) -> PyResult<
             ("taskid", true) => details.taskid = None,
             ("timeout", true) => details.timeout = None,
             ("encoding", true) => details.encoding = None,
+            (name @ ("crawl_at" | "crawl_later" | "crawl_period"), true) => {
+                timing::set(name, &value, details)?
+            }
+            ("crawl_rate", true) => details.rate = None,
+            ("max_redirects", true) => details.max_redirects = None,
             ("data" | "json", false) => {
                 let kind = details.headers.get(CONTENT_TYPE);
                 if kind.is_some_and(|kind| kind == JSON || kind == FORM) {

@@ -214,6 +214,18 @@ impl Page {
     }
 
     #[getter]
+    fn _first_url(&self) -> &str {
+        let history = self.page.request.history();
+        let first = history.and_then(|history| history.first_url.as_ref());
+        first.unwrap_or(&self.page.request.url).as_str()
+    }
+
+    #[getter]
+    fn _latency(&self) -> f64 {
+        self.page.response.latency.as_secs_f64()
+    }
+
+    #[getter]
     fn depth(&self) -> u32 {
         self.page.request.depth
     }

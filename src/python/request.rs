@@ -1,6 +1,9 @@
-//! `netweir.Request`, and its way into the engine.
+//! `netweir.Request`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+mod live;
+mod submit;
+
+use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::gc::{PyTraverseError, PyVisit};
@@ -8,12 +11,13 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
 use url::Url;
 
+pub use live::{Live, pickle};
+
 use super::errors::{type_name, value_error};
-use super::spider::PySpider;
-use super::{imported, json, options};
-use crate::crawl::{self, Keep, Outlet};
+use super::{options, timing};
+use crate::crawl;
 use crate::model::settings::parse_proxy;
-use crate::model::{self, Callback, Carried, CrawlError, Details, Level, Stored, parse_url};
+use crate::model::{self, Callback, Carried, Details, parse_url};
 
 #[derive(Clone)]
 pub enum Target {
@@ -42,16 +46,6 @@ pub struct Request {
     cookies: Option<Py<PyDict>>,
     meta: Option<Py<PyDict>>,
     cb_kwargs: Option<Py<PyDict>>,
-}
-
-/// The Python objects that travel with a request.
-#[derive(Default)]
-pub struct Live {
-    pub meta: Option<Py<PyDict>>,
-    pub cb_kwargs: Option<Py<PyDict>>,
-    /// Only those that have no name on the spider.
-    callback: Option<Py<PyAny>>,
-    errback: Option<Py<PyAny>>,
 }
 
 impl Target {
@@ -169,6 +163,7 @@ impl Request {
         if let Some(details) = &mut details {
             // Whatever the spider makes of this request is the spider's own.
             (details.carried, details.from_caller) = (Carried::default(), false);
+            details.history = None;
         }
         Request {
             callback: function(Some(&request.callback), &live.callback),
@@ -196,210 +191,11 @@ impl Request {
         Ok(details)
     }
 
-    /// Hands the request to the crawl.
-    pub fn submit(&self, py: Python<'_>, spider: &PySpider, outlet: &mut Outlet) -> PyResult<()> {
-        let url = match &self.target {
-            Target::Link(page, href) if self.details.is_none() => {
-                if outlet.repeats(page, href) {
-                    return Ok(());
-                }
-                outlet.took(page, href);
-                page.link(href)
-            }
-            Target::Invalid(_, why) if outlet.page().is_none() => {
-                outlet.error(CrawlError::new("invalid_request", why));
-                return Ok(());
-            }
-            Target::Invalid(text, why) => {
-                let ordinary = ["mailto:", "javascript:", "tel:"]
-                    .iter()
-                    .any(|scheme| text.starts_with(scheme));
-                outlet.context().log.write(
-                    if ordinary {
-                        Level::Debug
-                    } else {
-                        Level::Warning
-                    },
-                    why,
-                );
-                None
-            }
-            target => target.url(),
-        };
-        match url {
-            Some(url) => outlet.request(self.for_engine(py, url, spider)?),
-            None => outlet.invalid_link(),
-        }
-        Ok(())
-    }
-
-    /// The request as a middleware has made or left it.
-    pub fn steered(&self, py: Python<'_>, spider: &PySpider) -> PyResult<model::Request> {
-        let url = self.target.url().map_or_else(|| parse_url(&self.url()), Ok);
-        self.for_engine(py, url.map_err(value_error)?, spider)
-    }
-
-    fn for_engine(&self, py: Python<'_>, url: Url, spider: &PySpider) -> PyResult<model::Request> {
-        let mut request = model::Request {
-            priority: self.priority,
-            callback: self.route.clone(),
-            details: self.details_now(py)?,
-            ..model::Request::get(url)
-        };
-        let filled = |dict: &Option<Py<PyDict>>| {
-            dict.as_ref()
-                .filter(|dict| !dict.bind(py).is_empty())
-                .map(|dict| dict.clone_ref(py))
-        };
-        let mut live = Live {
-            meta: filled(&self.meta),
-            cb_kwargs: filled(&self.cb_kwargs),
-            ..Live::default()
-        };
-        if let Some(callback) = &self.callback {
-            request.callback = spider.name_of(callback.bind(py))?;
-            live.callback = (request.callback == Callback::Unnamed).then(|| callback.clone_ref(py));
-        }
-        let errback = self
-            .errback
-            .as_ref()
-            .map(|errback| spider.name_of(errback.bind(py)))
-            .transpose()?;
-        if errback.is_some() || request.details.is_some() {
-            live.errback = self
-                .errback
-                .as_ref()
-                .filter(|_| errback == Some(Callback::Unnamed))
-                .map(|errback| errback.clone_ref(py));
-            request.details_mut().errback = errback;
-        }
-        if let Some(meta) = &live.meta {
-            options::apply_meta(meta.bind(py), request.details_mut())?;
-        }
-        if live.meta.is_some()
-            || live.cb_kwargs.is_some()
-            || live.callback.is_some()
-            || live.errback.is_some()
-        {
-            let stored = live.store(py, spider.keep());
-            request.details_mut().carried = Carried {
-                live: Some(Arc::new(Mutex::new(live))),
-                stored,
-            };
-        }
-        Ok(request)
-    }
-
     fn plain_details(&self) -> std::borrow::Cow<'_, Details> {
         self.details
             .as_deref()
             .map_or_else(Default::default, std::borrow::Cow::Borrowed)
     }
-}
-
-impl Live {
-    /// The objects of a request, made again from their stored form if this process never had them.
-    pub fn of(py: Python<'_>, request: &model::Request) -> PyResult<Live> {
-        Live::get(py, request, |held| held.clone_ref(py))
-    }
-
-    /// The same, for the last time. The collector cannot see what the engine holds, so a page or a
-    /// link that the spider puts into `meta` would otherwise never be freed.
-    pub fn take(py: Python<'_>, request: &model::Request) -> PyResult<Live> {
-        Live::get(py, request, std::mem::take)
-    }
-
-    fn get(
-        py: Python<'_>,
-        request: &model::Request,
-        read: impl FnOnce(&mut Live) -> Live,
-    ) -> PyResult<Live> {
-        let carried = &request.details().carried;
-        let held = carried.live.as_deref();
-        if let Some(held) = held.and_then(|held| held.downcast_ref::<Mutex<Live>>()) {
-            return Ok(read(
-                &mut held.lock().unwrap_or_else(PoisonError::into_inner),
-            ));
-        }
-        let (meta, cb_kwargs) = match &carried.stored {
-            Stored::Nothing | Stored::Impossible(_) => (None, None),
-            Stored::Pickle(bytes) => imported!(py, "pickle", "loads")?
-                .call1((&bytes[..],))?
-                .extract()?,
-            Stored::Json { meta, cb_kwargs } => (
-                json::loads(py, meta)?.extract()?,
-                json::loads(py, cb_kwargs)?.extract()?,
-            ),
-        };
-        Ok(Live {
-            meta,
-            cb_kwargs,
-            ..Live::default()
-        })
-    }
-
-    fn clone_ref(&self, py: Python<'_>) -> Live {
-        Live {
-            meta: self.meta.as_ref().map(|meta| meta.clone_ref(py)),
-            cb_kwargs: self.cb_kwargs.as_ref().map(|kwargs| kwargs.clone_ref(py)),
-            callback: self
-                .callback
-                .as_ref()
-                .map(|function| function.clone_ref(py)),
-            errback: self.errback.as_ref().map(|function| function.clone_ref(py)),
-        }
-    }
-
-    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.meta)?;
-        visit.call(&self.cb_kwargs)?;
-        visit.call(&self.callback)?;
-        visit.call(&self.errback)
-    }
-
-    pub fn unnamed_callback<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
-        self.callback
-            .as_ref()
-            .map(|callback| callback.bind(py).clone())
-    }
-
-    fn store(&self, py: Python<'_>, keep: Keep) -> Stored {
-        match (keep, self.callback.as_ref().or(self.errback.as_ref())) {
-            (Keep::Nothing, _) => Stored::Nothing,
-            (Keep::Json, _) => {
-                let text = |dict: &Option<Py<PyDict>>| {
-                    let json = dict
-                        .as_ref()
-                        .and_then(|dict| json::to_json(dict.bind(py)).ok());
-                    json.and_then(|json| String::from_utf8(json).ok())
-                        .unwrap_or_else(|| "{}".into())
-                };
-                Stored::Json {
-                    meta: text(&self.meta),
-                    cb_kwargs: text(&self.cb_kwargs),
-                }
-            }
-            (Keep::Pickle, Some(function)) => {
-                let name = function
-                    .getattr(py, "__qualname__")
-                    .map_or_else(|_| type_name(function.bind(py)), |name| name.to_string());
-                Stored::Impossible(format!(
-                    "a request cannot be stored, since its callback {name} is not a method of the spider"
-                ))
-            }
-            (Keep::Pickle, None) => match pickle(py, (&self.meta, &self.cb_kwargs)) {
-                Ok(bytes) => Stored::Pickle(bytes),
-                Err(cause) => Stored::Impossible(format!(
-                    "a request's meta or cb_kwargs cannot be stored ({cause})"
-                )),
-            },
-        }
-    }
-}
-
-/// Protocol 5, which every supported Python reads.
-pub fn pickle<'py>(py: Python<'py>, value: impl IntoPyObject<'py>) -> PyResult<bytes::Bytes> {
-    options::bytes(&imported!(py, "pickle", "dumps")?.call1((value, 5))?)
 }
 
 fn callable(value: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
@@ -575,6 +371,31 @@ impl Request {
     #[getter]
     fn taskid(&self) -> Option<String> {
         self.plain_details().taskid.clone()
+    }
+
+    #[getter]
+    fn crawl_at(&self) -> Option<f64> {
+        timing::shown(&self.plain_details(), |timing| timing.at)
+    }
+
+    #[getter]
+    fn crawl_later(&self) -> Option<f64> {
+        timing::shown(&self.plain_details(), |timing| timing.later)
+    }
+
+    #[getter]
+    fn crawl_period(&self) -> Option<f64> {
+        timing::shown(&self.plain_details(), |timing| timing.period)
+    }
+
+    #[getter]
+    fn crawl_rate<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Some(rate) = self.plain_details().rate else {
+            return Ok(None);
+        };
+        let shown = [("request_number", rate.count)].into_py_dict(py)?;
+        shown.set_item("time_period", rate.period.as_secs_f64())?;
+        Ok(Some(shown))
     }
 
     fn __repr__(&self) -> String {

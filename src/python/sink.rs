@@ -22,9 +22,9 @@ pub fn drain(
     mut outlet: Outlet,
 ) {
     let result = match result {
-        Ok(result) if result.is_none() => return outlet.finish(None),
+        Ok(result) if result.is_none() => return end(py, spider, outlet, None),
         Ok(result) => result,
-        Err(error) => return fail(py, outlet, &error),
+        Err(error) => return end(py, spider, outlet, Some(error)),
     };
     let kind = if result.is_instance_of::<PyDict>() || result.is_instance_of::<Request>() {
         Ok("one".to_owned())
@@ -35,26 +35,48 @@ pub fn drain(
             .and_then(|kind| kind.call1((&result,))?.extract())
     };
     match kind.as_deref() {
-        Ok("async") => spider
-            .clone()
-            .run_async(result, Sink(Some((spider, outlet)))),
+        Ok("async") => match put_queued(py, &spider, &mut outlet) {
+            Ok(()) => (spider.clone()).run_async(result, Sink(Some((spider, outlet)))),
+            Err(error) => fail(py, outlet, &error),
+        },
         Ok("many") => match result.try_iter() {
-            Ok(outputs) => iterate(spider, outputs, outlet),
-            Err(error) => fail(py, outlet, &error),
+            Ok(outputs) => iterate(spider, outputs, outlet, None),
+            Err(error) => end(py, spider, outlet, Some(error)),
         },
-        Ok(_) => match put(&spider, &result, &mut outlet) {
-            Ok(()) => outlet.finish(None),
-            Err(error) => fail(py, outlet, &error),
-        },
+        Ok(_) => {
+            let raised = put(&spider, &result, &mut outlet).err();
+            end(py, spider, outlet, raised);
+        }
         Err(error) => fail(py, outlet, error),
     }
 }
 
-fn iterate(spider: Arc<PySpider>, outputs: Bound<'_, PyIterator>, mut outlet: Outlet) {
+/// Ends a callback, after the requests that it queued with `crawl`.
+fn end(py: Python<'_>, spider: Arc<PySpider>, outlet: Outlet, raised: Option<PyErr>) {
+    let queued = spider.take_queued();
+    if queued.is_empty() || outlet.context().is_stopped() {
+        return match raised {
+            Some(error) => fail(py, outlet, &error),
+            None => outlet.finish(None),
+        };
+    }
+    match PyList::new(py, queued).and_then(|queued| queued.try_iter()) {
+        Ok(queued) => iterate(spider, queued, outlet, raised),
+        Err(error) => fail(py, outlet, &error),
+    }
+}
+
+/// `raised` is what the callback raised after it had made these outputs.
+fn iterate(
+    spider: Arc<PySpider>,
+    outputs: Bound<'_, PyIterator>,
+    mut outlet: Outlet,
+    raised: Option<PyErr>,
+) {
     let py = outputs.py();
     for output in &outputs {
         if let Err(error) = output.and_then(|output| put(&spider, &output, &mut outlet)) {
-            return fail(py, outlet, &error);
+            return end(py, spider, outlet, Some(error));
         }
         if outlet.context().is_stopped() {
             break;
@@ -64,15 +86,26 @@ fn iterate(spider: Arc<PySpider>, outputs: Bound<'_, PyIterator>, mut outlet: Ou
             return outlet.pause(move |outlet| {
                 spider
                     .clone()
-                    .enter(|py| iterate(spider, outputs.into_bound(py), outlet))
+                    .enter(|py| iterate(spider, outputs.into_bound(py), outlet, raised))
             });
         }
     }
-    outlet.finish(None);
+    end(py, spider, outlet, raised);
 }
 
-/// Takes one output. A bad one is an error of its own, and the callback goes on.
+/// Takes one output, after the requests that were queued before it.
 pub fn put(spider: &PySpider, output: &Bound<'_, PyAny>, outlet: &mut Outlet) -> PyResult<()> {
+    put_queued(output.py(), spider, outlet)?;
+    put_one(spider, output, outlet)
+}
+
+fn put_queued(py: Python<'_>, spider: &PySpider, outlet: &mut Outlet) -> PyResult<()> {
+    let mut queued = spider.take_queued().into_iter();
+    queued.try_for_each(|request| put_one(spider, request.bind(py), outlet))
+}
+
+/// A bad output is an error of its own, and the callback goes on.
+fn put_one(spider: &PySpider, output: &Bound<'_, PyAny>, outlet: &mut Outlet) -> PyResult<()> {
     let py = output.py();
     let (kind, taken) = match output.cast::<Request>() {
         Ok(request) => (
@@ -145,6 +178,14 @@ impl Sink {
         };
         put(spider, output, outlet)?;
         Ok(!outlet.is_full() && !outlet.context().is_stopped())
+    }
+
+    /// Takes a request from `crawl`, unless the callback has ended or is being read already.
+    fn queue(sink: Bound<'_, Sink>, request: &Bound<'_, PyAny>) -> PyResult<bool> {
+        match sink.try_borrow_mut() {
+            Ok(mut sink) if sink.0.is_some() => sink.put(request).map(|_| true),
+            _ => Ok(false),
+        }
     }
 
     /// Has `resume` called when the crawl takes more. False if it never will.

@@ -30,6 +30,8 @@ pub struct PySpider {
     rules: Vec<Py<PyAny>>,
     parts: PyOnceLock<Py<PyAny>>,
     hooks_outputs: bool,
+    /// Whether its `_call` stands between every page and its callback.
+    adapts: PyOnceLock<bool>,
     /// Whether it has spider middlewares.
     hooks_pages: bool,
     /// Whether it has `closed`, pipelines or middlewares.
@@ -58,6 +60,7 @@ impl PySpider {
             callback_timeout,
             parts: PyOnceLock::new(),
             hooks_outputs: false,
+            adapts: PyOnceLock::new(),
             hooks_pages: false,
             used_async: AtomicBool::new(false),
             names: Mutex::default(),
@@ -72,6 +75,31 @@ impl PySpider {
 
     pub fn keep(&self) -> Keep {
         self.crawl.get().context.keep
+    }
+
+    pub fn take_queued(&self) -> Vec<Py<PyAny>> {
+        self.crawl.get().take_queued()
+    }
+
+    /// The callback, or the spider's `_call` with it, if that has anything to do.
+    fn adapted<'py>(
+        &self,
+        callback: Bound<'py, PyAny>,
+        live: &Live,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, spider) = (callback.py(), self.object.bind(callback.py()));
+        let adapts = || spider.getattr(intern!(py, "_adapts"))?.is_truthy();
+        let has_args = |kwargs: &Py<pyo3::types::PyDict>| {
+            kwargs
+                .bind(py)
+                .contains(intern!(py, "*args"))
+                .unwrap_or(false)
+        };
+        if *self.adapts.get_or_try_init(py, adapts)? || live.cb_kwargs.iter().any(has_args) {
+            let call = spider.getattr(intern!(py, "_call"))?;
+            return imported!(py, "functools", "partial")?.call1((call, callback));
+        }
+        Ok(callback)
     }
 
     /// How the engine is to remember a callback.
@@ -237,7 +265,7 @@ impl PySpider {
         let live = Live::take(py, &page.request)?;
         let callback = reading
             .callback
-            .then(|| self.callback_of(py, &page.request, &live))
+            .then(|| self.adapted(self.callback_of(py, &page.request, &live)?, &live))
             .transpose()?;
         let cb_kwargs = live
             .cb_kwargs
@@ -310,7 +338,10 @@ impl Spider for PySpider {
             drain(
                 py,
                 self.clone(),
-                start.and_then(|start| self.hooked(intern!(py, "of_start"), start.call0()?)),
+                start.and_then(|start| match self.hooks_outputs {
+                    true => self.hooked(intern!(py, "of_start"), start),
+                    false => start.call0(),
+                }),
                 outlet,
             );
         });
@@ -358,6 +389,13 @@ impl Spider for PySpider {
 
     fn close(self: Arc<Self>, reason: Reason, outlet: Outlet) {
         self.enter(|py| {
+            let left = self.take_queued().len();
+            if left > 0 && reason == Reason::Finished {
+                let message = format_args!(
+                    "{left} requests were not fetched: crawl() was called after the last callback"
+                );
+                outlet.context().log.write(model::Level::Warning, message);
+            }
             let close = || {
                 if self.used_async.load(Ordering::Relaxed) {
                     self.host

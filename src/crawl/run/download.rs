@@ -349,12 +349,14 @@ impl Run {
                 own: vec![ticket.request.fingerprint()],
                 unfiltered: details.dont_filter
                     || details.taskid.is_some()
+                    || ticket.request.history().is_some_and(|past| past.was_due)
                     || details.method != http::Method::GET,
             })
         });
         trail.hops += 1;
         trail.unfiltered |= !filtered;
-        let most = self.settings.max_redirects;
+        let own_most = ticket.request.details().max_redirects;
+        let most = own_most.map_or(self.settings.max_redirects, u64::from);
         let next = match hop {
             Ok(_) if trail.hops > most => {
                 let message = format!("there were more than {most} redirects (max_redirects)");
@@ -385,7 +387,9 @@ impl Run {
             }
             trail.own.push(fingerprint);
         }
-        ticket.request = next;
+        let before = std::mem::replace(&mut ticket.request, next);
+        let first_url = &mut ticket.request.history_mut().first_url;
+        first_url.get_or_insert(before.url);
         ticket.steered = false;
         ticket.cached = self.fetcher.has_cached(&ticket.request);
         self.frontier.push(ticket, now);

@@ -168,6 +168,9 @@ impl Run {
 /// A middleware's request, with what only the engine knows about the one that it was shown.
 fn in_place_of(old: &Request, mut new: Request) -> Request {
     (new.depth, new.referer) = (old.depth, old.referer.clone());
+    if let Some(history) = old.history() {
+        *new.history_mut() = history.clone();
+    }
     // A caller's credentials go wherever the caller asked. Any that a middleware adds do not.
     let (before, after) = (old.details(), new.details());
     let mut credentials = after

@@ -76,6 +76,9 @@ impl Fetcher {
 
     fn place(&self, request: &Request, named: bool) -> Option<Place> {
         let cache = self.cache()?;
+        if request.history().is_some_and(|history| history.is_poll) {
+            return None;
+        }
         let mut cookies = HeaderMap::new();
         self.jar.add_to(&mut cookies, &request.url);
         let headers = self.defaults.for_request(request, named);
