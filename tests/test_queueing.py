@@ -5,12 +5,11 @@ import datetime
 import json
 import sys
 
+import netweir
 import pytest
 from support.proxy import Proxy
 from support.site import Reply, redirect
 from support.tls import secure_site
-
-import netweir
 
 FULMAR = """
 from netweir.base_spider import BaseSpider, CrawlRate
