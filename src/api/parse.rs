@@ -175,13 +175,13 @@ impl ParseOptions {
         }
         Ok(Call {
             probe: Box::new(Probe {
-                request: self.request().map_err(Problem::invalid)?,
+                request: Some(self.request().map_err(Problem::invalid)?),
                 rules: self.rules.unwrap_or_default(),
                 pipelines: self.pipelines.unwrap_or_default(),
                 depth: self.depth.unwrap_or(1),
-                by_level: false,
                 max_requests: self.max_requests,
                 timeout,
+                ..Probe::default()
             }),
             project: self.project,
             spider: self.spider,

@@ -122,13 +122,13 @@ impl Args {
             cb_kwargs: json(&self.cbkwargs).to_string(),
         };
         let probe = Probe {
-            request,
+            request: Some(request),
             rules: self.rules,
             pipelines: self.pipelines,
             depth: self.depth,
             by_level: true,
-            max_requests: None,
             timeout: Duration::MAX,
+            ..Probe::default()
         };
         Ok(Plan {
             mode: Mode::Probe(probe.into()),

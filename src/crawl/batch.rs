@@ -72,6 +72,9 @@ pub struct Dropped {
     pub reason: String,
     /// The page that it came from.
     pub url: Option<String>,
+    /// That page as Scrapy shows one: `<HtmlResponse 200 URL>`.
+    #[serde(default, skip_serializing)]
+    pub response: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -36,7 +36,7 @@ pub use extract::{Cell, Conversion, Extracted, Field, Shape};
 pub use handle::{Crawl, Stopper};
 pub use outlet::Outlet;
 pub use page::Page;
-pub use plan::{Committed, Mode, Plan, Probe, Trial};
+pub use plan::{Committed, Form, Mode, Plan, Probe, Trial};
 pub use project::Project;
 pub use rules::{Extraction, Rule};
 pub use spider::{

@@ -133,7 +133,17 @@ impl Outlet {
         };
         let item = serde_json::from_slice(&json).unwrap_or_default();
         let url = self.page.as_ref().map(|page| page.url.to_string());
-        self.send(Output::Dropped(Dropped { item, reason, url }.into()));
+        let response = self.page.as_ref().map(|page| {
+            let class = if page.is_markup() { "Html" } else { "Text" };
+            format!("<{class}Response {} {}>", page.response.status, page.url)
+        });
+        let dropped = Dropped {
+            item,
+            reason,
+            url,
+            response,
+        };
+        self.send(Output::Dropped(dropped.into()));
     }
 
     pub fn request(&mut self, request: Request) {

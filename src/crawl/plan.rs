@@ -82,9 +82,16 @@ pub struct Committed {
     pub stats: Stats,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Probe {
-    pub request: Request,
+    /// The page. With `start` there may be none.
+    pub request: Option<Request>,
+    /// Run the spider's start requests, and all that they lead to, before `request`.
+    pub start: bool,
+    /// Send what the spider's `modify_realtime_request` makes of `request`.
+    pub modifies: bool,
+    /// The `flags` of a Scrapy spider's request.
+    pub flags: Vec<String>,
     /// Handle the page as the rule that would lead to it does.
     pub rules: bool,
     /// Send the items through the spider's pipelines.
@@ -93,8 +100,35 @@ pub struct Probe {
     pub depth: u32,
     /// Report what came out at each level too.
     pub by_level: bool,
+    /// Start requests count too. Those past it are reported, and not fetched.
     pub max_requests: Option<u64>,
     pub timeout: Duration,
+    pub form: Form,
+}
+
+/// How a probe's caller is answered.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    /// With one reply, at the end.
+    #[default]
+    Whole,
+    /// With ScrapyRT's reply.
+    Scrapyrt {
+        /// `max_requests` as the caller gave it, or 0.
+        limit: i64,
+        /// The caller used the old name of `spider_start`.
+        warns: bool,
+    },
+    /// With the items, as they come.
+    Items,
+    /// With the items, requests, drops and errors, as they come.
+    Events,
+}
+
+impl Form {
+    pub fn streams(self) -> bool {
+        matches!(self, Form::Items | Form::Events)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

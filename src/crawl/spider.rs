@@ -82,6 +82,9 @@ pub trait Host: Send + Sync {
 pub trait Spider: Send + Sync {
     fn start(self: Arc<Self>, outlet: Outlet);
 
+    /// Gives what its `modify_realtime_request` makes of a caller's request.
+    fn modify(self: Arc<Self>, request: Request, outlet: Outlet);
+
     /// Does what is left to do for a page once the rules have been applied.
     fn parse(self: Arc<Self>, page: Arc<Page>, reading: Reading, outlet: Outlet);
 

@@ -23,7 +23,7 @@ pub use request::{Callback, Carried, Details, History, Request, Stored, joinable
 pub use response::Response;
 pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};
 pub use settings::Settings;
-pub use stats::{CrawlError, ErrorTally, Stats};
+pub use stats::{CrawlError, ErrorTally, Stats, Traffic};
 pub use timing::{Rate, Timing};
 
 /// A JSON object, keys in the order given.

@@ -53,6 +53,23 @@ pub struct Stats {
     /// What the spider set through `self.stats`.
     #[schema(value_type = Object)]
     pub custom: Object,
+    /// Kept only for a reply in ScrapyRT's terms.
+    #[serde(skip)]
+    pub traffic: Option<Box<Traffic>>,
+}
+
+/// Every exchange of a crawl, redirects and retries included.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Traffic {
+    pub methods: BTreeMap<String, u64>,
+    pub statuses: BTreeMap<u16, u64>,
+    /// By kind.
+    pub failures: BTreeMap<&'static str, u64>,
+    /// Without the headers that every request gets.
+    pub request_bytes: u64,
+    pub response_bytes: u64,
+    /// Of the deepest request.
+    pub depth: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -250,10 +250,13 @@ fn probed(py: Python<'_>, plan: &Plan) -> PyResult<Option<Request>> {
     let Mode::Probe(probe) = &plan.mode else {
         return Ok(None);
     };
-    let Some(meta) = Live::of(py, &probe.request)?.meta else {
+    let Some(request) = &probe.request else {
         return Ok(None);
     };
-    let mut request = probe.request.clone();
+    let Some(meta) = Live::of(py, request)?.meta else {
+        return Ok(None);
+    };
+    let mut request = request.clone();
     if let Err(error) = options::apply_meta(meta.bind(py), request.details_mut()) {
         let wrong = imported!(py, "netweir._building", "WrongArgumentsError")?;
         let message = error.value(py).to_string();

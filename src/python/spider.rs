@@ -347,6 +347,14 @@ impl Spider for PySpider {
         });
     }
 
+    fn modify(self: Arc<Self>, request: model::Request, outlet: Outlet) {
+        self.enter(|py| {
+            let hook = self.method(py, "modify_realtime_request");
+            let modified = hook.and_then(|hook| hook.call1((self.request(py, &request)?,)));
+            drain(py, self.clone(), modified, outlet);
+        });
+    }
+
     fn parse(self: Arc<Self>, page: Arc<crawl::Page>, reading: Reading, outlet: Outlet) {
         self.enter(|py| {
             if let (true, Callback::Method(name)) =

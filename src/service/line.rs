@@ -20,7 +20,7 @@ use super::redact;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
 use crate::crawl::Plan;
 use crate::model::{Secrets, printable};
-use crate::worker::messages::{Answer, ToRealtime};
+use crate::worker::messages::{Answer, FromRealtime, ToRealtime};
 use crate::worker::slate::{Slate, Task};
 
 /// A main thread that gets no further for this long is stuck.
@@ -101,7 +101,7 @@ impl Drop for Line {
 
 impl Line {
     pub fn open(
-        worker: Worker<Answer>,
+        worker: Worker<FromRealtime>,
         project: String,
         secrets: Arc<Mutex<Secrets>>,
     ) -> io::Result<Line> {
@@ -181,7 +181,7 @@ impl Calls {
     /// Carries calls to the worker and answers from it, until it ends.
     async fn attend(
         self: Arc<Self>,
-        mut worker: Worker<Answer>,
+        mut worker: Worker<FromRealtime>,
         slate: OwnedFd,
         mut queued: mpsc::Receiver<ToRealtime>,
     ) {
@@ -203,14 +203,17 @@ impl Calls {
         };
         let listen = async {
             loop {
-                let answer = tokio::select! {
-                    answer = worker.inbox.next() => answer,
+                let message = tokio::select! {
+                    message = worker.inbox.next() => message,
                     lines = worker.output.lines() => {
                         self.print(&lines);
                         continue;
                     }
                 };
-                let Some(answer) = answer else { return };
+                let answer = match message {
+                    Some(FromRealtime::Answer(answer)) => answer,
+                    None => return,
+                };
                 let call = answer.call;
                 // What the call printed must be read while its secrets are still known.
                 if (self.waiting().get(&call)).is_some_and(|one| one.secrets.is_some()) {
@@ -249,7 +252,7 @@ impl Calls {
     }
 
     /// Waits for the worker to exit, and passes on what its exit hooks print.
-    async fn see_off(&self, worker: &mut Worker<Answer>) {
+    async fn see_off(&self, worker: &mut Worker<FromRealtime>) {
         loop {
             tokio::select! {
                 _ = worker.process.exited() => return,

@@ -33,13 +33,14 @@ impl Service {
     /// Runs one page through a spider. Dropping the future stops the crawl.
     pub async fn parse(&self, call: Call) -> Result<Parsed> {
         let _permit = self.admit_call()?;
-        let (project, request) = (call.project.as_deref(), &call.probe.request);
-        let (served, spider) = match &call.spider {
-            Some(name) => self.spider_named(project, name).await?,
-            None => self.spider_covering(project, &request.url).await?,
+        let (project, request) = (call.project.as_deref(), call.probe.request.as_ref());
+        let (served, spider) = match (&call.spider, request) {
+            (Some(name), _) => self.spider_named(project, name).await?,
+            (None, Some(request)) => self.spider_covering(project, &request.url).await?,
+            (None, None) => return Err(Error::Invalid("name a spider or a URL".into())),
         };
         self.check(&spider, &call.args, &call.settings)?;
-        if let Callback::Method(name) = &request.callback {
+        if let Some(Callback::Method(name)) = request.map(|request| &request.callback) {
             spider.check_callback(name).map_err(Error::Invalid)?;
         }
         let inputs = Inputs {

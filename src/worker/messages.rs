@@ -29,7 +29,7 @@ pub enum Role {
     Inspector,
     /// Is sent a plan with its strikes and board, then [`ToJob`], and answers with batches.
     Job,
-    /// Is sent its slate and then [`ToRealtime`], and answers with [`Answer`].
+    /// Is sent its slate and then [`ToRealtime`], and answers with [`FromRealtime`].
     Realtime,
 }
 
@@ -70,6 +70,11 @@ pub enum ToRealtime {
     Abandon(u64),
     /// No more calls will come.
     Leave,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromRealtime {
+    Answer(Answer),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::messages::{Answer, ToRealtime};
+use super::messages::{Answer, FromRealtime, ToRealtime};
 use super::slate::{Slate, Task};
 use super::wire;
 use crate::crawl::{
@@ -87,7 +87,7 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
                     match ended {
                         Ok(answer) => {
                             calls.remove(&answer.call);
-                            outbox.queue(&answer)?;
+                            outbox.queue(&FromRealtime::Answer(answer))?;
                         }
                         Err(cause) if cause.is_cancelled() => {}
                         Err(cause) => return Err(cause.into()),

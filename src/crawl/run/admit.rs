@@ -13,6 +13,9 @@ use crate::model::{Callback, Level, Request, Stored};
 impl Run {
     /// Takes a request from the spider's `start()`, which `allowed_domains` does not bind.
     pub(super) fn admit_start(&mut self, request: Request, now: Instant) {
+        if self.has_all_requests() {
+            return self.report.unfollowed(unfollowed(request));
+        }
         if self.start_names_hosts {
             for url in [Some(&request.url), request.details().proxy.as_ref()]
                 .into_iter()
@@ -31,7 +34,7 @@ impl Run {
     /// Takes a request from a callback.
     pub(super) fn admit(&mut self, request: Request, now: Instant) {
         if let Some(probe) = &self.probe
-            && (request.depth >= probe.depth || self.last_id >= probe.max_requests)
+            && (request.depth >= probe.depth || self.has_all_requests())
         {
             self.report.unfollowed(unfollowed(request));
         } else if !request.details().dont_filter && self.is_offsite(&request.url) {

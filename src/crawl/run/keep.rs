@@ -54,7 +54,7 @@ pub fn open(plan: &Plan, settings: &Settings) -> Result<Keeping, Refusal> {
 /// What may have led a run to the cookies that it holds. A caller chooses the first page too.
 fn inputs(plan: &Plan) -> Vec<u8> {
     let first = match &plan.mode {
-        Mode::Probe(probe) if !plan.trusted => Some(&probe.request),
+        Mode::Probe(probe) if !plan.trusted => probe.request.as_ref(),
         _ => None,
     };
     let first = first.map(|request| (&request.url, request.details()));

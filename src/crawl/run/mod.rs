@@ -8,6 +8,7 @@
 mod admit;
 mod download;
 mod keep;
+mod probe;
 mod produce;
 mod report;
 mod reread;
@@ -35,13 +36,13 @@ use super::board::Board;
 use super::frontier::Frontier;
 use super::journal::{Part, START, Snapshot};
 use super::outlet::{Event, Resume};
-use super::rules::{self, Reader};
+use super::rules::Reader;
 use super::{
-    Batch, Cause, Context, Engine, Expect, Fault, Mode, Opened, Outcome, Outlet, Plan, Probe,
-    Reason, Refusal, Supervision, verdict,
+    Batch, Cause, Context, Engine, Expect, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason,
+    Refusal, Supervision, verdict,
 };
 use crate::fetch::Fetcher;
-use crate::model::{Callback, Fingerprint, Hosts, Level, Request, Settings, parse_url};
+use crate::model::{Fingerprint, Hosts, Level, Request, Settings, parse_url};
 
 /// The id of the spider's `closed`.
 pub const CLOSE: u64 = u64::MAX;
@@ -96,6 +97,7 @@ pub struct Run {
     start_names_hosts: bool,
     start_hosts: Hosts,
     probe: Option<Bounds>,
+    awaited: Option<probe::Awaited>,
 
     frontier: Frontier,
     seen: HashSet<Fingerprint>,
@@ -235,6 +237,7 @@ impl Run {
             start_names_hosts: plan.trusted || (plan.args.is_empty() && plan.start_urls.is_none()),
             start_hosts: Hosts::default(),
             probe: bounds,
+            awaited: None,
             frontier: Frontier::new(settings.clone()),
             seen: HashSet::default(),
             last_id: START,
@@ -261,7 +264,7 @@ impl Run {
             closing: None,
         };
         if let Some(mut probe) = probe {
-            probe.request = probed.unwrap_or(probe.request);
+            probe.request = probed.or(probe.request);
             run.seed_probe(*probe, plan.trusted);
             return Ok(run);
         }
@@ -292,20 +295,6 @@ impl Run {
         );
     }
 
-    fn seed_probe(&mut self, probe: Probe, trusted: bool) {
-        let mut request = probe.request;
-        if probe.rules
-            && request.callback == Callback::Default
-            && let Some(rule) = rules::leading_to(&self.reader.rules, &request.url)
-        {
-            request.callback = Callback::Rule(rule);
-        }
-        if trusted {
-            self.fetcher.name(&request.url);
-        }
-        self.enqueue(request, self.began);
-    }
-
     pub fn handle(&mut self, event: Event) {
         match event {
             Event::Stop(Reason::Interrupted) if self.closing.is_some() => {
@@ -325,7 +314,10 @@ impl Run {
             Event::Midway => self.await_rest(),
             _ if self.stopped.is_some() => {}
             Event::Fetched(..) if self.stopping.is_some() => {}
-            Event::Fetched(site, fetched) => self.fetched(site, fetched.0, fetched.1),
+            Event::Fetched(site, fetched) => {
+                self.count_traffic(&fetched.0.request, &fetched.1);
+                self.fetched(site, fetched.0, fetched.1);
+            }
             Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
             Event::Steered(steered) => self.steered(steered.0, steered.1),
             Event::Output(id, output) => self.output(id, output),
@@ -353,12 +345,14 @@ impl Run {
         self.reread_tick(tick);
         if self.stopped.is_none() && !self.has_batch() && !self.is_replaying() {
             self.commit_long_producers(now, tick);
+            self.cut_start_short();
             self.dispatch(now);
             if self.stopping.is_none() {
                 self.resume_producers();
             }
             hurry = self.release_calls() | self.watch.may_be_at_rest();
             match self.reason_to_stop(now) {
+                Some(Reason::Finished) if self.seed_awaited(now) => return self.advance(now, tick),
                 Some(Reason::Finished) => self.wind_down(Reason::Finished),
                 Some(reason) => self.stop(reason),
                 None => {}

@@ -33,6 +33,8 @@ pub struct Report {
     state: State,
     /// Requests up to this one have gone out in a batch.
     pub last_sent_id: u64,
+    /// Somebody waits for each item, so a batch goes out as soon as there is one.
+    pub is_eager: bool,
     reported: Stats,
     elapsed_before: Duration,
 }
@@ -56,6 +58,7 @@ impl Report {
             snapshot,
             state: State::Stale,
             last_sent_id: 0,
+            is_eager: false,
             elapsed_before: Duration::from_secs_f64(stats.elapsed),
             reported: stats,
         }
@@ -212,7 +215,8 @@ impl Run {
     }
 
     pub(super) fn batch_if_due(&mut self, now: Instant, tick: bool) -> Option<Batch> {
-        if !(tick || self.report.is_full() || self.report.state == State::Fresh) {
+        let is_awaited = self.report.is_eager && !self.report.items.is_empty();
+        if !(tick || is_awaited || self.report.is_full() || self.report.state == State::Fresh) {
             return None;
         }
         self.update_stats(now);
