@@ -939,6 +939,12 @@ components:
           format: int64
         project:
           type: string
+        run_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+          description: It does not start, or go on, before this time.
         settings:
           type: object
         spider:
@@ -1014,6 +1020,11 @@ components:
           - string
           - 'null'
           description: Needed only when several projects have the spider.
+        run_at:
+          oneOf:
+          - $ref: '#/components/schemas/Time'
+            description: 'It does not start before this time: RFC 3339 with an offset, or seconds since 1970.'
+          - type: 'null'
         settings:
           type:
           - object
@@ -1379,6 +1390,11 @@ components:
           description: Requests skipped as deeper than `max_depth`.
           default: 0
           minimum: 0
+    Time:
+      oneOf:
+      - type: string
+      - type: number
+        format: double
     Unfollowed:
       type: object
       description: A request that came out of a page and was not fetched.

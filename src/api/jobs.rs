@@ -13,8 +13,8 @@ use super::extract::{Body, Id, Query, seconds};
 use super::{App, Problem, items};
 use crate::export::Format;
 use crate::model::{Object, parse_url};
-use crate::service::Submission;
-use crate::store::{self, Feed, Filter, Inputs, Job, JobPage};
+use crate::service::{Submission, parse_time};
+use crate::store::{self, Feed, Filter, Inputs, Job, JobPage, Terms};
 
 const LARGEST_PAGE: usize = 1000;
 
@@ -38,6 +38,17 @@ pub struct NewJob {
     /// An id of your own, which makes it safe to send the call again.
     #[schema(pattern = "^[A-Za-z0-9_:-][A-Za-z0-9_.:-]{0,127}$")]
     id: Option<String>,
+    /// It does not start before this time: RFC 3339 with an offset, or seconds since 1970.
+    #[schema(value_type = Option<Time>)]
+    run_at: Option<serde_json::Value>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes what `parse_time` takes")]
+enum Time {
+    Text(String),
+    Seconds(f64),
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -74,7 +85,12 @@ pub async fn crawl(
     }
     let parse_all = |urls: Vec<String>| urls.iter().map(|url| parse_url(url)).collect();
     let start_urls: Result<_, String> = new.start_urls.map(parse_all).transpose();
+    let run_at = new.run_at.as_ref().map(parse_time).transpose();
+    let run_at = run_at.map_err(|why| Problem::invalid(format!("run_at {why}")))?;
     let submission = Submission {
+        terms: Terms {
+            run_at: run_at.map(|time| time.as_millisecond()),
+        },
         id: new.id,
         project: new.project,
         spider: new.spider,

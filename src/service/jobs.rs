@@ -10,19 +10,21 @@ use tokio::time::Instant;
 
 use super::{Error, Result, Service, redact};
 use crate::crawl::Reason;
-use crate::store::{Feed, Filter, Inputs, Job, JobPage, Lines, Order, State};
+use crate::store::{Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
 
 const LONGEST_ID: usize = 128;
 
 /// How long a caller who cancels or pauses is kept waiting for the job to stop.
 const HALT_WAIT: Duration = Duration::from_secs(5);
 
+#[derive(Default)]
 pub struct Submission {
     pub id: Option<String>,
     pub project: Option<String>,
     pub spider: String,
     pub priority: i32,
     pub inputs: Inputs,
+    pub terms: Terms,
 }
 
 impl Service {
@@ -34,11 +36,12 @@ impl Service {
         };
         // A repeat needs no write, and holds even if the spider has changed or gone since.
         if submission.id.is_some()
-            && let Some(order) = self.store.order(&id).await?
+            && let Some((order, terms)) = self.store.order(&id).await?
         {
             let same = (submission.project.as_ref()).is_none_or(|name| *name == order.project)
                 && (&submission.spider, submission.priority) == (&order.spider, order.priority)
-                && submission.inputs == order.inputs;
+                && submission.inputs == order.inputs
+                && submission.terms == terms;
             return repeated(id, same);
         }
         let (project, inputs) = (submission.project.as_deref(), submission.inputs);
@@ -50,16 +53,16 @@ impl Service {
             priority: submission.priority,
             inputs,
         };
-        let service = self.clone();
+        let (service, terms) = (self.clone(), submission.terms);
         to_the_end(async move {
             // Megabytes of inputs would hold up every other call.
             let inputs = order.inputs.clone();
             let shown = joined(spawn_blocking(move || redact::shown(&inputs))).await;
-            if service.store.add(&id, &order, &shown).await? {
-                service.queue.look_for_work();
+            if service.store.add_on(&terms, &id, &order, &shown).await? {
+                service.queue.added(&terms);
                 return Ok((id, true));
             }
-            let same = service.store.order(&id).await? == Some(order);
+            let same = service.store.order(&id).await? == Some((order, terms));
             repeated(id, same)
         })
         .await

@@ -6,6 +6,7 @@
 mod archives;
 mod attempt;
 mod check;
+mod clock;
 mod folder;
 mod follow;
 mod interpreter;
@@ -40,6 +41,7 @@ use crate::crawl::{Mode, Plan, Project};
 use crate::model::settings::{self, Access};
 use crate::model::{Object, Settings, SpiderInfo};
 use crate::store::{self, Inputs, Store};
+pub use clock::parse_time;
 pub use folder::DataFolder;
 pub use follow::{Event, Position};
 pub use interpreter::Interpreter;

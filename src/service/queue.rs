@@ -17,7 +17,7 @@ use super::news::News;
 use super::{Service, attempt};
 use crate::crawl::Reason;
 use crate::model::{Level, Log, Secrets};
-use crate::store::{self, Claim, Ending, Entry, Limit};
+use crate::store::{self, Claim, Ending, Entry, Limit, Terms};
 
 /// Between tries while the database is full or locked.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -31,6 +31,8 @@ pub(super) struct Queue {
     slots: Arc<Semaphore>,
     /// A pending job may be able to start.
     work: Notify,
+    /// A job may wait for an earlier time than any did.
+    held: Notify,
     draining: AtomicBool,
     /// Held from a claim until its job is in `running`.
     claiming: Mutex<()>,
@@ -57,6 +59,7 @@ impl Queue {
             keep,
             slots: Arc::new(Semaphore::new(slots)),
             work: Notify::new(),
+            held: Notify::new(),
             draining: AtomicBool::new(false),
             claiming: Mutex::default(),
             running: watch::Sender::default(),
@@ -66,8 +69,17 @@ impl Queue {
         }
     }
 
+    /// For after any change to a job's state.
     pub fn look_for_work(&self) {
         self.work.notify_one();
+        self.held.notify_one();
+    }
+
+    pub fn added(&self, terms: &Terms) {
+        self.work.notify_one();
+        if terms.run_at.is_some() {
+            self.held.notify_one();
+        }
     }
 
     /// Tells the job's attempt to stop its worker.
@@ -108,7 +120,18 @@ impl Service {
 
     /// Works on the queue until the service stops.
     pub(super) async fn schedule(self: Arc<Self>) {
-        tokio::join!(self.fill_slots(), self.sweep());
+        tokio::join!(self.fill_slots(), self.release(), self.sweep());
+    }
+
+    /// Lets each job that waits for a time into the queue at that time.
+    async fn release(&self) -> Option<()> {
+        loop {
+            let next = self.persist(|| self.store.next_release()).await?;
+            if self.wait_for(next, &self.queue.held).await? {
+                self.persist(|| self.store.release()).await?;
+                self.queue.work.notify_one();
+            }
+        }
     }
 
     async fn fill_slots(self: &Arc<Self>) -> Option<()> {

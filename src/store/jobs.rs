@@ -1,6 +1,7 @@
 //! Job records: adding, finding and listing them.
 
 use futures_util::TryStreamExt;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::sqlite::SqliteRow;
@@ -18,7 +19,8 @@ macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
             "SELECT seq, id, project, spider, priority, state, finish_reason, error, node,
-                attempts, stats, created_at, started_at, finished_at, args, settings, start_urls
+                attempts, stats, created_at, started_at, finished_at, args, settings, start_urls,
+                COALESCE(not_before, run_at) AS run_at
              FROM jobs JOIN inputs ON job = seq ",
             $rest
         )
@@ -63,6 +65,13 @@ pub struct Inputs {
     pub start_urls: Option<Vec<Url>>,
 }
 
+/// What a caller asks of a job, beside what it runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Terms {
+    /// In milliseconds since 1970.
+    pub run_at: Option<i64>,
+}
+
 /// One run of a spider. Secrets in its inputs are shown as `***`.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Job {
@@ -89,6 +98,9 @@ pub struct Job {
     pub stats: Box<RawValue>,
     #[schema(format = DateTime)]
     pub created_at: String,
+    /// It does not start, or go on, before this time.
+    #[schema(format = DateTime)]
+    pub run_at: Option<String>,
     #[schema(format = DateTime)]
     pub started_at: Option<String>,
     #[schema(format = DateTime)]
@@ -131,14 +143,20 @@ impl Filter {
     }
 }
 
+pub(super) fn time_of(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or(Timestamp::MAX)
+}
+
+/// A column's time, in RFC 3339.
+pub(super) fn shown_time(row: &SqliteRow, column: &str) -> Result<Option<String>> {
+    let time = row.try_get::<Option<i64>, _>(column)?;
+    Ok(time.map(|time| format!("{:.3}", time_of(time))))
+}
+
 impl Job {
     fn read(row: &SqliteRow) -> Result<Job> {
         let json = |name| Result::Ok(RawValue::from_string(row.try_get(name)?)?);
-        let time = |name| {
-            let time = row.try_get::<Option<i64>, _>(name)?;
-            let time = time.and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
-            Result::Ok(time.map(|time| format!("{time:.3}")))
-        };
+        let time = |name| shown_time(row, name);
         Ok(Job {
             id: row.try_get("id")?,
             project: row.try_get("project")?,
@@ -154,6 +172,7 @@ impl Job {
             node: row.try_get("node")?,
             stats: json("stats")?,
             created_at: time("created_at")?.unwrap_or_default(),
+            run_at: time("run_at")?,
             started_at: time("started_at")?,
             finished_at: time("finished_at")?,
         })
@@ -179,11 +198,23 @@ impl Order {
 impl Store {
     /// Queues a job whose record will show `shown` for its inputs. False if the id is taken.
     pub async fn add(&self, id: &str, order: &Order, shown: &Inputs) -> Result<bool> {
+        self.add_on(&Terms::default(), id, order, shown).await
+    }
+
+    /// The same, on these terms.
+    pub async fn add_on(
+        &self,
+        terms: &Terms,
+        id: &str,
+        order: &Order,
+        shown: &Inputs,
+    ) -> Result<bool> {
         let private = serde_json::to_string(&order.inputs)?;
         let mut tx = self.begin(2 * private.len()).await?;
         let seq: Option<i64> = sqlx::query_scalar(
-            "INSERT INTO jobs (id, project, spider, priority, state, stats, created_at, max_jobs)
-             VALUES ($1, $2, $3, $4, 'pending', $5, $6, $7)
+            "INSERT INTO jobs (id, project, spider, priority, state, stats, created_at, max_jobs,
+                run_at, not_before)
+             VALUES ($1, $2, $3, $4, 'pending', $5, $6, $7, $8, $9)
              ON CONFLICT (id) DO NOTHING RETURNING seq",
         )
         .bind(id)
@@ -193,6 +224,8 @@ impl Store {
         .bind(serde_json::to_string(&Stats::default())?)
         .bind(now())
         .bind(Limit::of(&order.inputs.settings))
+        .bind(terms.run_at)
+        .bind(terms.run_at.filter(|time| *time > now()))
         .fetch_optional(&mut *tx)
         .await?;
         let Some(seq) = seq else { return Ok(false) };
@@ -218,13 +251,17 @@ impl Store {
     }
 
     /// What the job was asked to run, secrets included.
-    pub async fn order(&self, id: &str) -> Result<Option<Order>> {
+    pub async fn order(&self, id: &str) -> Result<Option<(Order, Terms)>> {
         let query = sqlx::query(
-            "SELECT project, spider, priority, private FROM jobs JOIN inputs ON job = seq
+            "SELECT project, spider, priority, private, run_at FROM jobs JOIN inputs ON job = seq
              WHERE id = $1",
         );
         let row = query.bind(id).fetch_optional(&self.readers).await?;
-        row.as_ref().map(Order::read).transpose()
+        let Some(row) = row else { return Ok(None) };
+        let terms = Terms {
+            run_at: row.try_get("run_at")?,
+        };
+        Ok(Some((Order::read(&row)?, terms)))
     }
 
     pub async fn jobs(&self, filter: &Filter, limit: usize) -> Result<JobPage> {

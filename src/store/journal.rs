@@ -52,6 +52,8 @@ pub struct Entry {
     /// As JSON, with a count that grows whenever the job gets further.
     stats: Option<(String, i64)>,
     pub ending: Option<Ending>,
+    /// With an ending that leaves the job waiting: it does not start again before this time.
+    pub not_before: Option<jiff::Timestamp>,
 }
 
 impl Entry {
@@ -71,6 +73,7 @@ impl Entry {
                 (json, (batch.stats.requests + batch.stats.items) as i64)
             }),
             ending: batch.outcome.map(Ending::Judged),
+            not_before: None,
         })
         .await
     }
@@ -186,6 +189,9 @@ impl Store {
             let verdict = Verdict::on(ending, row.try_get("asked")?, number("stalls")?);
             verdict.record(&mut tx, lease.job).await?;
             state = verdict.state;
+            if let Some(time) = entry.not_before.filter(|_| !state.is_over()) {
+                queue::hold(&mut tx, lease.job, time).await?;
+            }
         }
         if state != State::Finished {
             write_journal(&mut tx, lease.job, entry).await?;

@@ -26,7 +26,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
 use tokio::sync::Mutex;
 
-pub use jobs::{Filter, Inputs, Job, JobPage, Order, State};
+pub use jobs::{Filter, Inputs, Job, JobPage, Order, State, Terms};
 pub use journal::{Claim, Ending, Entry, Lease};
 pub use queue::Limit;
 pub use runs::{Feed, Lines};

@@ -1,19 +1,23 @@
 //! Which pending job is next: the highest priority, then the oldest, whatever its project.
 //!
 //! A spider's jobs start in that order too, so only the first of each is looked at. However many
-//! wait behind a spider's `max_jobs`, they cost the others one step through an index.
+//! wait behind a spider's `max_jobs`, they cost the others one step through an index. Jobs that
+//! wait for a time are in no such index until they are released.
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
 use sqlx::SqliteConnection;
 
-use super::Result;
+use super::jobs::time_of;
+use super::{Result, Store, now};
 use crate::model::Object;
 
 macro_rules! first_pending {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, priority, project, spider, max_jobs FROM jobs WHERE state = 'pending' ",
+            "SELECT seq, priority, project, spider, max_jobs FROM jobs
+             WHERE state = 'pending' AND not_before IS NULL ",
             $rest,
             " priority DESC, seq LIMIT 1"
         )
@@ -29,6 +33,35 @@ pub(super) const NEXT_PROJECT: &str = first_pending!("AND project > $1 ORDER BY 
 
 pub(super) const RUNNING: &str =
     "SELECT COUNT(*) FROM jobs WHERE project = $1 AND spider = $2 AND state = 'running'";
+
+pub(super) const NEXT_RELEASE: &str =
+    "SELECT MIN(not_before) FROM jobs WHERE not_before IS NOT NULL";
+
+/// Few enough that running jobs do not wait long to write.
+pub(super) const RELEASE: &str = "UPDATE jobs SET not_before = NULL WHERE seq IN
+    (SELECT seq FROM jobs WHERE not_before <= $1 ORDER BY not_before LIMIT 500)";
+
+impl Store {
+    /// The first time that any job waits for.
+    pub async fn next_release(&self) -> Result<Option<Timestamp>> {
+        let query = sqlx::query_scalar::<_, Option<i64>>(NEXT_RELEASE);
+        Ok(query.fetch_one(&self.readers).await?.map(time_of))
+    }
+
+    /// Lets some of the jobs whose time has come into the queue.
+    pub async fn release(&self) -> Result<()> {
+        let mut tx = self.begin(0).await?;
+        sqlx::query(RELEASE).bind(now()).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// Keeps the job from starting before `time`.
+pub(super) async fn hold(db: &mut SqliteConnection, job: i64, time: Timestamp) -> Result<()> {
+    let hold = sqlx::query("UPDATE jobs SET not_before = $2 WHERE seq = $1").bind(job);
+    hold.bind(time.as_millisecond()).execute(db).await?;
+    Ok(())
+}
 
 /// A spider's own `max_jobs`.
 pub struct Limit {

@@ -196,6 +196,25 @@ async fn a_crash_does_not_undo_a_cancellation() {
 }
 
 #[tokio::test]
+async fn an_ending_can_hold_its_job_until_a_time() {
+    let (store, _folder) = open().await;
+    for (id, time) in [("later", now() + 3_600_000), ("due", now())] {
+        add(&store, id, 0).await;
+        let mut entry = Entry::of_log(String::new(), Some(judged(Reason::Suspended, None))).await;
+        entry.not_before = Some(jobs::time_of(time));
+        store
+            .commit(claim(&store).await.lease, &entry)
+            .await
+            .unwrap();
+        assert_eq!(store.next_release().await.unwrap(), entry.not_before);
+    }
+    assert!(store.claim("here", &[]).await.unwrap().is_none());
+    store.release().await.unwrap();
+    assert_eq!(claim(&store).await.id, "due");
+    assert!(store.claim("here", &[]).await.unwrap().is_none());
+}
+
+#[tokio::test]
 async fn only_a_finished_job_loses_its_journal() {
     let (store, _folder) = open().await;
     let fault = Fault::new(Cause::Site, "no page");
@@ -296,6 +315,8 @@ async fn no_listing_claim_or_sweep_reads_through_the_history() {
         (queue::NEXT_SPIDER, "(state=? AND project=? AND spider>?)"),
         (queue::NEXT_PROJECT, "(state=? AND project>?)"),
         (queue::RUNNING, "(project=? AND spider=? AND state=?)"),
+        (queue::NEXT_RELEASE, "jobs_held"),
+        (queue::RELEASE, "(not_before<?)"),
         (control::DELETE_OLD, "(finished_at<?)"),
     ] {
         let plan = plan(&store, statement).await;
