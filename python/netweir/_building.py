@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+#: `inspect.CO_VARKEYWORDS`, whose module is slow to import.
+_TAKES_ANY_KEYWORD = 8
+
 
 class WrongArgumentsError(TypeError):
     """The constructor does not take the arguments that it was given."""
@@ -33,6 +36,7 @@ def build(
         del spider.stats
     spider._crawl, spider.resumed = crawl, crawl.resumed
     if spider is not given:
+        args = _with_labels_set(spider, args)
         try:
             spider.__init__(**args)  # type: ignore[misc]
         except TypeError as error:
@@ -42,6 +46,17 @@ def build(
     if state is not None:
         spider.state = state
     return spider
+
+
+def _with_labels_set(spider: Spider, args: dict[str, Any]) -> dict[str, Any]:
+    """Scrapyd's `_job` and `_version` become attributes, and go to a constructor that has room."""
+    labels = {name: args[name] for name in ("_job", "_version") if name in args}
+    vars(spider).update(labels)
+    code = getattr(type(spider).__init__, "__code__", None)
+    if not labels or code is None or code.co_flags & _TAKES_ANY_KEYWORD:
+        return args
+    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return {name: value for name, value in args.items() if name in named or name not in labels}
 
 
 def of_class(given: type[Spider] | Spider) -> tuple[list[str], Iterable[str], Settings | None]:

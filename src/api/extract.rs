@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Problem;
 
-const LARGEST_BODY: usize = 10 << 20;
+pub const LARGEST_BODY: usize = 10 << 20;
 
 /// The most that a caller may ask to wait.
 const LONGEST_WAIT: f64 = 86_400.0;
@@ -28,8 +28,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             let detail = format!("the body is larger than {} MiB", LARGEST_BODY >> 20);
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
         };
-        let length = request.headers().get(header::CONTENT_LENGTH);
-        if length.and_then(|text| text.to_str().ok()?.parse().ok()) > Some(LARGEST_BODY) {
+        if declared_length(request.headers()) > Some(LARGEST_BODY) {
             return Err(too_large());
         }
         DefaultBodyLimit::max(LARGEST_BODY).apply(&mut request);
@@ -48,6 +47,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             Err(refusal) => Err(invalid("the JSON body is wrong", &refusal)),
         }
     }
+}
+
+pub fn declared_length(headers: &HeaderMap) -> Option<usize> {
+    let text = headers.get(header::CONTENT_LENGTH)?.to_str().ok()?;
+    text.parse().ok()
 }
 
 pub struct Query<T>(pub T);

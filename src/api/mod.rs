@@ -9,6 +9,8 @@ mod items;
 mod jobs;
 mod parse;
 mod problem;
+mod python_json;
+mod scrapyd;
 mod spiders;
 
 use std::sync::{Arc, LazyLock};
@@ -65,14 +67,17 @@ fn routes() -> OpenApiRouter<App> {
 
 pub fn router(service: Arc<Service>, guard: Guard) -> Router {
     let cors = guard.cors();
+    let guard = middleware::from_fn_with_state(Arc::new(guard), guard::check);
+    let scrapyd = scrapyd::routes()
+        .method_not_allowed_fallback(wrong_method)
+        .route_layer(guard.clone())
+        .route_layer(middleware::map_response(scrapyd::reshape));
     let router = Router::from(routes())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
+        .layer(guard)
+        .merge(scrapyd)
         .with_state(service)
-        .layer(middleware::from_fn_with_state(
-            Arc::new(guard),
-            guard::check,
-        ))
         .layer(CatchPanicLayer::custom(|_| {
             let detail = "the service hit a bug; its log says where";
             Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail).into_response()

@@ -21,7 +21,7 @@ use super::{Exit, demo};
 use crate::api::{self, Guard};
 use crate::crawl::{Host, Project};
 use crate::model::settings;
-use crate::service::{Config, DataFolder, Interpreter, Service, TOKEN_VARIABLE};
+use crate::service::{Config, DATABASE, DataFolder, Service, TOKEN_VARIABLE};
 
 /// For jobs to be suspended and calls to end; then for each step after that. Under 10 s in all.
 const STOP_GRACE: Duration = Duration::from_secs(7);
@@ -84,6 +84,9 @@ pub struct Args {
         value_delimiter = ','
     )]
     preload: Vec<String>,
+    /// Let callers upload projects as eggs, and so run any code and change any setting
+    #[arg(long, env = "NETWEIR_ALLOW_DEPLOY", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_deploy: bool,
     /// A further setting that callers may change
     #[arg(long, value_name = "NAME", env = "NETWEIR_ALLOW_SETTING", value_delimiter = ',', value_parser = parse_setting)]
     allow_setting: Vec<String>,
@@ -133,8 +136,12 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     let token = read_token(args.bind)?;
     let mut projects = locate(&args.project).map_err(Exit::Usage)?;
     if projects.is_empty() && !args.demo {
-        let project = Project::locate(None).map_err(Exit::Usage)?;
-        projects.push((project.name(), project));
+        // Projects may be deployed later, or have been before.
+        let may_have_none = args.allow_deploy || args.dir.join(DATABASE).exists();
+        if !may_have_none || Project::nearest().is_some() {
+            let project = Project::locate(None).map_err(Exit::Usage)?;
+            projects.push((project.name(), project));
+        }
     }
     // The usual soft limit of 1,024 open files is less than the calls that the service takes.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).map_err(failed)?;
@@ -193,30 +200,32 @@ fn check_names(projects: &[(String, Project)]) -> Result<(), Exit> {
     }
 }
 
-/// Gives each project the interpreter that `--python` names for it, or else our own.
-fn with_interpreters(
-    projects: Vec<(String, Project)>,
-    flags: Vec<(String, PathBuf)>,
-    host: &'static dyn Host,
-) -> Result<Vec<(String, Project, Interpreter)>, Exit> {
-    let with_own = |(name, project)| (name, project, Interpreter::Own(host));
-    let mut projects: Vec<(String, _, _)> = projects.into_iter().map(with_own).collect();
-    for (name, program) in flags {
-        let Some(project) = projects.iter_mut().find(|project| project.0 == name) else {
-            let names: Vec<_> = projects.iter().map(|one| one.0.as_str()).collect();
+/// With deploys allowed, the daemon may have no project yet, and `--python` may name one to come.
+fn check_served(
+    service: &Service,
+    python: &[(String, PathBuf)],
+    allow_deploy: bool,
+) -> Result<(), String> {
+    let projects = service.projects();
+    if projects.is_empty() && !allow_deploy {
+        return Err("there is no project here, and none has been deployed; \
+            go to a project, name one with --project, or add --allow-deploy"
+            .into());
+    }
+    let mut seen = std::collections::HashSet::new();
+    for (name, _) in python {
+        if !seen.insert(name) {
+            return Err(format!("--python names the project {name:?} twice"));
+        }
+        if !allow_deploy && service.among(Some(name.as_str())).is_err() {
+            let names: Vec<_> = projects.iter().map(|one| one.name.as_str()).collect();
             let names = names.join(", ");
-            let wrong = format!("--python: no project is named {name:?}; there are {names}");
-            return Err(Exit::Usage(wrong));
-        };
-        if let Interpreter::Other(_) =
-            std::mem::replace(&mut project.2, Interpreter::Other(program))
-        {
-            return Err(Exit::Usage(format!(
-                "--python names the project {name:?} twice"
-            )));
+            return Err(format!(
+                "--python: no project is named {name:?}; there are {names}"
+            ));
         }
     }
-    Ok(projects)
+    Ok(())
 }
 
 async fn serve(
@@ -245,7 +254,10 @@ async fn serve(
     let count = |flag: Option<NonZeroU16>, default| flag.map_or(default, |n| n.get().into());
     let environment = shop.clone().map(|url| (demo::SHOP_VARIABLE.into(), url));
     let config = Config {
-        projects: with_interpreters(projects, args.python, host)?,
+        projects,
+        host,
+        interpreters: args.python.clone(),
+        allow_deploy: args.allow_deploy,
         environment: environment.into_iter().collect(),
         preload: args.preload,
         max_jobs: count(args.max_jobs, 4 * cores),
@@ -255,6 +267,7 @@ async fn serve(
         allowed_settings: args.allow_setting,
     };
     let service = Arc::new(Service::open(config, &folder).await.map_err(Exit::Failed)?);
+    check_served(&service, &args.python, args.allow_deploy).map_err(Exit::Usage)?;
     let has_token = token.is_some();
     let origins = args.allow_origin;
     let router = api::router(service.clone(), Guard { token, origins });

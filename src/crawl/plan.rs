@@ -43,6 +43,11 @@ pub enum Mode {
 }
 
 impl Plan {
+    /// Whether a caller gave any. Those that begin with `_` are the service's own.
+    pub fn has_args(&self) -> bool {
+        self.args.keys().any(|name| !name.starts_with('_'))
+    }
+
     pub fn uses_pipelines(&self) -> bool {
         match &self.mode {
             Mode::Plain | Mode::Journalled(_) => true,

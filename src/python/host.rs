@@ -169,7 +169,7 @@ impl PythonHost {
         }
 
         let mut named = class.named.clone();
-        if plan.trusted || plan.args.is_empty() {
+        if plan.trusted || !plan.has_args() {
             let (domains, urls) = imported!(py, "netweir._building", "names_of_instance")?
                 .call1((&spider,))?
                 .extract()?;

@@ -33,7 +33,7 @@ impl Service {
     pub(super) fn with_archives_placed(&self, served: &Served, mut inputs: Inputs) -> Inputs {
         for (setting, _) in ARCHIVES {
             if let Some(serde_json::Value::String(name)) = inputs.settings.get_mut(setting) {
-                let path = self.folder.join("projects").join(&served.name).join(&name);
+                let path = self.home_of(&served.name).join(&name);
                 *name = path.to_string_lossy().into_owned();
             }
         }

@@ -50,9 +50,7 @@ struct Attempt<'a> {
 
 pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Option<()> {
     let Claim { id, lease, order } = claim;
-    let found = service
-        .spider_named(Some(&order.project), &order.spider)
-        .await;
+    let found = service.spider_to_run(lease, &order).await?;
     let own = found.iter().map(|(_, spider)| &spider.settings);
     let secrets = redact::secrets(&order.inputs.args, own.chain([&order.inputs.settings]));
     let log = Log::new(Level::Info, secrets);

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{Error, Result, Service, redact};
 use crate::crawl::Reason;
+use crate::model::Object;
 use crate::store::{Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
 
 const LONGEST_ID: usize = 128;
@@ -30,6 +31,17 @@ pub struct Submission {
 impl Service {
     /// Puts a job on disk. Gives its id, and false if it is a repeat of one that was there.
     pub async fn submit(self: &Arc<Self>, submission: Submission) -> Result<(String, bool)> {
+        self.submit_with(submission, Object::new()).await
+    }
+
+    /// The same with arguments of the service's own, such as `_version`, which no caller may give.
+    pub async fn submit_with(
+        self: &Arc<Self>,
+        mut submission: Submission,
+        own: Object,
+    ) -> Result<(String, bool)> {
+        let theirs = submission.inputs.args.clone();
+        submission.inputs.args.extend(own.clone());
         let id = match &submission.id {
             Some(id) => checked_id(id.clone())?,
             None => uuid::Uuid::now_v7().to_string(),
@@ -45,8 +57,10 @@ impl Service {
             return repeated(id, same);
         }
         let (project, inputs) = (submission.project.as_deref(), submission.inputs);
-        let (served, spider) = self.spider_named(project, &submission.spider).await?;
-        self.check(&spider, &inputs.args, &inputs.settings)?;
+        let (served, spider) = self
+            .spider_to_queue(project, &submission.spider, &own)
+            .await?;
+        self.check(&spider, &theirs, &inputs.settings)?;
         let order = Order {
             project: served.name.clone(),
             spider: submission.spider,
@@ -200,7 +214,7 @@ fn already(job: &Job) -> Error {
 }
 
 /// Runs a write and what must follow it, even if the caller hangs up between the two.
-async fn to_the_end<T: Send + 'static>(
+pub(super) async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     joined(tokio::spawn(work)).await

@@ -7,6 +7,8 @@ mod archives;
 mod attempt;
 mod check;
 mod clock;
+mod deploy;
+mod egg;
 mod folder;
 mod follow;
 mod interpreter;
@@ -16,6 +18,7 @@ mod listing;
 mod loading;
 mod news;
 mod output;
+mod overview;
 mod pool;
 mod projects;
 mod queue;
@@ -29,7 +32,7 @@ mod watch;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -37,14 +40,16 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::crawl::{Mode, Plan, Project};
+use crate::crawl::{Host, Mode, Plan, Project};
 use crate::model::settings::{self, Access};
 use crate::model::{Object, Settings, SpiderInfo};
 use crate::store::{self, Inputs, Store};
 pub use clock::parse_time;
+pub use deploy::{VERSION_ARGUMENT, no_version};
+pub use egg::LARGEST_EGG;
 pub use folder::DataFolder;
 pub use follow::{Event, Position};
-pub use interpreter::Interpreter;
+use interpreter::Interpreter;
 pub use jobs::Submission;
 pub use projects::Served;
 pub use queue::Drain;
@@ -53,11 +58,22 @@ pub use realtime::{Call, Parsed};
 /// The variable that holds the token callers must send. Spiders never see it.
 pub const TOKEN_VARIABLE: &str = "NETWEIR_TOKEN";
 
+/// The database's file in the data folder.
+pub const DATABASE: &str = "netweir.db";
+
 /// The hidden command that runs [`crate::worker::run_template`].
 pub const TEMPLATE_COMMAND: &str = "__template";
 
+/// The argument that tells a spider its job's id, when the job came by Scrapyd's protocol.
+pub const JOB_ARGUMENT: &str = "_job";
+
 pub struct Config {
-    pub projects: Vec<(String, Project, Interpreter)>,
+    /// Those that are served from folders.
+    pub projects: Vec<(String, Project)>,
+    pub host: &'static dyn Host,
+    /// For the projects that do not run on `host`.
+    pub interpreters: Vec<(String, PathBuf)>,
+    pub allow_deploy: bool,
     /// Variables for the spiders, beside the daemon's own.
     pub environment: Vec<(String, String)>,
     pub preload: Vec<String>,
@@ -91,7 +107,16 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Service {
-    projects: Vec<Served>,
+    /// One for each name that a project has had since the start.
+    entries: Mutex<Vec<&'static Served>>,
+    /// Makes the launcher for the project of that name.
+    launchers: Box<dyn Fn(&str) -> template::Launcher + Send + Sync>,
+    /// Those of every launcher.
+    closed: CancellationToken,
+    templates: TaskTracker,
+    deploys: deploy::Deploys,
+    allow_deploy: bool,
+    node: String,
     store: Store,
     /// The data folder.
     folder: PathBuf,
@@ -106,46 +131,52 @@ pub struct Service {
 impl Service {
     /// Opens the database. Calls are taken from here on, and wait for [`Service::start`].
     pub async fn open(config: Config, folder: &DataFolder) -> std::result::Result<Self, String> {
-        let file: PathBuf = folder.path().join("netweir.db");
+        let file: PathBuf = folder.path().join(DATABASE);
         let store = Store::open(&file).await;
         let store = store.map_err(|cause| format!("cannot open {}: {cause}", file.display()))?;
-        let serve = |(name, project, interpreter)| {
-            let launcher = template::Launcher {
-                name,
-                interpreter,
+        let (closed, templates) = (CancellationToken::new(), TaskTracker::new());
+        let (all_closed, all_templates) = (closed.clone(), templates.clone());
+        let launchers = move |name: &str| {
+            let other = config.interpreters.iter().find(|one| one.0 == name);
+            let own = Interpreter::Own(config.host);
+            template::Launcher {
+                name: name.to_owned(),
+                interpreter: other.map_or(own, |one| Interpreter::Other(one.1.clone())),
                 environment: config.environment.clone(),
                 preload: config.preload.clone(),
                 realtime_workers: config.realtime_workers,
-                closed: CancellationToken::new(),
-                tasks: TaskTracker::new(),
-            };
-            Served::new(project, launcher)
+                closed: all_closed.clone(),
+                tasks: all_templates.clone(),
+                files: None,
+            }
         };
-        Ok(Service {
-            projects: config.projects.into_iter().map(serve).collect(),
+        let serve = |(name, project)| Served::new(name, Some(project));
+        let node = node_name().unwrap_or_default();
+        let service = Service {
+            entries: Mutex::new(config.projects.into_iter().map(serve).collect()),
+            launchers: Box::new(launchers),
+            closed,
+            templates,
+            deploys: deploy::Deploys::default(),
+            allow_deploy: config.allow_deploy,
+            node: node.clone(),
             store,
             folder: folder.path().to_owned(),
-            queue: queue::Queue::new(
-                config.max_jobs,
-                config.keep,
-                node_name().unwrap_or_default(),
-            ),
+            queue: queue::Queue::new(config.max_jobs, config.keep, node),
             calls: Semaphore::new(realtime::MOST_CALLS),
             allowed_addresses: config.allowed_addresses,
             allowed_settings: config.allowed_settings,
             stopping: CancellationToken::new(),
-        })
+        };
+        let expected = service.expect_stored().await;
+        expected.map(|()| service).map_err(|why| why.to_string())
     }
 
     /// Loads the projects, and starts on the queue.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), String> {
-        let loads = self.projects.iter().map(Served::load);
-        futures_util::future::try_join_all(loads).await?;
-        for served in &self.projects {
-            // An edit may raise a spider's `max_jobs`.
-            let service = self.clone();
-            served.on_reload(move || service.queue.look_for_work());
-        }
+        let folders = self.projects().into_iter().map(|one| self.load_folder(one));
+        let eggs = async { self.load_stored().await.map_err(|why| why.to_string()) };
+        tokio::try_join!(futures_util::future::try_join_all(folders), eggs)?;
         self.queue.tasks.spawn(self.clone().schedule());
         Ok(())
     }
@@ -159,15 +190,32 @@ impl Service {
 
     /// Ends every template and worker. Realtime calls still in progress are refused.
     pub async fn end_workers(&self) {
-        futures_util::future::join_all(self.projects.iter().map(Served::close)).await;
+        self.closed.cancel();
+        self.templates.close();
+        self.templates.wait().await;
     }
 
     pub async fn close(&self) {
         self.store.close().await;
     }
 
-    pub fn projects(&self) -> &[Served] {
-        &self.projects
+    pub fn node_name(&self) -> &str {
+        &self.node
+    }
+
+    fn launcher(&self, project: &str) -> template::Launcher {
+        (self.launchers)(project)
+    }
+
+    /// The project's own folder under the data folder, which outlasts its versions.
+    fn home_of(&self, project: &str) -> PathBuf {
+        self.folder.join("projects").join(project)
+    }
+
+    /// Whether the operator lets callers change a setting that is otherwise the spider's own.
+    fn may_set(&self, name: &str) -> bool {
+        // Whoever may deploy may run any code.
+        self.allow_deploy || self.allowed_settings.iter().any(|one| one == name)
     }
 
     /// Refuses the arguments and settings that a caller may not give this spider.
@@ -175,10 +223,10 @@ impl Service {
         spider.check_args(args).map_err(Error::Invalid)?;
         for name in changes.keys() {
             let access = settings::declared(name).map_err(Error::Invalid)?.access;
-            if access != Access::Caller && !self.allowed_settings.contains(name) {
+            if access != Access::Caller && !self.may_set(name) {
                 return Err(Error::Forbidden(format!(
                     "callers may not change the setting {name}; set it in the spider, \
-                     or start the service with --allow-setting {name}"
+                     or start the service with --allow-setting {name} or --allow-deploy"
                 )));
             }
         }

@@ -7,73 +7,133 @@ use url::Url;
 
 use super::listing::{Listing, Runnable};
 use super::reload::Reloader;
-use super::template::Launcher;
 use super::{Error, Result, Service};
 use crate::crawl::Project;
 use crate::model::suggestion;
+use crate::store::Egg;
 
+/// A project's name, and what is served under it. A deployed egg comes before a folder.
 pub struct Served {
     pub name: String,
-    /// Says where the project is.
-    located: Project,
-    launcher: Arc<Launcher>,
-    listing: watch::Sender<Option<Arc<Listing>>>,
+    /// Says where the folder is.
+    located: Option<Project>,
+    of_folder: watch::Sender<Option<Arc<Listing>>>,
+    deployed: watch::Sender<Deployed>,
+}
+
+#[derive(Clone)]
+pub(super) enum Deployed {
+    Nothing,
+    Loading,
+    Running(Egg, Arc<Listing>),
 }
 
 impl Served {
-    pub(super) fn new(located: Project, launcher: Launcher) -> Served {
-        Served {
-            name: launcher.name.clone(),
+    /// It lasts as long as the daemon, so a call can hold it while its project is deleted. All that
+    /// then stays is the name, which is used again if the project comes back.
+    pub(super) fn new(name: String, located: Option<Project>) -> &'static Served {
+        Box::leak(Box::new(Served {
+            name,
             located,
-            launcher: launcher.into(),
-            listing: watch::Sender::new(None),
-        }
+            of_folder: watch::Sender::new(None),
+            deployed: watch::Sender::new(Deployed::Nothing),
+        }))
     }
 
     /// What it serves now. Waits until the project has first loaded.
     pub async fn listing(&self) -> Arc<Listing> {
-        if let Some(listing) = &*self.listing.borrow() {
-            return listing.clone();
+        let deployed = once(&self.deployed, |now| !matches!(now, Deployed::Loading));
+        match deployed.await {
+            Deployed::Running(_, listing) => listing,
+            _ if self.has_folder() => once(&self.of_folder, Option::is_some)
+                .await
+                .unwrap_or_default(),
+            _ => Arc::default(),
         }
-        let mut listing = self.listing.subscribe();
-        let loaded = listing.wait_for(Option::is_some).await;
-        (loaded.ok().and_then(|loaded| loaded.clone())).expect("we hold the sender")
     }
 
-    /// Loads the project, and from then on reloads it as its files change.
-    pub(super) async fn load(&self) -> std::result::Result<(), String> {
-        let (launcher, listing) = (self.launcher.clone(), self.listing.clone());
-        let reloader = Reloader::start(launcher, self.located.clone(), listing).await?;
-        let closed = self.launcher.closed.clone();
-        tokio::spawn(closed.run_until_cancelled_owned(reloader.run()));
-        Ok(())
+    pub(super) fn has_folder(&self) -> bool {
+        self.located.is_some()
     }
 
-    /// Calls `react` whenever its spiders may have changed.
-    pub(super) fn on_reload(&self, react: impl Fn() + Send + 'static) {
-        let mut listing = self.listing.subscribe();
-        tokio::spawn(async move {
-            while listing.changed().await.is_ok() {
-                react();
-            }
-        });
+    fn exists(&self) -> bool {
+        self.has_folder() || !matches!(*self.deployed.borrow(), Deployed::Nothing)
     }
 
-    pub(super) async fn close(&self) {
-        self.launcher.close().await;
+    /// What it serves, if that is this egg.
+    pub(super) fn running(&self, egg: &Egg) -> Option<Arc<Listing>> {
+        match &*self.deployed.borrow() {
+            Deployed::Running(current, listing) if current == egg => Some(listing.clone()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn set_deployed(&self, deployed: Deployed) {
+        if let Deployed::Running(_, old) = self.deployed.send_replace(deployed) {
+            (old.spiders.iter()).for_each(|spider| spider.version.pool.retire());
+        }
     }
 }
 
+/// The value, once it is ready.
+async fn once<T: Clone>(value: &watch::Sender<T>, is_ready: fn(&T) -> bool) -> T {
+    if let Some(now) = Some(value.borrow()).filter(|now| is_ready(now)) {
+        return T::clone(&now);
+    }
+    let mut changes = value.subscribe();
+    let ready = changes.wait_for(is_ready).await;
+    T::clone(&ready.expect("we hold the sender"))
+}
+
 impl Service {
-    /// The project of that name, or all of them.
-    pub fn among(&self, project: Option<&str>) -> Result<&[Served]> {
-        let Some(name) = project else {
-            return Ok(&self.projects);
+    /// Loads the project's folder, and from then on reloads it as its files change.
+    pub(super) async fn load_folder(
+        self: &Arc<Self>,
+        served: &Served,
+    ) -> std::result::Result<(), String> {
+        let Some(located) = served.located.clone() else {
+            return Ok(());
         };
-        let found = self.projects.iter().find(|served| served.name == name);
-        found.map(std::slice::from_ref).ok_or_else(|| {
-            let names = self.projects.iter().map(|served| served.name.as_str());
-            let hint = suggestion(name, names);
+        let (launcher, listing) = (self.launcher(&served.name), served.of_folder.clone());
+        let closed = launcher.closed.clone();
+        let reloader = Reloader::start(launcher.into(), located, listing).await?;
+        let (service, mut listing) = (self.clone(), served.of_folder.subscribe());
+        tokio::spawn(closed.run_until_cancelled_owned(reloader.run()));
+        tokio::spawn(async move {
+            // An edit may raise a spider's `max_jobs`.
+            while listing.changed().await.is_ok() {
+                service.queue.look_for_work();
+            }
+        });
+        Ok(())
+    }
+
+    /// Those that are served now.
+    pub fn projects(&self) -> Vec<&Served> {
+        let entries = self.entries.lock().expect("no holder panics");
+        entries.iter().copied().filter(|one| one.exists()).collect()
+    }
+
+    /// The entry for a name, whether or not anything is served under it.
+    pub(super) fn entry(&self, name: &str) -> &Served {
+        let mut entries = self.entries.lock().expect("no holder panics");
+        let found = entries.iter().copied().find(|one| one.name == name);
+        found.unwrap_or_else(|| {
+            let new = Served::new(name.to_owned(), None);
+            entries.push(new);
+            new
+        })
+    }
+
+    /// The project of that name, or all of them.
+    pub fn among(&self, project: Option<&str>) -> Result<Vec<&Served>> {
+        let all = self.projects();
+        let Some(name) = project else {
+            return Ok(all);
+        };
+        let found = all.iter().find(|served| served.name == name);
+        found.map(|served| vec![*served]).ok_or_else(|| {
+            let hint = suggestion(name, all.iter().map(|served| served.name.as_str()));
             Error::NotFound(format!("no project is named {name:?}{hint}"))
         })
     }
@@ -93,6 +153,9 @@ impl Service {
         }
         match &found[..] {
             [one] => Ok(one.clone()),
+            [] if reasons.is_empty() => Err(Error::NotFound(format!(
+                "no spider is named {name:?}; no project has been deployed yet"
+            ))),
             [] => Err(Error::NotFound(reasons.join("; "))),
             _ => {
                 let names: Vec<_> = found.iter().map(|one| one.0.name.as_str()).collect();

@@ -179,7 +179,7 @@ impl Service {
     /// From the code as it is now, so that an edit also holds for the jobs that already wait.
     async fn limits(&self) -> Vec<Limit> {
         let mut limits = Vec::new();
-        for served in &self.projects {
+        for served in self.projects() {
             limits.extend(served.listing().await.spiders.iter().filter_map(|spider| {
                 Some(Limit {
                     max_jobs: Limit::of(&spider.settings)?,

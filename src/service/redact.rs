@@ -25,8 +25,11 @@ pub fn shown(inputs: &Inputs) -> Inputs {
         // A secret that is also the host or scheme leaves no URL; those parts are no secret.
         Url::parse(&secrets.scrub(url.as_str())).unwrap_or_else(|_| url.join("/").unwrap_or(url))
     };
+    let mut args = fields(&inputs.args, "", &secrets);
+    // It is the record's id, and would keep a run from being compared with the last.
+    args.shift_remove(super::JOB_ARGUMENT);
     Inputs {
-        args: fields(&inputs.args, "", &secrets),
+        args,
         settings: fields(&inputs.settings, "", &secrets),
         start_urls: (inputs.start_urls.as_ref()).map(|urls| urls.iter().map(url).collect()),
     }

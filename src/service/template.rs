@@ -19,6 +19,7 @@ use tokio::sync::{SetOnce, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::egg::Unpacked;
 use super::interpreter::Interpreter;
 use super::output::Output;
 use super::{TEMPLATE_COMMAND, TOKEN_VARIABLE};
@@ -42,6 +43,8 @@ pub struct Launcher {
     pub closed: CancellationToken,
     /// One for each living template.
     pub tasks: TaskTracker,
+    /// A deployed version's, which stay on disk while this is held.
+    pub files: Option<Unpacked>,
 }
 
 #[derive(Clone)]
@@ -94,13 +97,6 @@ impl Launcher {
             None => "the service is stopping".to_owned(),
         };
         Err(format!("project {}: {cause}", self.name))
-    }
-
-    /// Kills every template, and with them every worker.
-    pub async fn close(&self) {
-        self.closed.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
     }
 
     pub fn is_closed(&self) -> bool {

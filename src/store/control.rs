@@ -56,6 +56,7 @@ impl Store {
         }
         let queue = sqlx::query(
             "UPDATE jobs SET state = 'pending', finish_reason = NULL, error = NULL,
+                egg = CASE WHEN state = 'paused' THEN egg END,
                 finished_at = NULL, stalls = 0
              WHERE id = $1 AND state IN ('paused', 'failed', 'cancelled')",
         );

@@ -5,12 +5,15 @@
 //! Statements outside this file use only what PostgreSQL also has.
 
 mod control;
+mod eggs;
 mod history;
 mod jobs;
 mod journal;
 mod ledgers;
+mod overview;
 mod queue;
 mod runs;
+mod stretch;
 #[cfg(test)]
 mod tests;
 
@@ -26,10 +29,13 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
 use tokio::sync::Mutex;
 
+pub use eggs::Egg;
 pub use jobs::{Filter, Inputs, Job, JobPage, Order, State, Terms};
 pub use journal::{Claim, Ending, Entry, Lease};
+pub use overview::{Group, Summary};
 pub use queue::Limit;
 pub use runs::{Feed, Lines};
+pub use stretch::Stretch;
 
 static MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
 

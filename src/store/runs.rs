@@ -9,7 +9,7 @@ use super::{Result, State, Store, aside};
 const RUN_BYTES: usize = 256 << 10;
 
 /// With `RUN_BYTES`, this bounds what a slow reader keeps in memory.
-const RUNS_A_PAGE: i64 = 8;
+pub(super) const RUNS_A_PAGE: i64 = 8;
 
 #[derive(Clone, Copy, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -29,6 +29,8 @@ impl Feed {
 
 pub(super) struct Run {
     lines: i64,
+    /// Before compression.
+    bytes: i64,
     pub data: Vec<u8>,
 }
 
@@ -49,6 +51,7 @@ pub(super) fn split(mut text: &[u8]) -> Vec<Run> {
         let (run, rest) = text.split_at(end);
         runs.push(Run {
             lines: memchr::memchr_iter(b'\n', run).count() as i64,
+            bytes: run.len() as i64,
             data: compress(run),
         });
         text = rest;
@@ -70,14 +73,19 @@ pub(super) async fn append(
 ) -> Result<()> {
     let mut since = total - count(runs);
     for run in runs {
-        sqlx::query("INSERT INTO runs (job, feed, since, until, data) VALUES ($1, $2, $3, $4, $5)")
-            .bind(job)
-            .bind(feed)
-            .bind(since)
-            .bind(since + run.lines)
-            .bind(&run.data)
-            .execute(&mut *db)
-            .await?;
+        sqlx::query(
+            "INSERT INTO runs (job, feed, since, until, data, until_byte)
+             VALUES ($1, $2, $3, $4, $5, $6 + CASE WHEN $3 = 0 THEN 0 ELSE
+                (SELECT until_byte FROM runs WHERE job = $1 AND feed = $2 AND until = $3) END)",
+        )
+        .bind(job)
+        .bind(feed)
+        .bind(since)
+        .bind(since + run.lines)
+        .bind(&run.data)
+        .bind(run.bytes)
+        .execute(&mut *db)
+        .await?;
         since += run.lines;
     }
     Ok(())

@@ -69,13 +69,13 @@ pub fn run(host: &'static dyn Host) -> io::Result<()> {
     })
 }
 
-/// Gives the project's root.
+/// Gives the folder that workers work in.
 fn prepare(host: &dyn Host, setup: Setup) -> Result<PathBuf, String> {
-    let root = &setup.project.root;
-    std::env::set_current_dir(root).map_err(|cause| format!("{}: {cause}", root.display()))?;
+    let root = crate::model::settings::home(&setup.project.root);
+    std::env::set_current_dir(&root).map_err(|cause| format!("{}: {cause}", root.display()))?;
     host.install(&setup.project)?;
     host.preload(&setup.preload)?;
-    Ok(setup.project.root)
+    Ok(root)
 }
 
 struct Template {

@@ -22,7 +22,7 @@ pub fn open(plan: &Plan, settings: &Settings) -> Result<Keeping, Refusal> {
     if cache.is_none() && !archives {
         return Ok(Keeping::default());
     }
-    let root = Project::around(&plan.file).root;
+    let root = crate::model::settings::home(&Project::around(&plan.file).root);
     let mut secrets = Secrets::of_args(&plan.args);
     secrets.add_settings(settings);
     let target = |setting: &str, path: &Option<PathBuf>| {

@@ -149,6 +149,7 @@ impl Run {
         let keeping = keep::open(&setup.plan, &opened.settings)?;
         let plan = Arc::unwrap_or_clone(setup.plan);
         let journalled = matches!(plan.mode, Mode::Journalled(_));
+        let has_args = plan.has_args();
         let (ledgers, probe) = match plan.mode {
             Mode::Plain | Mode::Trial(_) => (0, None),
             Mode::Journalled(past) => (past.ledgers, None),
@@ -234,7 +235,7 @@ impl Run {
             }
             .into(),
             allowed_domains,
-            start_names_hosts: plan.trusted || (plan.args.is_empty() && plan.start_urls.is_none()),
+            start_names_hosts: plan.trusted || (!has_args && plan.start_urls.is_none()),
             start_hosts: Hosts::default(),
             probe: bounds,
             awaited: None,

@@ -1,8 +1,9 @@
 //! The one declaration of every setting: its type, default, bounds and who may change it.
 
 mod kinds;
+mod scrapy;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -13,6 +14,15 @@ use super::{Level, Object, suggestion};
 use kinds::{Choice, Codes, Count, Flag, HeaderText, Headers, Kind, Many, Maybe, Number, Proxy};
 use kinds::{Location, Seconds, Timeout};
 pub use kinds::{parse_headers, parse_proxy};
+pub use scrapy::from_either_name;
+
+/// Names the folder that a deployed project works in, since its code's folder does not last.
+pub const HOME_VARIABLE: &str = "NETWEIR_WORKING_DIR";
+
+/// Where the relative paths of the project at `root` start.
+pub fn home(root: &Path) -> PathBuf {
+    std::env::var_os(HOME_VARIABLE).map_or_else(|| root.to_owned(), PathBuf::from)
+}
 
 /// Whose headers a crawl sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -162,28 +172,9 @@ pub fn from_text(name: &str, text: &str) -> Result<Value, String> {
     Ok(value)
 }
 
-/// Scrapy's names that look nothing like ours.
-const SCRAPY_NAMES: &[(&str, &str)] = &[
-    ("CONCURRENT_REQUESTS_PER_DOMAIN", "per_domain"),
-    ("DOWNLOAD_DELAY", "min_delay"),
-    ("DOWNLOAD_TIMEOUT", "timeout"),
-    ("AUTOTHROTTLE_ENABLED", "throttle"),
-    ("ROBOTSTXT_OBEY", "obey_robots"),
-    ("RETRY_TIMES", "retries"),
-    ("JOBDIR", "checkpoint"),
-    ("HTTPCACHE_ENABLED", "cache"),
-    ("HTTPCACHE_DIR", "cache"),
-    ("HTTPCACHE_EXPIRATION_SECS", "cache_expiry"),
-    ("DEPTH_LIMIT", "max_depth"),
-    ("CLOSESPIDER_ITEMCOUNT", "max_items"),
-    ("CLOSESPIDER_PAGECOUNT", "max_pages"),
-    ("CLOSESPIDER_TIMEOUT", "max_time"),
-];
-
 fn unknown(name: &str) -> String {
-    let scrapy = SCRAPY_NAMES.iter().find(|n| n.0.eq_ignore_ascii_case(name));
     let names = DECLARED.iter().map(|setting| setting.name);
-    let hint = suggestion(scrapy.map_or(name, |names| names.1), names);
+    let hint = suggestion(scrapy::ours_for(name).unwrap_or(name), names);
     format!("unknown setting {name:?}{hint}")
 }
 

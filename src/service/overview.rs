@@ -1,0 +1,24 @@
+//! What callers of Scrapyd's protocol read of jobs.
+
+use super::{Result, Service};
+use crate::store::{Feed, Stretch, Summary};
+
+impl Service {
+    pub async fn summary(&self, id: &str) -> Result<Option<Summary>> {
+        Ok(self.store.summary(id).await?)
+    }
+
+    /// The jobs that wait, that run, and that ended last.
+    pub async fn overview(&self, project: Option<&str>) -> Result<[Vec<Summary>; 3]> {
+        Ok(self.store.overview(project).await?)
+    }
+
+    /// The lengths of those lists.
+    pub async fn census(&self) -> Result<(i64, i64, i64)> {
+        Ok(self.store.census().await?)
+    }
+
+    pub async fn stretch(&self, id: &str, feed: Feed) -> Result<Option<Stretch>> {
+        Ok(self.store.stretch(id, feed).await?)
+    }
+}

@@ -1,0 +1,101 @@
+//! The deployed versions of projects. The one deployed last is a project's current one.
+//!
+//! A job that has begun goes on with the egg that it began on, and one that names a version gets
+//! that version. So an egg outlasts its deletion for as long as such a job may need it.
+
+use sqlx::SqliteConnection;
+
+use super::{Lease, Result, Store, now};
+
+#[derive(Clone, Debug, PartialEq, sqlx::FromRow)]
+pub struct Egg {
+    pub seq: i64,
+    pub version: String,
+}
+
+impl Store {
+    /// Stores the project's new current egg, in place of any of the same version.
+    pub async fn add_egg(&self, project: &str, version: &str, data: &[u8]) -> Result<Egg> {
+        let mut tx = self.begin(data.len()).await?;
+        retire(&mut tx, project, Some(version)).await?;
+        let insert = sqlx::query_as(
+            "INSERT INTO eggs (project, version, data) VALUES ($1, $2, $3) RETURNING seq, version",
+        );
+        let insert = insert.bind(project).bind(version).bind(data);
+        let egg = insert.fetch_one(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(egg)
+    }
+
+    /// Deletes one version, or all. False if there was none.
+    pub async fn delete_eggs(&self, project: &str, version: Option<&str>) -> Result<bool> {
+        let mut tx = self.begin(0).await?;
+        let found = retire(&mut tx, project, version).await?;
+        tx.commit().await?;
+        Ok(found)
+    }
+
+    pub async fn deployed_projects(&self) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT project FROM eggs WHERE retired_at IS NULL ORDER BY project",
+        );
+        Ok(query.fetch_all(&self.readers).await?)
+    }
+
+    /// In the order of their deployment.
+    pub async fn eggs(&self, project: &str) -> Result<Vec<Egg>> {
+        let query = sqlx::query_as(
+            "SELECT seq, version FROM eggs WHERE project = $1 AND retired_at IS NULL ORDER BY seq",
+        );
+        Ok(query.bind(project).fetch_all(&self.readers).await?)
+    }
+
+    /// The last egg that had this version, even if it has been deleted.
+    pub async fn last_egg(&self, project: &str, version: &str) -> Result<Option<Egg>> {
+        let query = sqlx::query_as(
+            "SELECT seq, version FROM eggs WHERE project = $1 AND version = $2
+             ORDER BY seq DESC LIMIT 1",
+        );
+        let query = query.bind(project).bind(version);
+        Ok(query.fetch_optional(&self.readers).await?)
+    }
+
+    /// The egg that the job began on, if the project's eggs have changed since.
+    pub async fn egg_of_job(&self, lease: Lease) -> Result<Option<Egg>> {
+        if lease.epoch == 1 {
+            return Ok(None);
+        }
+        let query = sqlx::query_as(
+            "SELECT eggs.seq, version FROM jobs JOIN eggs ON eggs.seq = egg WHERE jobs.seq = $1",
+        );
+        Ok(query.bind(lease.job).fetch_optional(&self.readers).await?)
+    }
+
+    pub async fn egg_data(&self, egg: &Egg) -> Result<Option<Vec<u8>>> {
+        let query = sqlx::query_scalar("SELECT data FROM eggs WHERE seq = $1").bind(egg.seq);
+        Ok(query.fetch_optional(&self.readers).await?)
+    }
+}
+
+/// Ties begun jobs to the current egg, marks eggs as deleted, and drops those that no job needs.
+async fn retire(db: &mut SqliteConnection, project: &str, version: Option<&str>) -> Result<bool> {
+    let tie = sqlx::query(
+        "UPDATE jobs SET egg = (SELECT MAX(seq) FROM eggs WHERE project = $1 AND retired_at IS NULL)
+         WHERE project = $1 AND state IN ('pending', 'running', 'paused')
+            AND started_at IS NOT NULL AND egg IS NULL",
+    );
+    tie.bind(project).execute(&mut *db).await?;
+    let mark = sqlx::query(
+        "UPDATE eggs SET retired_at = $3
+         WHERE project = $1 AND version = COALESCE($2, version) AND retired_at IS NULL",
+    );
+    let mark = mark.bind(project).bind(version).bind(now());
+    let marked = mark.execute(&mut *db).await?;
+    let purge = sqlx::query(
+        "DELETE FROM eggs WHERE retired_at IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM jobs WHERE jobs.project = eggs.project
+                AND state IN ('pending', 'running', 'paused') AND created_at <= retired_at)",
+    );
+    purge.execute(db).await?;
+    Ok(marked.rows_affected() > 0)
+}
