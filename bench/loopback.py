@@ -23,11 +23,13 @@ def listening(port: int) -> bool:
 
 
 def fetch(port: int, path: str, body: object = None) -> bytes:
-    """A GET, or with a body a POST of it as JSON. A status other than 2xx is an error."""
-    method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
+    """A GET, or a POST of the body: bytes as a form, else as JSON. Any but a 2xx is an error."""
+    method = "GET" if body is None else "POST"
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+    headers = {"Content-Type": "application/x-www-form-urlencoded"} if data is body else {}
     try:
         with closing(http.client.HTTPConnection(HOST, port, timeout=120)) as connection:
-            connection.request(method, path, data)
+            connection.request(method, path, data, headers)
             reply = connection.getresponse()
             content = reply.read()
     except (OSError, http.client.HTTPException) as error:

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from . import CHECKOUT, SOURCE, WORK, BenchError
@@ -23,6 +24,7 @@ OURS = Program("ours", "netweir", "native")
 # A separate program of the same name, under the AGPL. It is run and never read.
 NETWEIR_04 = Program("netweir 0.4", "netweir", "native", "netweir-0.4.txt")
 SCRAPY = Program("Scrapy", "scrapy", "on_scrapy", "scrapy.txt")
+SCRAPYD = Program("Scrapyd", "scrapyd", "on_scrapy", "scrapyd.txt")
 SCRAPYRT = Program("ScrapyRT", "scrapyrt", "on_scrapy", "scrapyrt.txt")
 
 
@@ -40,6 +42,13 @@ def install(program: Program) -> Path:
     else:
         run(*pip, "install", "--quiet", "--force-reinstall", CHECKOUT)
     return home / "bin" / program.command
+
+
+@cache
+def with_scrapy() -> dict[str, str]:
+    """The variables under which Netweir finds the same Scrapy as its peers use."""
+    home = install(SCRAPY).parents[1]
+    return {"PYTHONPATH": str(next(home.glob("lib/python3*/site-packages")))}
 
 
 def pin(program: Program) -> str:

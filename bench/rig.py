@@ -19,20 +19,22 @@ class Rig:
     commands: Mapping[Program, Path]
     projects: Mapping[Program, Path]
 
-    def start(self, program: Program, site: str, *arguments: str | Path) -> Process:
+    def start(
+        self, program: Program, site: str, *arguments: str | Path, env: dict[str, str] | None = None
+    ) -> Process:
         """Starts a program in its project, with its spiders pointed at a site."""
         project = self.projects[program]
         # A spider argument sent to the service may not name a loopback host; its code may.
-        env = {"BENCH_SITE": self.sites.url(site)}
+        env = {"BENCH_SITE": self.sites.url(site), **(env or {})}
         return Process(project.name, [self.commands[program], *arguments], project, env)
 
     @contextmanager
     def server(
-        self, program: Program, site: str, *arguments: str | Path
+        self, program: Program, site: str, *arguments: str | Path, env: dict[str, str] | None = None
     ) -> Iterator[tuple[Process, int]]:
         """Starts a program that takes `--port`; gives it and the port once it listens."""
         [port] = free_ports(1)
-        with self.start(program, site, *arguments, "--port", str(port)) as process:
+        with self.start(program, site, *arguments, "--port", str(port), env=env) as process:
             process.wait_until(lambda: listening(port))
             yield process, port
 

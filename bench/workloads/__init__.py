@@ -1,6 +1,17 @@
 """Every workload. To add one, put its spiders in bench/projects and its `Workload` in a list."""
 
-from . import archives, backlog, commands, crawls, endurance, exports, feeds, history, realtime
+from . import (
+    archives,
+    backlog,
+    commands,
+    crawls,
+    endurance,
+    exports,
+    feeds,
+    history,
+    jobs,
+    realtime,
+)
 
 WORKLOADS = {
     workload.name: workload
@@ -12,6 +23,7 @@ WORKLOADS = {
         *exports.WORKLOADS,
         *feeds.WORKLOADS,
         *history.WORKLOADS,
+        *jobs.WORKLOADS,
         *realtime.WORKLOADS,
         *endurance.WORKLOADS,
     ]

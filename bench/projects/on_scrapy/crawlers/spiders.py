@@ -46,6 +46,13 @@ class Docs(SiteSpider):
                 yield page.follow(href)
 
 
+class OnePage(SiteSpider):
+    name = "one_page"
+
+    def parse(self, page):
+        yield {"status": page.status}
+
+
 class Many(SiteSpider):
     name = "many"
     count = 1_000_000
