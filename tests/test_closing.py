@@ -74,3 +74,36 @@ def test_an_interrupted_callback_keeps_what_it_had_given(crawl, shop):
                 raise KeyboardInterrupt
     """
     assert crawl(source, status=130).items == [{"n": 1}]
+
+
+def test_a_pipeline_that_cannot_close_fails_the_crawl(crawl, shop):
+    source = """
+        class Buffer:
+            def close_spider(self, spider):
+                raise OSError("the database is gone")
+
+        class Books(netweir.Spider):
+            start_urls = [SITE]
+            pipelines = [Buffer]
+
+            def parse(self, page):
+                yield {"n": 1}
+    """
+    ran = crawl(source, status=1)
+    assert ran.items == [{"n": 1}] and "the database is gone" in ran.stderr.splitlines()[-1]
+
+
+def test_max_pages_ends_a_callback_that_gives_requests_for_ever(crawl, shop):
+    source = """
+        import itertools
+
+        class Books(netweir.Spider):
+            start_urls = [SITE]
+
+            def parse(self, page):
+                yield {"url": page.url}
+                if page.depth == 0:
+                    yield from (page.follow(f"/{n}") for n in itertools.count())
+    """
+    ran = crawl(source, max_pages=3)
+    assert len(ran.items) == 3 and "(max_pages)" in ran.stderr

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import subprocess
+import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,6 +13,7 @@ import pytest
 from support.build import NETWEIR, ROOT
 
 PAGES = ["spiders", "pipelines", "outcomes", "scrapy", "settings"]
+PAGES += ["fulmar", "rates", "timed-requests"]
 FILES = [ROOT / "README.md", *(ROOT / f"docs/{page}.md" for page in PAGES)]
 
 
@@ -40,8 +42,9 @@ def test_each_example_runs_and_each_spider_gives_items(code, address, project, m
     code = code.replace("127.0.0.1:8000", address)
     monkeypatch.chdir(project.root)
     exec(code, {"__name__": "__main__"})
-    if "netweir.Spider" in code:
-        ran = project.run("crawl", project.write("example.py", code))
+    if "netweir.Spider" in code or "(BaseSpider)" in code:
+        env = {"VIRTUAL_ENV": sys.prefix}
+        ran = project.run("crawl", project.write("example.py", code), env=env)
         assert ran.status == 0 and " 0 errors" in ran.stderr, ran.stderr
         assert ran.items and all(all(item.values()) for item in ran.items)
 

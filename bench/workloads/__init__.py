@@ -10,6 +10,7 @@ from . import (
     feeds,
     history,
     jobs,
+    pacing,
     realtime,
 )
 
@@ -24,6 +25,7 @@ WORKLOADS = {
         *feeds.WORKLOADS,
         *history.WORKLOADS,
         *jobs.WORKLOADS,
+        *pacing.WORKLOADS,
         *realtime.WORKLOADS,
         *endurance.WORKLOADS,
     ]

@@ -38,9 +38,9 @@ class CrawlRate:
         self.request_number, self.time_period = int(count), period
 
     def __call__(self, cls: SpiderClass) -> SpiderClass:
-        if not (isinstance(cls, type) and hasattr(cls, "_rate")):
+        if not (isinstance(cls, type) and hasattr(cls, "_crawl_rate")):
             raise TypeError("@CrawlRate goes on a spider class; one request takes crawl_rate=")
-        cls._rate = self
+        cls._crawl_rate = self
         return cls
 
     def __repr__(self) -> str:

@@ -63,7 +63,7 @@ class Spider:
 
     #: What the constructor was given, by which a checkpoint knows its crawl.
     _arguments: tuple[object, ...] = ()
-    _rate: CrawlRate | None = None
+    _crawl_rate: CrawlRate | None = None
     #: Whether `_call` must see every page.
     _adapts = False
 

@@ -178,6 +178,7 @@ impl Journal {
         let entry = Entry::of_batch(Batch {
             items: batch.items.clone(),
             ledger: batch.ledger.clone(),
+            obsolete_ledgers: batch.obsolete_ledgers,
             snapshot: batch.snapshot.clone(),
             stats: batch.stats.clone(),
             ..Batch::default()

@@ -37,6 +37,10 @@ pub struct Batch {
     pub levels: Vec<Harvest>,
     /// On the last batch of a run that went well: the `drop` of the spider's `expect`.
     pub largest_drop: Option<f64>,
+    /// This many of the first ledgers are to be deleted. The others are then counted from 0.
+    pub obsolete_ledgers: u64,
+    /// On the last batch of a job that has nothing due: when it is to go on, since 1970.
+    pub parked_until: Option<std::time::Duration>,
     /// Set on the last batch.
     pub outcome: Option<Outcome>,
 }

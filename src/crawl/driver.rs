@@ -22,7 +22,8 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout};
 
 use super::robots::RobotsCache;
-use super::{Crawl, Host, Plan, Supervision};
+use super::turns::Turns;
+use super::{Crawl, Host, Link, Plan, Supervision};
 use crate::fetch::Clients;
 
 /// The standby looks this often, and takes over if nothing has moved between two looks.
@@ -50,6 +51,7 @@ pub(super) struct Shared {
     pub host: &'static dyn Host,
     pub clients: Arc<Clients>,
     pub robots: RobotsCache,
+    pub turns: Turns,
     calls: mpsc::UnboundedSender<Call>,
     /// Wakes the main thread while it is in the host's event loop, as `listening` tells.
     bell: EventFd,
@@ -70,6 +72,11 @@ impl Engine {
     /// The same engine, for crawls that `witness` follows.
     pub fn witnessed(&self, witness: impl Witness + 'static) -> Engine {
         Engine(self.0.clone(), Some(Arc::new(witness)))
+    }
+
+    /// Shares its crawls' stated limits with others. Without this they hold within the process.
+    pub fn take_turns_from(&self, link: Link) {
+        self.0.turns.connect(|| link);
     }
 
     /// Runs a file ahead of the crawls that need it. They report the error, if there is one.
@@ -115,6 +122,7 @@ where
         host,
         clients: Arc::default(),
         robots: RobotsCache::default(),
+        turns: Turns::default(),
         calls,
         bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         listening: AtomicBool::new(false),

@@ -4,6 +4,7 @@
 //! that may be sent a request, the highest priority goes first, and equals take turns.
 
 mod backlog;
+mod gates;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use self::backlog::{Backlog, Spill};
+use self::gates::Gates;
 use super::lane::Lane;
 use super::pace::Pace;
 use super::robots::Verdict;
@@ -48,7 +50,7 @@ pub struct Site {
     pub pace: Pace,
     /// What its robots.txt says, over http and over https.
     pub robots: [Option<Verdict>; 2],
-    /// Waiting for its robots.txt, or for a request that was lent.
+    /// Waiting for its robots.txt, for a turn, or for a request that was lent.
     pub held: bool,
     queue: BTreeMap<Reverse<i32>, Lane>,
     /// The length of `queue`.
@@ -78,6 +80,7 @@ pub struct Frontier {
     /// The requests in the sites' queues.
     len: usize,
     spill: Spill,
+    gates: Gates,
 }
 
 impl Ticket {
@@ -90,6 +93,10 @@ impl Ticket {
             cached: false,
             trail: None,
         }
+    }
+
+    fn was_due(&self) -> bool {
+        self.request.history().is_some_and(|past| past.was_due)
     }
 }
 
@@ -111,12 +118,13 @@ impl Frontier {
             turns: 0,
             len: 0,
             spill: Spill::default(),
+            gates: Gates::default(),
         }
     }
 
     /// The requests that wait, not those in flight.
     pub fn len(&self) -> usize {
-        self.len + self.spill.len + self.delayed.len()
+        self.len + self.spill.len + self.delayed.len() + self.gates.len
     }
 
     pub fn push(&mut self, ticket: Ticket, now: Instant) {
@@ -157,6 +165,8 @@ impl Frontier {
         // What has been started is finished first.
         if ticket.trail.is_some() || ticket.retries > 0 || ticket.steered {
             queue.push_front(ticket);
+        } else if ticket.was_due() {
+            queue.push_early(ticket);
         } else {
             queue.push_back(ticket);
         }

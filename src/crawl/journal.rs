@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use super::Reason;
+use super::agenda::{Appointment, Micros};
 use super::outlet::Output;
 use crate::model::{Fingerprint, Request};
 
@@ -40,6 +41,26 @@ pub enum Entry<'a> {
     Counted(u64),
     /// The spider raised `CloseSpider`; or, with `None`, the crawl has ended for that reason.
     Closing(Option<Reason>),
+    /// A timed request, in place of any with its key.
+    Appointed(Cow<'a, Appointment>),
+    /// It has been queued; and when it is due again, if ever.
+    Fired(Fingerprint, Option<Micros>),
+    /// This request belongs to that round.
+    Joined(u64, Fingerprint),
+    /// That round's duplicate filter has this request.
+    SeenIn(Fingerprint, Fingerprint),
+    /// The job has no worker from one time to the other.
+    Parked(Micros, Micros),
+    #[serde(borrow)]
+    Base(Base<'a>),
+}
+
+/// All that earlier ledgers say, once their requests are finished. It counts only if they are gone.
+#[derive(Serialize, Deserialize)]
+pub struct Base<'a> {
+    pub last_id: u64,
+    #[serde(serialize_with = "as_bytes")]
+    pub entries: &'a [u8],
 }
 
 /// A request, and what a resume must know of it without decoding it.
@@ -107,12 +128,15 @@ pub fn entries(ledger: &[u8]) -> impl Iterator<Item = Result<Entry<'_>, Error>> 
 /// How far earlier attempts got with their requests.
 #[derive(Default)]
 pub struct Replay {
-    /// A bit for each id.
+    /// All before this id are finished.
+    pub first_id: u64,
+    /// A bit for each id from that one on.
     finished: Vec<u64>,
     pub parts: HashMap<u64, VecDeque<Part>>,
     pub rules: Vec<String>,
     pub counted: HashSet<u64>,
     pub closing: Option<Reason>,
+    pub parked: (Micros, Micros),
     pub unstorable: BTreeMap<u64, String>,
 }
 
@@ -120,9 +144,11 @@ impl Replay {
     pub fn apply(&mut self, entry: Entry<'_>) {
         match entry {
             Entry::Finished(id) => {
-                let word = (id / 64) as usize;
-                self.finished.resize(self.finished.len().max(word + 1), 0);
-                self.finished[word] |= 1 << (id % 64);
+                if let Some(bit) = id.checked_sub(self.first_id) {
+                    let word = (bit / 64) as usize;
+                    self.finished.resize(self.finished.len().max(word + 1), 0);
+                    self.finished[word] |= 1 << (bit % 64);
+                }
                 self.parts.remove(&id);
                 self.counted.remove(&id);
                 self.unstorable.remove(&id);
@@ -133,13 +159,16 @@ impl Replay {
             Entry::Rules(rules) => self.rules = rules,
             Entry::Counted(id) => _ = self.counted.insert(id),
             Entry::Closing(reason) => self.closing = reason,
-            // These go straight to the frontier, the duplicate filter and the address rules.
-            Entry::Queued(_) | Entry::Seen(_) | Entry::Named(_) => {}
+            Entry::Parked(since, until) => self.parked = (since, until),
+            // The rest go straight to the frontier, the agenda, the filter and the address rules.
+            _ => {}
         }
     }
 
     pub fn is_finished(&self, id: u64) -> bool {
-        let word = self.finished.get((id / 64) as usize);
-        word.is_some_and(|word| word >> (id % 64) & 1 == 1)
+        id.checked_sub(self.first_id).is_none_or(|bit| {
+            let word = self.finished.get((bit / 64) as usize);
+            word.is_some_and(|word| word >> (bit % 64) & 1 == 1)
+        })
     }
 }

@@ -22,6 +22,8 @@ pub struct Lane {
     /// Each ticket, and those packed behind it.
     runs: VecDeque<(Ticket, Option<Box<Pack>>)>,
     len: usize,
+    /// How many of the first runs are single tickets that go before those pushed to the back.
+    early: usize,
 }
 
 struct Pack {
@@ -65,12 +67,21 @@ impl Lane {
 
     pub fn push_front(&mut self, ticket: Ticket) {
         self.len += 1;
+        self.early += 1;
         self.runs.push_front((ticket, None));
+    }
+
+    /// Behind others of its kind, and before the rest.
+    pub fn push_early(&mut self, ticket: Ticket) {
+        self.len += 1;
+        self.runs.insert(self.early, (ticket, None));
+        self.early += 1;
     }
 
     pub fn push_back(&mut self, ticket: Ticket) {
         self.len += 1;
-        let is_plain = ticket.request.details.is_none()
+        let is_plain = self.runs.len() > self.early
+            && ticket.request.details.is_none()
             && ticket.trail.is_none()
             && ticket.retries == 0
             && !ticket.steered;
@@ -89,6 +100,7 @@ impl Lane {
     pub fn pop_front(&mut self) -> Option<Ticket> {
         let (first, pack) = self.runs.front_mut()?;
         self.len -= 1;
+        self.early = self.early.saturating_sub(1);
         match pack.as_mut().and_then(|pack| pack.pop(first)) {
             Some(next) => Some(std::mem::replace(first, next)),
             None => self.runs.pop_front().map(|run| run.0),

@@ -3,6 +3,7 @@
 //! A crawl is a state machine on a tokio runtime. Whatever reads a page, rules or callbacks, runs
 //! outside that runtime on the process's main thread; see `driver`.
 
+mod agenda;
 mod batch;
 mod board;
 mod check;
@@ -25,6 +26,7 @@ mod robots_txt;
 mod rules;
 mod run;
 mod spider;
+mod turns;
 mod verdict;
 
 pub use batch::{Batch, Cause, Dropped, Fault, Harvest, Outcome, Reason, Unfollowed};
@@ -42,3 +44,4 @@ pub use rules::{Extraction, Rule};
 pub use spider::{
     Context, Course, Hooks, Host, Keep, Moment, Opened, Reading, Refusal, Reply, Spider,
 };
+pub use turns::{Keeper, Link};

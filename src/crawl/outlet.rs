@@ -11,6 +11,7 @@ use super::board::Post;
 use super::frontier::{SiteId, Ticket};
 use super::robots::Verdict;
 use super::run::Steered;
+use super::turns::{Turn, Want};
 use super::{Context, Course, Dropped, Keep, Opened, Page, Reason, Refusal};
 use crate::model::{CrawlError, Failure, Request, Response};
 
@@ -28,6 +29,8 @@ pub(super) enum Event {
     Opened(Result<Box<Opened>, Refusal>),
     Fetched(SiteId, Box<(Ticket, Result<Response, Failure>)>),
     Robots(SiteId, Verdict),
+    /// With no turn, the site need not wait for it.
+    Turn(Want, Option<Turn>),
     Steered(Box<(Steered, Course)>),
     Output(u64, Output),
     Paused(u64, Resume),

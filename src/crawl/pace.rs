@@ -1,7 +1,8 @@
 //! When a site may be sent its next request.
 //!
-//! Stated limits (`min_delay`, Crawl-delay, `Retry-After`) always hold. The adaptive delay aims at
-//! `target_concurrency` requests in progress at the site: it is their latency divided by that number.
+//! Stated limits (`min_delay`, Crawl-delay, `Retry-After`) always hold: here within a crawl, and
+//! through `turns` across crawls. The adaptive delay aims at `target_concurrency` requests in
+//! progress at the site: it is their latency divided by that number.
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ const LONGEST_PENALTY: Duration = Duration::from_secs(5);
 pub struct Pace {
     adaptive: Duration,
     stated: Duration,
+    quickest_reply: Option<Duration>,
     last_sent: Option<Instant>,
     resting_until: Option<Instant>,
 }
@@ -31,6 +33,7 @@ impl Pace {
                 Duration::ZERO
             },
             stated: settings.min_delay,
+            quickest_reply: None,
             last_sent: None,
             resting_until: None,
         }
@@ -52,6 +55,14 @@ impl Pace {
         self.adaptive >= TIMER_STEP || !self.stated.is_zero()
     }
 
+    pub fn stated(&self) -> Duration {
+        self.stated
+    }
+
+    pub fn quickest_reply(&self) -> Option<Duration> {
+        self.quickest_reply
+    }
+
     pub fn sent(&mut self, now: Instant) {
         self.last_sent = Some(now);
     }
@@ -65,6 +76,8 @@ impl Pace {
     }
 
     pub fn observe(&mut self, response: &Response, settings: &Settings) {
+        let quickest = self.quickest_reply.get_or_insert(response.latency);
+        *quickest = response.latency.min(*quickest);
         if !settings.throttle {
             return;
         }

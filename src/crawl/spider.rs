@@ -19,7 +19,7 @@ use super::{
     Witness,
 };
 use crate::model::{
-    CrawlError, Failure, Hosts, Level, Log, Object, Request, Response, Secrets, Settings,
+    CrawlError, Failure, Hosts, Level, Log, Object, Rate, Request, Response, Secrets, Settings,
     SpiderInfo, Stats,
 };
 
@@ -106,6 +106,9 @@ pub trait Spider: Send + Sync {
     /// Gives up the callbacks under way, closes the pipelines, and runs `closed` unless the crawl is
     /// only suspended.
     fn close(self: Arc<Self>, reason: Reason, outlet: Outlet);
+
+    /// Its `CrawlRate`. Any thread may ask.
+    fn rate(&self) -> Option<Rate>;
 
     /// Whether `close` has anything to do. Any thread may ask.
     fn needs_closing(&self) -> bool;

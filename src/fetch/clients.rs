@@ -35,6 +35,8 @@ const MOST_HEADER_BYTES: u32 = 256 << 10;
 tokio::task_local! {
     /// Set when the request in whose scope it is starts a connection of its own.
     pub static DIALLED: Cell<bool>;
+    /// The same for a whole fetch, and its caller's to watch.
+    pub static CONNECTS: Cell<bool>;
 }
 
 /// Everything that decides how a connection is made.
@@ -134,6 +136,7 @@ impl Clients {
             })
             .connector_layer(MapRequestLayer::new(|destination| {
                 let _ = DIALLED.try_with(|dialled| dialled.set(true));
+                let _ = CONNECTS.try_with(|connects| connects.set(true));
                 destination
             }))
             .pool_idle_timeout(IDLE_TIME)

@@ -27,7 +27,7 @@ mod shelf;
 pub use archive::{Archives, Target};
 pub use body::gunzip;
 pub use cache::Cache;
-pub use clients::Clients;
+pub use clients::{CONNECTS, Clients};
 pub use encoding::decode;
 pub use fetcher::{Fetcher, Keeping};
 pub use headers::retry_after;

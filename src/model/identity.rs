@@ -34,6 +34,10 @@ impl From<Fingerprint> for [u64; 2] {
 }
 
 impl Request {
+    pub fn url_fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(canonical(&self.url).as_bytes())
+    }
+
     /// The `taskid`, else the method, canonical URL and body.
     pub fn fingerprint(&self) -> Fingerprint {
         let details = self.details();

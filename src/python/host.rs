@@ -195,6 +195,7 @@ impl PythonHost {
             closes,
             settings.callback_timeout,
         );
+        spider.read_rate(py)?;
         let hooks = has_parts
             .then(|| spider.add_parts(py, plan.uses_pipelines()))
             .transpose()?;

@@ -37,6 +37,7 @@ pub struct PySpider {
     /// Whether it has `closed`, pipelines or middlewares.
     closes: bool,
     pub callback_timeout: Duration,
+    rate: Option<model::Rate>,
     used_async: AtomicBool,
     /// The names of its methods, by the address of their function, which is held to keep it unique.
     names: Mutex<HashMap<usize, (Py<PyAny>, Callback)>>,
@@ -62,6 +63,7 @@ impl PySpider {
             hooks_outputs: false,
             adapts: PyOnceLock::new(),
             hooks_pages: false,
+            rate: None,
             used_async: AtomicBool::new(false),
             names: Mutex::default(),
         }
@@ -75,6 +77,14 @@ impl PySpider {
 
     pub fn keep(&self) -> Keep {
         self.crawl.get().context.keep
+    }
+
+    pub fn read_rate(&mut self, py: Python<'_>) -> PyResult<()> {
+        let rate = self.object.bind(py).getattr(intern!(py, "_crawl_rate"))?;
+        self.rate = (!rate.is_none())
+            .then(|| super::timing::read_rate(&rate))
+            .transpose()?;
+        Ok(())
     }
 
     pub fn take_queued(&self) -> Vec<Py<PyAny>> {
@@ -419,6 +429,10 @@ impl Spider for PySpider {
             };
             drain(py, self.clone(), close(), outlet);
         });
+    }
+
+    fn rate(&self) -> Option<model::Rate> {
+        self.rate
     }
 
     fn needs_closing(&self) -> bool {

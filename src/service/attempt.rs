@@ -4,7 +4,7 @@
 //! the database is failing; the next start then finds it.
 
 use std::convert::Infallible;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::listing::Runnable;
 use super::output::Output;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
-use super::{Service, redact};
+use super::{Service, redact, turns};
 use crate::crawl::{
     Batch, Cause, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
@@ -41,6 +41,7 @@ const OUTPUT_DELAY: Duration = Duration::from_millis(250);
 struct Attempt<'a> {
     service: &'a Service,
     id: String,
+    project: String,
     lease: Lease,
     /// Set when a caller cancels or pauses the job.
     halt: &'a SetOnce<Reason>,
@@ -57,6 +58,7 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
     let attempt = Attempt {
         service,
         id,
+        project: order.project.clone(),
         lease,
         halt,
         log,
@@ -84,7 +86,9 @@ impl Attempt<'_> {
             .persist(|| service.store.strikes(self.lease))
             .await?;
         let forked = spider.version.fork(Role::Job).await;
-        let board = SharedBoard::new().map_err(|cause| format!("cannot start a worker: {cause}"));
+        let shared = SharedBoard::new()
+            .and_then(|board| Ok((board, turns::socket_for(&self.project)?)))
+            .map_err(|cause| format!("cannot start a worker: {cause}"));
         let (
             Worker {
                 inbox,
@@ -92,8 +96,8 @@ impl Attempt<'_> {
                 mut output,
                 process,
             },
-            board,
-        ) = match forked.and_then(|worker| Ok((worker, board?))) {
+            (board, keeper),
+        ) = match forked.and_then(|worker| Ok((worker, shared?))) {
             Ok(both) => both,
             Err(cause) => {
                 sleep(SHORTAGE_PAUSE).await;
@@ -110,7 +114,7 @@ impl Attempt<'_> {
         };
         tokio::select! {
             stored = listen => stored,
-            never = self.command(outbox, (plan, &strikes), ledgers_due, &board, &process) => match never {},
+            never = self.command(outbox, (plan, &strikes), ledgers_due, (keeper, &board), &process) => match never {},
         }
     }
 
@@ -120,13 +124,14 @@ impl Attempt<'_> {
         mut outbox: Outbox,
         plan: (Plan, &[Strike]),
         mut ledgers_due: UnboundedReceiver<Vec<Bytes>>,
-        board: &SharedBoard,
+        (keeper, board): (OwnedFd, &SharedBoard),
         process: &Process,
     ) -> Infallible {
         let ask = async {
             outbox.queue(&plan)?;
-            outbox.flush_with(&[board.descriptor().as_raw_fd()]).await?;
-            drop(plan);
+            let descriptors = [keeper.as_raw_fd(), board.descriptor().as_raw_fd()];
+            outbox.flush_with(&descriptors).await?;
+            drop((plan, keeper));
             loop {
                 tokio::select! {
                     biased;

@@ -187,8 +187,10 @@ impl Calls {
     ) {
         let speak = async {
             worker.outbox.queue(&())?;
-            worker.outbox.flush_with(&[slate.as_raw_fd()]).await?;
-            drop(slate);
+            let files = [slate, super::turns::socket_for(&self.project)?];
+            let raw = files.each_ref().map(AsRawFd::as_raw_fd);
+            worker.outbox.flush_with(&raw).await?;
+            drop(files);
             // All the calls that arrived in one turn of the runtime go in one write.
             let mut messages = Vec::new();
             while queued.recv_many(&mut messages, MOST_CALLS).await > 0 {

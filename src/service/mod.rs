@@ -27,6 +27,7 @@ mod recovery;
 mod redact;
 mod reload;
 mod template;
+mod turns;
 mod version;
 mod watch;
 

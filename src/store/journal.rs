@@ -48,6 +48,7 @@ pub struct Entry {
     log: Vec<Run>,
     /// With its size before that.
     ledger: Option<(Vec<u8>, i64)>,
+    obsolete_ledgers: i64,
     snapshot: Option<Vec<u8>>,
     /// As JSON, with a count that grows whenever the job gets further.
     stats: Option<(String, i64)>,
@@ -67,13 +68,15 @@ impl Entry {
             log: runs::split(batch.log.as_bytes()),
             ledger: (!batch.ledger.is_empty())
                 .then(|| (runs::compress(&batch.ledger), batch.ledger.len() as i64)),
+            obsolete_ledgers: batch.obsolete_ledgers as i64,
             snapshot: batch.snapshot.as_deref().map(runs::compress),
             stats: started.then(|| {
                 let json = serde_json::to_string(&batch.stats).expect("stats are plain data");
                 (json, (batch.stats.requests + batch.stats.items) as i64)
             }),
             ending: batch.outcome.map(Ending::Judged),
-            not_before: None,
+            not_before: (batch.parked_until)
+                .and_then(|time| jiff::Timestamp::UNIX_EPOCH.checked_add(time).ok()),
         })
         .await
     }
@@ -275,6 +278,9 @@ impl Verdict<'_> {
 async fn write_journal(db: &mut SqliteConnection, job: i64, entry: &Entry) -> Result<()> {
     if let Some((data, size)) = &entry.ledger {
         ledgers::append(db, job, data, *size).await?;
+    }
+    if entry.obsolete_ledgers > 0 {
+        ledgers::forget(db, job, entry.obsolete_ledgers).await?;
     }
     if let Some(snapshot) = &entry.snapshot {
         let replace = sqlx::query(

@@ -25,16 +25,32 @@ pub(super) async fn append(
     Ok(())
 }
 
+/// Deletes the job's first ledgers. The engine counts from the first that is left.
+pub(super) async fn forget(db: &mut SqliteConnection, job: i64, count: i64) -> Result<()> {
+    let delete = sqlx::query(
+        "DELETE FROM ledgers
+         WHERE job = $1 AND number < (SELECT MIN(number) FROM ledgers WHERE job = $1) + $2",
+    );
+    delete.bind(job).bind(count).execute(db).await?;
+    Ok(())
+}
+
 impl Store {
+    async fn first_ledger(&self, lease: Lease) -> Result<i64> {
+        let query = sqlx::query_scalar("SELECT MIN(number) FROM ledgers WHERE job = $1");
+        let first: Option<i64> = query.bind(lease.job).fetch_one(&self.readers).await?;
+        Ok(first.unwrap_or(0))
+    }
+
     pub(super) async fn count_ledgers(&self, lease: Lease) -> Result<u64> {
         let query = sqlx::query_scalar("SELECT MAX(number) FROM ledgers WHERE job = $1");
         let last: Option<i64> = query.bind(lease.job).fetch_one(&self.readers).await?;
-        Ok(last.map_or(0, |last| last as u64 + 1))
+        Ok((last.map_or(0, |last| last + 1) - self.first_ledger(lease).await?) as u64)
     }
 
     /// The first page of these ledgers.
     pub async fn ledgers(&self, lease: Lease, numbers: Range<u64>) -> Result<Vec<Bytes>> {
-        let first = numbers.start as i64;
+        let first = self.first_ledger(lease).await? + numbers.start as i64;
         let sizes: Vec<i64> = sqlx::query_scalar(
             "SELECT size FROM ledgers WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
         )

@@ -4,20 +4,22 @@
 //! crawl.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
 use super::messages::ToJob;
-use super::wire;
+use super::{turns, wire};
 use crate::crawl::{self, Crawl, Host, Supervision};
 
 pub fn run(host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {
-    let ((plan, strikes), mut descriptors) = wire::read_with_descriptors(&socket)?;
-    let board = descriptors
-        .pop()
-        .ok_or_else(|| io::Error::other("its board did not arrive"))?;
+    let ((plan, strikes), descriptors) = wire::read_with_descriptors(&socket)?;
+    let [keeper, board] = <[OwnedFd; 2]>::try_from(descriptors)
+        .map_err(|_| io::Error::other("its board did not arrive"))?;
     let supervision = Supervision { board, strikes };
     crawl::drive(host, |engine| {
-        report(engine.supervised(plan, supervision), socket)
+        let connected = turns::connect(&engine, keeper.into());
+        let crawl = connected.map(|()| engine.supervised(plan, supervision));
+        async move { report(crawl?, socket).await }
     })?
 }
 

@@ -8,6 +8,7 @@ pub mod messages;
 mod realtime;
 pub mod slate;
 mod template;
+pub mod turns;
 pub mod wire;
 
 use std::io;

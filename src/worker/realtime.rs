@@ -29,10 +29,14 @@ use crate::model::{CrawlError, Stats};
 const MOST_LOGGED: usize = 32 << 10;
 
 pub fn run(host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {
-    let ((), files) = wire::read_with_descriptors(&socket)?;
+    let ((), mut files) = wire::read_with_descriptors(&socket)?;
     let slate = Slate::open(files.first().ok_or(io::ErrorKind::InvalidData)?)?;
+    let keeper = files.pop().ok_or(io::ErrorKind::InvalidData)?;
     drop(files);
-    crawl::drive(host, |engine| serve(engine, slate.into(), socket))?
+    crawl::drive(host, |engine| async move {
+        super::turns::connect(&engine, keeper.into())?;
+        serve(engine, slate.into(), socket).await
+    })?
 }
 
 /// Notes a task's work on the slate.

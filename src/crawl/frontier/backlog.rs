@@ -68,7 +68,7 @@ impl Frontier {
         let (site, priority) = (self.site_of(&ticket), ticket.request.priority);
         let backlog = &mut self.sites[site].backlog;
         match backlog.requests.peek() {
-            Some(&(best, _)) if priority <= best && ticket.may_spill() => {
+            Some(&(best, _)) if priority <= best && ticket.may_spill() && !ticket.was_due() => {
                 self.spill.add(backlog, priority, ticket.id);
             }
             _ => {

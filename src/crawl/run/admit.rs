@@ -7,8 +7,9 @@ use url::Url;
 
 use super::Run;
 use crate::crawl::Unfollowed;
+use crate::crawl::frontier::Trail;
 use crate::crawl::journal::Entry;
-use crate::model::{Callback, Level, Request, Stored};
+use crate::model::{Callback, Fingerprint, Level, Request, Stored};
 
 impl Run {
     /// Takes a request from the spider's `start()`, which `allowed_domains` does not bind.
@@ -25,14 +26,15 @@ impl Run {
                     self.start_hosts.add_origin(url);
                     self.fetcher.name(url);
                     self.report.note(&Entry::Named(Cow::Borrowed(url)));
+                    self.note_named(url);
                 }
             }
         }
-        self.enqueue(request, now);
+        self.enqueue(request, None, now);
     }
 
-    /// Takes a request from a callback.
-    pub(super) fn admit(&mut self, request: Request, now: Instant) {
+    /// Takes a request from the callback of the request `parent`.
+    pub(super) fn admit(&mut self, request: Request, parent: u64, now: Instant) {
         if let Some(probe) = &self.probe
             && (request.depth >= probe.depth || self.has_all_requests())
         {
@@ -50,7 +52,7 @@ impl Run {
         {
             self.context.stats().too_deep += 1;
         } else {
-            self.enqueue(request, now);
+            self.enqueue(request, self.agenda.round_of(parent), now);
         }
     }
 
@@ -58,9 +60,22 @@ impl Run {
         !self.allowed_domains.is_empty() && !self.allowed_domains.contains(url)
     }
 
-    pub(super) fn enqueue(&mut self, request: Request, now: Instant) {
-        let fingerprint = (!request.details().dont_filter).then(|| request.fingerprint());
-        if fingerprint.is_some_and(|fingerprint| !self.seen.insert(fingerprint)) {
+    /// Shows a request to the round's duplicate filter, or to the crawl's if it is in none.
+    pub(super) fn is_new(&mut self, round: Option<Fingerprint>, request: Fingerprint) -> bool {
+        match round {
+            Some(round) => self.agenda.see(round, request),
+            None => self.seen.insert(request),
+        }
+    }
+
+    fn enqueue(&mut self, mut request: Request, round: Option<Fingerprint>, now: Instant) {
+        let timing = request.details.as_mut().and_then(|own| own.timing.take());
+        if timing.is_some() && self.probe.is_some() {
+            return self.report.unfollowed(unfollowed(request));
+        }
+        let is_filtered = !request.details().dont_filter && timing.is_none();
+        let fingerprint = is_filtered.then(|| request.fingerprint());
+        if fingerprint.is_some_and(|fingerprint| !self.is_new(round, fingerprint)) {
             self.context.stats().duplicates += 1;
             return;
         }
@@ -77,7 +92,33 @@ impl Run {
             );
             self.warn_once(host, message);
         }
+        if let Some(timing) = timing {
+            return self.appoint(request, *timing, round.is_some());
+        }
+        if round.is_some() && self.fetcher.cache().is_some() {
+            request.history_mut().is_poll = true;
+        }
+        self.queue(request, fingerprint, round, now);
+    }
+
+    /// Gives the request its id, and its place in the journal and the frontier.
+    pub(super) fn queue(
+        &mut self,
+        request: Request,
+        mut fingerprint: Option<Fingerprint>,
+        round: Option<Fingerprint>,
+        now: Instant,
+    ) {
         self.last_id += 1;
+        self.compaction.open += 1;
+        if let Some(round) = round {
+            self.agenda.join(self.last_id, round);
+            self.report.note(&Entry::Joined(self.last_id, round));
+            if let Some(fingerprint) = fingerprint.take() {
+                self.agenda.see(round, fingerprint);
+                self.report.note(&Entry::SeenIn(round, fingerprint));
+            }
+        }
         let ticket = self.ticket(self.last_id, request);
         if self.report.is_journalled() {
             self.report.queued(&ticket, fingerprint);
@@ -85,6 +126,20 @@ impl Run {
         } else {
             self.frontier.push(ticket, now);
         }
+    }
+
+    /// Ends a request. The hops of a redirect are noted only now: noted earlier, they would stop
+    /// the request itself when it ran again after a crash.
+    pub(super) fn finished(&mut self, id: u64, trail: Option<&Trail>) {
+        for hop in trail.iter().flat_map(|trail| &trail.own[1..]) {
+            let round = self.agenda.round_of(id);
+            let seen = round.map_or(Entry::Seen(*hop), |round| Entry::SeenIn(round, *hop));
+            self.report.note(&seen);
+        }
+        self.report.note(&Entry::Finished(id));
+        self.agenda.finished(id);
+        self.compaction.finished(id);
+        self.turning.forget(id);
     }
 }
 

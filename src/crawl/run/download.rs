@@ -2,6 +2,7 @@
 //! hop, a page or a failure.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,6 +45,7 @@ impl Run {
 
     pub(super) fn dispatch(&mut self, now: Instant) {
         while self.downloads.try_join_next().is_some() {}
+        self.turning.return_unused(now);
         while self.stopped.is_none()
             && self.has_room()
             && let Some((id, site)) = self.frontier.next(now)
@@ -94,6 +96,9 @@ impl Run {
         if self.recall(site, now) {
             return;
         }
+        let Some(permit) = self.permit(site, now) else {
+            return;
+        };
         let Some(ticket) = self.frontier.send(site, now) else {
             return;
         };
@@ -105,7 +110,7 @@ impl Run {
         let (fetcher, events) = (self.fetcher.clone(), self.events.clone());
         self.in_flight += 1;
         self.downloads.spawn(async move {
-            let result = AssertUnwindSafe(fetcher.fetch(&ticket.request))
+            let result = AssertUnwindSafe(permit.spend(pin!(fetcher.fetch(&ticket.request))))
                 .catch_unwind()
                 .await;
             let result = result.unwrap_or_else(|_| {
@@ -140,7 +145,7 @@ impl Run {
             level,
             format_args!("robots.txt forbids {}", ticket.request.url),
         );
-        self.report.finished(ticket.id, None);
+        self.finished(ticket.id, None);
     }
 
     fn fetch_robots(&mut self, site: SiteId, request: Request, now: Instant) {
@@ -221,6 +226,7 @@ impl Run {
             pace.observe(&response, &self.settings);
             if let Some(wait) = asked_wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER) {
                 pace.rest_until(now + wait);
+                (self.engine.0.turns).rest(ticket.request.site(), wait, now);
             }
         });
         self.replied(ticket, response, asked_wait, now);
@@ -377,13 +383,13 @@ impl Run {
                 Level::Warning,
                 format_args!("{from} redirects to {}, outside allowed_domains", next.url),
             );
-            return self.report.finished(ticket.id, None);
+            return self.finished(ticket.id, None);
         }
         let fingerprint = next.fingerprint();
         if !trail.unfiltered && !trail.own.contains(&fingerprint) {
-            if !self.seen.insert(fingerprint) {
+            if !self.is_new(self.agenda.round_of(ticket.id), fingerprint) {
                 self.context.stats().duplicates += 1;
-                return self.report.finished(ticket.id, None);
+                return self.finished(ticket.id, None);
             }
             trail.own.push(fingerprint);
         }

@@ -3,16 +3,21 @@
 //! `admit` takes requests in, `download` fetches them, `steer` shows them to middlewares,
 //! `produce` has their pages read and commits
 //! the results, and `report` gathers those into batches. `keep` has the cache and the archives.
-//! `reread` gets the journal back.
+//! `end` stops it. `reread` gets the journal back and `compact` shortens it.
+//! `timed` and `turns` make requests wait.
 
 mod admit;
+mod compact;
 mod download;
+mod end;
 mod keep;
 mod probe;
 mod produce;
 mod report;
 mod reread;
 mod steer;
+mod timed;
+mod turns;
 mod watch;
 
 use std::collections::VecDeque;
@@ -26,20 +31,22 @@ use tokio::time::Instant;
 use url::Url;
 
 pub use download::back_off;
+pub use end::timed_out;
 use produce::Producer;
 use report::Report;
 use reread::Reread;
 pub use steer::Steered;
 use watch::Watch;
 
+use super::agenda::Agenda;
 use super::board::Board;
 use super::frontier::Frontier;
 use super::journal::{Part, START, Snapshot};
 use super::outlet::{Event, Resume};
 use super::rules::Reader;
 use super::{
-    Batch, Cause, Context, Engine, Expect, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason,
-    Refusal, Supervision, verdict,
+    Batch, Cause, Context, Engine, Expect, Fault, Mode, Opened, Outlet, Plan, Reason, Refusal,
+    Supervision,
 };
 use crate::fetch::Fetcher;
 use crate::model::{Fingerprint, Hosts, Level, Request, Settings, parse_url};
@@ -51,9 +58,6 @@ const FIRST: u64 = 1;
 
 /// A pipeline may give each dropped item a reason of its own.
 const MOST_WARNINGS: usize = 100;
-
-/// How long a stop waits for callbacks that may have changed `spider.state`.
-const WIND_DOWN: Duration = Duration::from_secs(2);
 
 /// What a crawl has before its spider is built.
 pub struct Setup {
@@ -100,6 +104,10 @@ pub struct Run {
     awaited: Option<probe::Awaited>,
 
     frontier: Frontier,
+    turning: turns::Turning,
+    agenda: Agenda,
+    parking: timed::Parking,
+    compaction: compact::Compaction,
     seen: HashSet<Fingerprint>,
     last_id: u64,
     downloads: JoinSet<()>,
@@ -221,6 +229,14 @@ impl Run {
             }),
         };
         let mut run = Run {
+            turning: turns::Turning::new(engine.clone(), &plan.spider, spider.rate()),
+            agenda: Agenda::default(),
+            parking: timed::Parking {
+                is_possible: shared.is_some() && journalled,
+                start_up: setup.began.elapsed(),
+                until: None,
+            },
+            compaction: compact::Compaction::default(),
             engine,
             context,
             events,
@@ -283,6 +299,7 @@ impl Run {
     }
 
     fn seed(&mut self, start_urls: Option<Vec<Url>>) {
+        self.compaction.open += 1;
         let spider = self.reader.spider.clone();
         self.produce(
             START,
@@ -307,10 +324,7 @@ impl Run {
                 self.stop(Reason::Interrupted);
             }
             Event::Stop(reason) => self.wind_down(reason),
-            Event::Done(CLOSE, done) => {
-                done.raised.into_iter().for_each(|error| self.record(error));
-                self.closing = None;
-            }
+            Event::Done(CLOSE, done) => self.closed(done.raised),
             Event::State(state) => self.take_state(state),
             Event::Midway => self.await_rest(),
             _ if self.stopped.is_some() => {}
@@ -320,6 +334,7 @@ impl Run {
                 self.fetched(site, fetched.0, fetched.1);
             }
             Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
+            Event::Turn(want, turn) => self.answered(want, turn),
             Event::Steered(steered) => self.steered(steered.0, steered.1),
             Event::Output(id, output) => self.output(id, output),
             Event::Paused(id, resume) => self.pause(id, resume),
@@ -347,6 +362,7 @@ impl Run {
         if self.stopped.is_none() && !self.has_batch() && !self.is_replaying() {
             self.commit_long_producers(now, tick);
             self.cut_start_short();
+            self.queue_what_is_due(now);
             self.dispatch(now);
             if self.stopping.is_none() {
                 self.resume_producers();
@@ -356,6 +372,7 @@ impl Run {
                 Some(Reason::Finished) if self.seed_awaited(now) => return self.advance(now, tick),
                 Some(Reason::Finished) => self.wind_down(Reason::Finished),
                 Some(reason) => self.stop(reason),
+                None if self.only_time_is_awaited() => _ = self.park(now),
                 None => {}
             }
             if self.stopped.is_none() && self.stopping.is_some() && (tick || self.is_at_rest()) {
@@ -385,98 +402,11 @@ impl Run {
             });
         }
         let turn = self.frontier.next_wake().filter(|_| self.has_room());
-        let own = [turn, self.time_limit]
+        let own = [turn, self.time_limit, self.next_due(now)]
             .into_iter()
             .flatten()
             .filter(|_| self.stopped.is_none());
         Err(own.chain(deadline).chain(next_look).min())
-    }
-
-    fn reason_to_stop(&self, now: Instant) -> Option<Reason> {
-        let passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-        let idle = self.in_flight == 0 && self.pages_being_read() == 0;
-        let pages = self.pages_spent();
-        if idle && self.producers.is_empty() && self.frontier.len() == 0 {
-            Some(Reason::Finished)
-        } else if idle && self.frontier.len() > 0 && reached(self.settings.max_pages, pages) {
-            Some(Reason::MaxPages)
-        } else if passed(self.probe.as_ref().and_then(|probe| probe.deadline)) {
-            Some(Reason::Timeout)
-        } else if passed(self.time_limit) {
-            Some(Reason::MaxTime)
-        } else {
-            None
-        }
-    }
-
-    /// Stops where `spider.state` matches the requests finished, so that the crawl can go on later.
-    fn wind_down(&mut self, reason: Reason) {
-        if !self.keeps_state() {
-            self.stop(reason);
-        } else if self.stopping.is_none() && self.stopped.is_none() {
-            self.stopping = Some((reason, Instant::now() + WIND_DOWN));
-            self.ask_for_state();
-        }
-    }
-
-    /// Whether every callback has ended, or waits for the crawl.
-    fn is_at_rest(&self) -> bool {
-        self.producers.len() <= self.paused.len()
-    }
-
-    /// Drops the work under way, which stays unfinished in the journal, and closes the spider.
-    pub fn stop(&mut self, reason: Reason) {
-        if self.stopped.is_some() {
-            return;
-        }
-        // With a journal, an interrupted crawl goes on later.
-        let goes_on = reason == Reason::Interrupted && self.report.is_journalled();
-        self.stopped = Some(if goes_on { Reason::Suspended } else { reason });
-        self.context.stop();
-        self.downloads.abort_all();
-        if let Some(archives) = self.fetcher.archives() {
-            archives.close();
-        }
-        self.paused.clear();
-        if !self.report.is_journalled() {
-            // No later attempt will make these again.
-            self.commit_long_producers(Instant::now(), false);
-        }
-        if self.reader.spider.needs_closing() {
-            self.closing = Some(Closing::AfterBatch);
-            if !self.report.is_journalled() {
-                self.close();
-            }
-        }
-    }
-
-    fn close(&mut self) {
-        let Some(reason) = self.stopped.clone() else {
-            return;
-        };
-        self.closing = Some(Closing::UnderWay);
-        self.update_stats(Instant::now());
-        let (spider, outlet) = (self.reader.spider.clone(), self.outlet(CLOSE, None));
-        self.call(CLOSE, None, move |post| {
-            spider.close(reason, outlet.posted(post))
-        });
-    }
-
-    fn outcome(&mut self, reason: Reason, now: Instant) -> Outcome {
-        let stats = self.context.stats();
-        let fault = match (&self.probe, self.fault.take()) {
-            (Some(_), None) if reason == Reason::Timeout => return timed_out(now - self.began),
-            (Some(_), None) if stats.requests == 0 => {
-                let why = verdict::why_nothing(&reason, &stats);
-                Some(Fault::new(
-                    Cause::Site,
-                    format!("the page was not fetched: {why}"),
-                ))
-            }
-            (Some(_), fault) | (None, fault @ Some(_)) => fault,
-            (None, None) => verdict::judge(&reason, &stats, &self.expect),
-        };
-        Outcome { reason, fault }
     }
 
     fn outlet(&self, id: u64, page: Option<Arc<super::Page>>) -> Outlet {
@@ -497,17 +427,6 @@ impl Run {
             },
             message,
         );
-    }
-}
-
-pub fn timed_out(after: Duration) -> Outcome {
-    let message = format!(
-        "the call reached its timeout after {:.1} s",
-        after.as_secs_f64()
-    );
-    Outcome {
-        reason: Reason::Timeout,
-        fault: Some(Fault::new(Cause::Deadline, message)),
     }
 }
 

@@ -22,6 +22,8 @@ const LONG_OUTPUTS: usize = 512;
 const LONG_TIME: Duration = Duration::from_secs(10);
 /// `start()` is asked for more only while fewer requests than this wait.
 const START_AHEAD: usize = 10_000;
+/// Past `max_pages`, a callback is given up once it has given this many requests and no item.
+const MOST_IN_VAIN: usize = 100_000;
 
 /// A callback under way.
 pub struct Producer {
@@ -39,6 +41,8 @@ pub struct Producer {
     /// Outputs that must be committed exactly once.
     once: Vec<Output>,
     once_bytes: usize,
+    /// Since its last item.
+    requests_in_a_row: usize,
     since: Instant,
 }
 
@@ -59,6 +63,7 @@ impl Producer {
             requests: Vec::new(),
             once: Vec::new(),
             once_bytes: 0,
+            requests_in_a_row: 0,
             since: Instant::now(),
         }
     }
@@ -89,6 +94,16 @@ impl Run {
             .values()
             .filter(|producer| producer.ending.is_some());
         self.pages_spent() + self.in_flight + uncounted.count() as u64
+    }
+
+    /// Whether all that is left are callbacks that give request after request past `max_pages`.
+    pub(super) fn produces_in_vain(&self) -> bool {
+        let mut producers = self.producers.values();
+        self.settings.max_pages.is_some()
+            && self.in_flight == 0
+            && self.pages_being_read() > 0
+            && producers.all(|one| one.source.is_none() || one.requests_in_a_row >= MOST_IN_VAIN)
+            && reached(self.settings.max_pages, self.pages_promised())
     }
 
     pub(super) fn produce(
@@ -159,8 +174,14 @@ impl Run {
             request.depth = *depth;
             request.referer = (!producer.is_login).then(|| url.clone());
         }
+        producer.requests_in_a_row = match output {
+            Output::Item(_) => 0,
+            _ => producer.requests_in_a_row + 1,
+        };
         match output {
-            Output::Request(request) if !request.details().dont_filter => {
+            Output::Request(request)
+                if !request.details().dont_filter && request.details().timing.is_none() =>
+            {
                 producer.requests.push(request)
             }
             output => {
@@ -243,7 +264,7 @@ impl Run {
                 return;
             }
         }
-        self.report.finished(id, producer.trail.as_deref());
+        self.finished(id, producer.trail.as_deref());
         if let Some(reason) = done.closes {
             self.report.note(&Entry::Closing(Some(reason.clone())));
             self.stop(reason);
@@ -273,7 +294,7 @@ impl Run {
         for request in requests {
             match id {
                 START => self.admit_start(request, now),
-                _ => self.admit(request, now),
+                _ => self.admit(request, id, now),
             }
         }
         if stage == Some(Stage::Part) && matches!(producer.ending, Some(Ending::Page(_))) {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{Closing, Run};
-use crate::crawl::frontier::{Ticket, Trail};
+use crate::crawl::frontier::Ticket;
 use crate::crawl::journal::{self, Entry, Queued, Snapshot};
 use crate::crawl::outlet::Event;
 use crate::crawl::{Batch, Dropped, Harvest, Reason, Unfollowed};
@@ -36,7 +36,7 @@ pub struct Report {
     /// Somebody waits for each item, so a batch goes out as soon as there is one.
     pub is_eager: bool,
     reported: Stats,
-    elapsed_before: Duration,
+    pub elapsed_before: Duration,
 }
 
 /// `spider.state` is read on the main thread, between two callbacks. The batch is cut at that very
@@ -74,6 +74,11 @@ impl Report {
             .is_some_and(|ledger| !ledger.is_empty())
     }
 
+    /// Whether the journal has `spider.state` as the last callback left it.
+    pub fn has_stored_state(&self) -> bool {
+        !self.has_ledger() && self.saved.unstorable.is_none()
+    }
+
     pub fn note(&mut self, entry: &Entry<'_>) {
         self.ledger
             .iter_mut()
@@ -94,15 +99,6 @@ impl Report {
         if let Stored::Impossible(why) = &request.details().carried.stored {
             self.note(&Entry::Unstorable(id, format!("{}: {why}", request.url)));
         }
-    }
-
-    /// The hops of a redirect are noted only now. Noted earlier, they would stop the request itself
-    /// when it ran again after a crash.
-    pub fn finished(&mut self, id: u64, trail: Option<&Trail>) {
-        for hop in trail.iter().flat_map(|trail| &trail.own[1..]) {
-            self.note(&Entry::Seen(*hop));
-        }
-        self.note(&Entry::Finished(id));
     }
 
     pub fn item(&mut self, json: &[u8]) {
@@ -208,7 +204,7 @@ impl Run {
     pub(super) fn update_stats(&mut self, now: Instant) {
         let mut stats = self.context.stats();
         if !self.is_replaying() {
-            stats.queued = self.frontier.len() as u64 + self.in_flight + self.pages_being_read();
+            stats.queued = self.waiting() as u64 + self.in_flight + self.pages_being_read();
         }
         let elapsed = self.report.elapsed_before + (now - self.began);
         stats.elapsed = elapsed.as_micros() as f64 / 1e6;
@@ -269,6 +265,7 @@ impl Run {
                 .drop
                 .filter(|_| reason.is_judged() && outcome.fault.is_none()),
             outcome: Some(outcome),
+            parked_until: self.parking.until.map(Duration::from_micros),
             ..self.cut(self.context.log.take(), stats)
         }
     }
@@ -280,9 +277,10 @@ impl Run {
             self.report.snapshot.cookies = Some(cookies);
         }
         self.report.last_sent_id = self.last_id;
-        let batch = self.report.cut(log, stats);
+        let mut batch = self.report.cut(log, stats);
         if !batch.ledger.is_empty() {
-            self.ledger_cut();
+            self.ledger_cut(&batch.ledger);
+            self.compact(&mut batch);
         }
         batch
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::Run;
-use crate::crawl::journal::{self, Entry, Replay, START};
+use crate::crawl::journal::{self, Base, Entry, Replay, START};
 use crate::crawl::{Cause, Fault, Reason};
 use crate::model::{CrawlError, Level};
 
@@ -37,6 +37,22 @@ struct Resume {
     start_urls: Option<Vec<Url>>,
 }
 
+impl Reread {
+    pub fn is_asking(&self) -> bool {
+        self.asked.is_some()
+    }
+
+    /// How many ledgers there are.
+    pub fn stored(&self) -> usize {
+        self.last_ids.len()
+    }
+
+    /// The first ledgers are gone.
+    pub fn forget(&mut self, ledgers: usize) {
+        self.last_ids.drain(..ledgers);
+    }
+}
+
 impl Run {
     /// Starts the crawl, once the ledgers of earlier attempts have been read.
     pub(super) fn begin(&mut self, ledgers: u64, spider: String, start_urls: Option<Vec<Url>>) {
@@ -45,10 +61,6 @@ impl Run {
             self.note_rules();
             return self.seed(start_urls);
         }
-        // Growing step by step would hash a long crawl's requests twice, and briefly hold them so.
-        let stats = self.context.stats();
-        self.seen.reserve((stats.requests + stats.queued) as usize);
-        drop(stats);
         self.reread.warming = true;
         self.reread.resume = Some(Box::new(Resume {
             ledgers: ledgers as usize,
@@ -59,10 +71,14 @@ impl Run {
     }
 
     fn note_rules(&mut self) {
-        if self.report.is_journalled() && !self.reader.rules.is_empty() {
-            let rules = self.reader.rules.iter().map(|rule| rule.handling.clone());
-            self.report.note(&Entry::Rules(rules.collect()));
+        if let Some(rules) = self.rules_entry() {
+            self.report.note(&rules);
         }
+    }
+
+    pub(super) fn rules_entry<'a>(&self) -> Option<Entry<'a>> {
+        let rules = self.reader.rules.iter().map(|rule| rule.handling.clone());
+        (self.report.is_journalled() && rules.len() > 0).then(|| Entry::Rules(rules.collect()))
     }
 
     /// Whether it is still unknown what work is left.
@@ -74,7 +90,8 @@ impl Run {
         self.reread.warming
     }
 
-    pub(super) fn ledger_cut(&mut self) {
+    pub(super) fn ledger_cut(&mut self, ledger: &[u8]) {
+        self.compaction.count(ledger);
         self.reread.last_ids.push(self.last_id);
     }
 
@@ -124,30 +141,65 @@ impl Run {
         };
         self.reread.warming &= self.is_replaying() || !self.frontier.wanted().is_empty();
         if let Err(message) = read {
-            let error = self.context.record(CrawlError::new("journal", message));
-            self.fault = Some(Fault::new(Cause::Spider, error.to_string()));
-            self.stop(Reason::NotStarted);
+            self.give_up(message);
         }
+    }
+
+    /// Fails a crawl that cannot go on from its journal.
+    pub(super) fn give_up(&mut self, message: String) {
+        let error = self.context.record(CrawlError::new("journal", message));
+        self.fault = Some(Fault::new(Cause::Spider, error.to_string()));
+        self.stop(Reason::NotStarted);
+    }
+
+    /// Takes the base that a shortened journal begins with.
+    fn replay_base(&mut self, first: &[u8], replay: &mut Replay) -> Result<(), String> {
+        let Some(Ok(Entry::Base(Base { last_id, entries }))) = journal::entries(first).next()
+        else {
+            // Growing step by step would hash a long crawl's requests twice, and briefly hold them so.
+            let stats = self.context.stats();
+            self.seen.reserve((stats.requests + stats.queued) as usize);
+            return Ok(());
+        };
+        (self.last_id, replay.first_id) = (last_id, last_id + 1);
+        self.replay_entries(entries, replay)
+    }
+
+    fn replay_entries(&mut self, ledger: &[u8], replay: &mut Replay) -> Result<(), String> {
+        for entry in journal::entries(ledger) {
+            match entry.map_err(unreadable)? {
+                Entry::Queued(queued) => {
+                    self.last_id = queued.id;
+                    self.seen.extend(queued.fingerprint);
+                    (self.frontier).push_spilled(queued.site, queued.priority, queued.id);
+                }
+                Entry::Seen(fingerprint) => drop(self.seen.insert(fingerprint)),
+                Entry::Named(url) => {
+                    self.start_hosts.add_origin(&url);
+                    self.fetcher.name(&url);
+                    self.note_named(&url);
+                }
+                Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned().into()),
+                Entry::Fired(key, next) => self.agenda.fired(key, next),
+                Entry::Joined(id, round) => self.agenda.join(id, round),
+                Entry::SeenIn(round, request) => _ = self.agenda.see(round, request),
+                entry @ Entry::Finished(id) => {
+                    self.agenda.finished(id);
+                    replay.apply(entry);
+                }
+                entry => replay.apply(entry),
+            }
+        }
+        Ok(())
     }
 
     fn replay(&mut self, mut resume: Box<Resume>, ledgers: &[Bytes]) -> Result<(), String> {
         for ledger in ledgers {
-            for entry in journal::entries(ledger) {
-                match entry.map_err(unreadable)? {
-                    Entry::Queued(queued) => {
-                        self.last_id = queued.id;
-                        self.seen.extend(queued.fingerprint);
-                        (self.frontier).push_spilled(queued.site, queued.priority, queued.id);
-                    }
-                    Entry::Seen(fingerprint) => drop(self.seen.insert(fingerprint)),
-                    Entry::Named(url) => {
-                        self.start_hosts.add_origin(&url);
-                        self.fetcher.name(&url);
-                    }
-                    entry => resume.replay.apply(entry),
-                }
+            if self.reread.last_ids.is_empty() {
+                self.replay_base(ledger, &mut resume.replay)?;
             }
-            self.ledger_cut();
+            self.replay_entries(ledger, &mut resume.replay)?;
+            self.ledger_cut(ledger);
         }
         if self.reread.last_ids.len() < resume.ledgers {
             self.reread.resume = Some(resume);
@@ -172,17 +224,22 @@ impl Run {
                 ));
             }
         }
-        self.note_rules();
-        if let Some((_, why)) = replay.unstorable.pop_first() {
+        let unstorable = replay.unstorable.values().next().map(String::as_str);
+        if let Some(why) = unstorable.or(self.agenda.unstorable()) {
             return Err(format!("the crawl cannot go on from {why}"));
         }
         self.log(
             Level::Info,
             format_args!("spider {} resumed", resume.spider),
         );
+        self.compaction.open = self.frontier.len();
         if !replay.is_finished(START) {
             self.seed(resume.start_urls);
         }
+        self.write_base_if_due();
+        self.note_rules();
+        self.count_parking(replay.parked.0, replay.parked.1);
+        self.parking.start_up = self.began.elapsed();
         self.past_parts = replay.parts;
         self.counted = replay.counted;
         Ok(())

@@ -1,0 +1,244 @@
+//! The timed requests that are not due yet, and the rounds that periodic ones have set going.
+//!
+//! A round is one firing and all that it leads to. It has a duplicate filter of its own, which goes
+//! when its last request is finished. The next firing waits for that, so rounds never pile up.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::journal::Entry;
+use crate::model::Fingerprint;
+
+/// Microseconds since 1970.
+pub type Micros = u64;
+
+/// The place in time of a firing that waits for the round before it.
+const AFTER_ITS_ROUND: Micros = Micros::MAX;
+
+pub fn micros(time: Duration) -> Micros {
+    time.as_micros() as Micros
+}
+
+pub fn wall_clock() -> Micros {
+    micros(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Appointment {
+    /// No two that wait have the same. A periodic request's names its round too.
+    pub key: Fingerprint,
+    pub due: Micros,
+    pub period: Option<Micros>,
+    pub has_fired: bool,
+    /// Whether it starts a round: it is periodic, or was made in one.
+    pub starts_round: bool,
+    /// Encoded, which takes a third of the memory.
+    pub request: Bytes,
+    /// Why `request` does not say all.
+    pub unstorable: Option<Box<str>>,
+    /// The spider's objects, where `request` lacks them.
+    #[serde(skip)]
+    pub live: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Appointment {
+    /// When it is due after firing at `now`. Periods that were missed are not made up.
+    pub fn next_due(&self, now: Micros) -> Option<Micros> {
+        let period = self.period?;
+        let in_step = self.due + period;
+        Some(if in_step > now { in_step } else { now + period })
+    }
+}
+
+#[derive(Default)]
+struct Round {
+    seen: HashSet<Fingerprint>,
+    open: usize,
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    /// Equals keep the order in which they came.
+    by_time: BTreeMap<(Micros, u64), Box<Appointment>>,
+    places: HashMap<Fingerprint, (Micros, u64)>,
+    numbered: u64,
+    request_bytes: usize,
+    unstorable: usize,
+    rounds: HashMap<Fingerprint, Round>,
+    /// By the id of each unfinished request that is in one.
+    round_of: HashMap<u64, Fingerprint>,
+}
+
+impl Agenda {
+    pub fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    pub fn has_been_used(&self) -> bool {
+        self.numbered > 0
+    }
+
+    pub fn get(&self, key: Fingerprint) -> Option<&Appointment> {
+        Some(self.by_time.get(self.places.get(&key)?)?)
+    }
+
+    /// Why one of them could not be made again from the journal.
+    pub fn unstorable(&self) -> Option<&str> {
+        let all = Some(&self.by_time).filter(|_| self.unstorable > 0)?;
+        all.values().find_map(|one| one.unstorable.as_deref())
+    }
+
+    pub fn next_due(&self) -> Option<Micros> {
+        let first = self.by_time.keys().next().map(|place| place.0);
+        first.filter(|due| *due != AFTER_ITS_ROUND)
+    }
+
+    /// In place of any with the same key.
+    pub fn put(&mut self, appointment: Box<Appointment>) {
+        self.take(appointment.key);
+        self.put_at(appointment.due, appointment);
+    }
+
+    fn put_at(&mut self, time: Micros, appointment: Box<Appointment>) {
+        self.numbered += 1;
+        self.request_bytes += appointment.request.len();
+        self.unstorable += usize::from(appointment.unstorable.is_some());
+        self.places.insert(appointment.key, (time, self.numbered));
+        self.by_time.insert((time, self.numbered), appointment);
+    }
+
+    fn take(&mut self, key: Fingerprint) -> Option<Box<Appointment>> {
+        let appointment = self.by_time.remove(&self.places.remove(&key)?)?;
+        self.request_bytes -= appointment.request.len();
+        self.unstorable -= usize::from(appointment.unstorable.is_some());
+        Some(appointment)
+    }
+
+    /// The first that may fire. It stays until `fired` is told.
+    pub fn due(&mut self, now: Micros) -> Option<&Appointment> {
+        loop {
+            let (_, first) = (self.by_time.first_key_value()).filter(|first| first.0.0 <= now)?;
+            let key = first.key;
+            if !self.rounds.contains_key(&key) {
+                return self.get(key);
+            }
+            let overdue = self.take(key)?;
+            self.put_at(AFTER_ITS_ROUND, overdue);
+        }
+    }
+
+    pub fn fired(&mut self, key: Fingerprint, next: Option<Micros>) {
+        if let (Some(mut appointment), Some(next)) = (self.take(key), next) {
+            (appointment.due, appointment.has_fired) = (next, true);
+            self.put(appointment);
+        }
+    }
+
+    pub fn round_of(&self, id: u64) -> Option<Fingerprint> {
+        self.round_of.get(&id).copied()
+    }
+
+    pub fn join(&mut self, id: u64, round: Fingerprint) {
+        self.round_of.insert(id, round);
+        self.rounds.entry(round).or_default().open += 1;
+    }
+
+    /// Tells whether the request is new to the round.
+    pub fn see(&mut self, round: Fingerprint, request: Fingerprint) -> bool {
+        (self.rounds.get_mut(&round)).is_none_or(|round| round.seen.insert(request))
+    }
+
+    pub fn finished(&mut self, id: u64) -> Option<()> {
+        let key = self.round_of.remove(&id)?;
+        let round = self.rounds.get_mut(&key)?;
+        round.open -= 1;
+        if round.open == 0 {
+            self.rounds.remove(&key);
+            let next = self.take(key)?;
+            self.put(next);
+        }
+        Some(())
+    }
+
+    /// The entries from which a journal would make it again.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let appointments = self.by_time.values();
+        let members = self.round_of.iter();
+        let seen = self.rounds.iter().flat_map(|(key, round)| {
+            (round.seen.iter()).map(move |request| Entry::SeenIn(*key, *request))
+        });
+        (appointments.map(|one| Entry::Appointed(Cow::Borrowed(&**one))))
+            .chain(members.map(|(id, round)| Entry::Joined(*id, *round)))
+            .chain(seen)
+    }
+
+    /// About the size of those entries.
+    pub fn size(&self) -> usize {
+        let seen: usize = self.rounds.values().map(|round| round.seen.len()).sum();
+        self.request_bytes + 50 * (self.len() + self.round_of.len() + seen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: Micros = 86_400_000_000;
+
+    fn daily() -> (Agenda, Fingerprint) {
+        let (mut agenda, key) = (Agenda::default(), Fingerprint::of(b"daily"));
+        agenda.put(Box::new(Appointment {
+            key,
+            due: 0,
+            period: Some(DAY),
+            has_fired: false,
+            starts_round: true,
+            request: Bytes::new(),
+            unstorable: None,
+            live: None,
+        }));
+        (agenda, key)
+    }
+
+    /// Starts the round of what is due, with `now` as its request's id.
+    fn fire(agenda: &mut Agenda, now: Micros) -> bool {
+        let Some((key, next)) = agenda.due(now).map(|due| (due.key, due.next_due(now))) else {
+            return false;
+        };
+        agenda.fired(key, next);
+        agenda.join(now, key);
+        true
+    }
+
+    #[test]
+    fn a_daily_request_fires_every_day_with_a_new_filter_and_does_not_drift() {
+        let ((mut agenda, key), page) = (daily(), Fingerprint::of(b"page"));
+        for day in 0..400 {
+            let now = day * DAY + 5_000;
+            assert!(fire(&mut agenda, now));
+            assert!(agenda.see(key, page) && !agenda.see(key, page));
+            agenda.finished(now);
+            assert_eq!(agenda.next_due(), Some((day + 1) * DAY));
+        }
+        assert_eq!(agenda.entries().count(), 1);
+    }
+
+    #[test]
+    fn missed_periods_make_one_firing_which_waits_for_the_round_before() {
+        let (mut agenda, _) = daily();
+        assert!(fire(&mut agenda, 0));
+        assert!(!fire(&mut agenda, 9 * DAY));
+        assert_eq!((agenda.len(), agenda.next_due()), (1, None));
+        agenda.finished(0);
+        assert!(fire(&mut agenda, 10 * DAY + 7));
+        agenda.finished(10 * DAY + 7);
+        assert_eq!(agenda.next_due(), Some(11 * DAY + 7));
+    }
+}

@@ -1,0 +1,245 @@
+//! Decides who gets the next turn. It has no clock and does no I/O.
+//!
+//! An ask waits in line at one of its limits. At the front, if another of them is full, it moves
+//! to that one's line and holds nothing meanwhile, so a waiting site holds up no other.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::Instant;
+
+use super::window::{CrawlId, Window};
+use super::{Ask, Call, Rests, Subject, Word};
+use crate::model::{Fingerprint, Rate};
+
+/// A turn that is out for this long counts as spent, so that a frozen crawl stops no other.
+pub const LEASE: Duration = Duration::from_secs(10);
+/// Past this many subjects, those that have the least time left to count are forgotten early.
+pub const MOST_WINDOWS: usize = if cfg!(test) { 1_000 } else { 100_000 };
+const FEWEST_SWEPT: usize = 256;
+const SECOND_LOOK: Duration = Duration::from_secs(5);
+
+type Key = Fingerprint;
+type Id = (CrawlId, u64);
+
+struct Entry {
+    limits: Vec<(Key, Rate)>,
+    is_urgent: bool,
+    priority: i32,
+    /// A URL's turn is kept while its request waits for the site's, so it never lapses.
+    is_for_url: bool,
+    /// Where it waits, until it is granted.
+    line: Option<Key>,
+}
+
+#[derive(Default)]
+pub struct Table {
+    /// Each link's project, and the way back to it.
+    links: HashMap<u64, (String, UnboundedSender<Word>)>,
+    numbered: u64,
+    /// Those that have asked and not left.
+    crawls: BTreeSet<CrawlId>,
+    turns: BTreeMap<Id, Entry>,
+    pub(super) windows: HashMap<Key, Window>,
+    /// How many windows the last sweep left.
+    kept: usize,
+    wakes: BTreeSet<(Instant, [u64; 2])>,
+    leases: VecDeque<(Instant, Id)>,
+    rests: Rests,
+    /// The windows whose lines may be able to move.
+    stirred: Vec<Key>,
+}
+
+impl Table {
+    pub fn join(&mut self, project: &str, words: UnboundedSender<Word>, now: Instant) -> u64 {
+        let _ = words.send(Word::Rests(self.rests.left(now)));
+        self.numbered += 1;
+        (self.links).insert(self.numbered, (project.to_owned(), words));
+        self.numbered
+    }
+
+    /// What a dead process did with its turns is unknown, so they count as spent.
+    pub fn part(&mut self, link: u64, now: Instant) {
+        self.links.remove(&link);
+        let crawls = self.crawls.range((link, 0)..(link + 1, 0));
+        for crawl in crawls.copied().collect::<Vec<_>>() {
+            self.leave(crawl);
+        }
+        let turns = self.turns.range(((link, 0), 0)..((link + 1, 0), 0));
+        for id in turns.map(|turn| *turn.0).collect::<Vec<_>>() {
+            self.settle(id, Some(now));
+        }
+        self.advance(now);
+    }
+
+    pub fn call(&mut self, link: u64, call: Call, now: Instant) {
+        // Those who were waiting come first.
+        self.advance(now);
+        match call {
+            Call::Ask((crawl, ask), wanted) => self.ask(((link, crawl), ask), wanted, now),
+            Call::Spend((crawl, ask)) => self.settle(((link, crawl), ask), Some(now)),
+            Call::Refund((crawl, ask)) => self.settle(((link, crawl), ask), None),
+            Call::Leave(crawl) => self.leave((link, crawl)),
+            Call::Rest(site, wait) => {
+                for (_, (_, words)) in self.links.iter().filter(|other| *other.0 != link) {
+                    let _ = words.send(Word::Rests(vec![(site.clone(), wait)]));
+                }
+                self.rests.add(site, wait, now);
+            }
+        }
+        self.advance(now);
+    }
+
+    /// When `advance` may have something to do.
+    pub fn next_wake(&self) -> Option<Instant> {
+        let lease = self.leases.front().map(|lease| lease.0);
+        let wake = self.wakes.first().map(|wake| wake.0);
+        lease.into_iter().chain(wake).min()
+    }
+
+    pub fn advance(&mut self, now: Instant) {
+        while let Some(&(end, id)) = self.leases.front()
+            && (end <= now || !self.turns.contains_key(&id))
+        {
+            self.leases.pop_front();
+            self.settle(id, Some(now));
+        }
+        while let Some(&(_, key)) = self.wakes.first().filter(|wake| wake.0 <= now) {
+            self.wakes.pop_first();
+            self.stirred.push(key.into());
+        }
+        while let Some(key) = self.stirred.pop() {
+            let wake = self.serve(key, now);
+            if let Some(window) = self.windows.get_mut(&key) {
+                if let Some(old) = std::mem::replace(&mut window.wake, wake) {
+                    self.wakes.remove(&(old, key.into()));
+                }
+                self.wakes.extend(wake.map(|wake| (wake, key.into())));
+            }
+        }
+    }
+
+    fn ask(&mut self, id: Id, ask: Ask, now: Instant) {
+        let (Some((project, _)), Some((first, _))) = (self.links.get(&id.0.0), ask.limits.first())
+        else {
+            return;
+        };
+        let key = |subject: &Subject| match subject {
+            Subject::Spider(name) => Key::of(format!("spider {project}/{name}").as_bytes()),
+            Subject::Site(name) => Key::of(format!("site {name}").as_bytes()),
+            Subject::Url(fingerprint) => *fingerprint,
+        };
+        let (line, is_for_url) = (key(first), matches!(first, Subject::Url(_)));
+        let entry = Entry {
+            limits: (ask.limits.iter().map(|(of, rate)| (key(of), *rate))).collect(),
+            is_urgent: ask.is_urgent,
+            priority: ask.priority,
+            is_for_url,
+            line: None,
+        };
+        self.sweep(now);
+        self.crawls.insert(id.0);
+        self.turns.insert(id, entry);
+        self.line_up(id, line);
+        self.advance(now);
+        if is_for_url && self.turns.get(&id).is_some_and(|ask| ask.line.is_some()) {
+            self.tell(id.0, Word::Wait((id.0.1, id.1)));
+        }
+    }
+
+    fn line_up(&mut self, id: Id, key: Key) {
+        if let Some(entry) = self.turns.get_mut(&id) {
+            entry.line = Some(key);
+            let window = self.windows.entry(key).or_default();
+            window.enqueue(id.0, id.1, entry.priority, entry.is_urgent);
+            self.stirred.push(key);
+        }
+    }
+
+    /// Moves a line along, and gives the time when it can move again, if that is known.
+    fn serve(&mut self, key: Key, now: Instant) -> Option<Instant> {
+        loop {
+            let id = self.windows.get(&key)?.first()?;
+            let limits = &self.turns.get(&id)?.limits;
+            let free_at = |(key, rate): &(Key, Rate)| match self.windows.get(key) {
+                Some(window) => window.free_at(id.0, *rate, |one| self.crawls.contains(one), now),
+                None => Some(now),
+            };
+            let here = free_at(limits.iter().find(|limit| limit.0 == key)?)?;
+            if here > now {
+                // The wait may be for the rate of a crawl that ends meanwhile.
+                return Some(here.min(now + SECOND_LOOK));
+            }
+            let full = limits.iter().find(|limit| free_at(limit) != Some(now));
+            let full = full.map(|limit| limit.0);
+            self.windows.get_mut(&key)?.pop_first();
+            match full {
+                Some(other) => self.line_up(id, other),
+                None => self.grant(id, now),
+            }
+        }
+    }
+
+    fn grant(&mut self, id: Id, now: Instant) {
+        let Some(entry) = self.turns.get_mut(&id) else {
+            return;
+        };
+        entry.line = None;
+        for (key, rate) in &entry.limits {
+            let window = self.windows.entry(*key).or_default();
+            window.grant(id.0, *rate, now);
+        }
+        if !entry.is_for_url {
+            self.leases.push_back((now + LEASE, id));
+        }
+        self.tell(id.0, Word::Grant((id.0.1, id.1)));
+    }
+
+    fn tell(&self, crawl: CrawlId, word: Word) {
+        if let Some((_, words)) = self.links.get(&crawl.0) {
+            let _ = words.send(word);
+        }
+    }
+
+    /// Ends a turn that is out: spent at this time, or else not at all.
+    fn settle(&mut self, id: Id, spent: Option<Instant>) {
+        let granted = self
+            .turns
+            .extract_if(id..=id, |_, turn| turn.line.is_none());
+        for (key, rate) in granted.flat_map(|(_, turn)| turn.limits) {
+            match (self.windows.get_mut(&key), spent) {
+                (Some(window), Some(now)) => window.spend(id.0, rate, now),
+                (Some(window), None) => window.refund(),
+                (None, _) => {}
+            }
+            self.stirred.push(key);
+        }
+    }
+
+    fn leave(&mut self, crawl: CrawlId) {
+        self.crawls.remove(&crawl);
+        let own = (crawl, 0)..=(crawl, u64::MAX);
+        let waiting = self.turns.extract_if(own, |_, turn| turn.line.is_some());
+        for key in waiting.filter_map(|(_, ask)| ask.line) {
+            if let Some(window) = self.windows.get_mut(&key) {
+                window.dismiss(crawl);
+            }
+            self.stirred.push(key);
+        }
+    }
+
+    fn sweep(&mut self, now: Instant) {
+        if self.windows.len() < (2 * self.kept).max(FEWEST_SWEPT) {
+            return;
+        }
+        let ends = self.windows.values().filter_map(|one| one.expiry(now));
+        let (mut ends, mut forgotten) = (ends.collect::<Vec<_>>(), now);
+        if let Some(extra) = ends.len().checked_sub(MOST_WINDOWS / 2 + 1) {
+            forgotten = now.max(*ends.select_nth_unstable(extra).1);
+        }
+        (self.windows).retain(|_, window| window.expiry(now).is_none_or(|end| end > forgotten));
+        self.kept = self.windows.len();
+    }
+}

@@ -1,0 +1,133 @@
+//! One subject's recent requests, and the crawls that wait to send it more.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use crate::model::Rate;
+
+/// About the time that a crawl needs to ask again. One with many asks waits this long between two
+/// turns of a shared limit, or it would take a whole burst while the others were on their way.
+const BREATH: Duration = Duration::from_millis(1);
+
+/// A link, and a crawl on it.
+pub type CrawlId = (u64, u64);
+
+#[derive(Default)]
+pub struct Window {
+    spent: VecDeque<Instant>,
+    /// Turns granted and not yet spent.
+    out: u32,
+    /// The largest count and period stated so far, beyond which `spent` is of no use.
+    most: usize,
+    longest: Duration,
+    /// Crawls may state different rates. Each binds them all, until this time or its crawl's end.
+    in_force: Vec<(Rate, CrawlId, Instant)>,
+    last_grant: Option<(CrawlId, Instant)>,
+    shared_until: Option<Instant>,
+    /// Crawls take turns, the urgent ones first.
+    lines: [VecDeque<CrawlId>; 2],
+    asks: HashMap<CrawlId, BTreeSet<(Reverse<i32>, u64)>>,
+    /// When the first of them is to be looked at again.
+    pub wake: Option<Instant>,
+}
+
+impl Window {
+    pub fn enqueue(&mut self, crawl: CrawlId, ask: u64, priority: i32, is_urgent: bool) {
+        let asks = self.asks.entry(crawl).or_default();
+        if asks.is_empty() {
+            self.lines[usize::from(!is_urgent)].push_back(crawl);
+        }
+        asks.insert((Reverse(priority), ask));
+    }
+
+    pub fn first(&self) -> Option<(CrawlId, u64)> {
+        let crawl = self.lines.iter().find_map(VecDeque::front)?;
+        Some((*crawl, self.asks.get(crawl)?.first()?.1))
+    }
+
+    pub fn pop_first(&mut self) -> Option<()> {
+        let line = self.lines.iter_mut().find(|line| !line.is_empty())?;
+        let crawl = line.pop_front()?;
+        let asks = self.asks.get_mut(&crawl)?;
+        asks.pop_first();
+        if asks.is_empty() {
+            self.asks.remove(&crawl);
+        } else {
+            line.push_back(crawl);
+        }
+        Some(())
+    }
+
+    pub fn dismiss(&mut self, crawl: CrawlId) {
+        if self.asks.remove(&crawl).is_some() {
+            (self.lines.iter_mut()).for_each(|line| line.retain(|other| *other != crawl));
+        }
+    }
+
+    /// When the crawl may have a turn; `None` while that depends on turns that are out.
+    pub fn free_at(
+        &self,
+        crawl: CrawlId,
+        own: Rate,
+        is_alive: impl Fn(&CrawlId) -> bool,
+        now: Instant,
+    ) -> Option<Instant> {
+        let others = (self.in_force.iter())
+            .filter(|(_, stater, until)| (*until > now || self.out > 0) && is_alive(stater));
+        let mut time = now;
+        for rate in others.map(|stated| stated.0).chain([own]) {
+            let room = rate.count.checked_sub(self.out + 1)? as usize;
+            if let Some(spent) = self.spent.iter().nth_back(room) {
+                time = time.max(*spent + rate.period);
+            }
+        }
+        let is_shared = self.shared_until.is_some_and(|until| until > now);
+        Some(match self.last_grant {
+            Some((last, at))
+                if last == crawl && is_shared && own.period / own.count > 4 * BREATH =>
+            {
+                time.max(at + BREATH)
+            }
+            _ => time,
+        })
+    }
+
+    pub fn grant(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
+        self.out += 1;
+        self.most = self.most.max(rate.count as usize);
+        self.longest = self.longest.max(rate.period);
+        if self.last_grant.is_some_and(|last| last.0 != crawl) {
+            self.shared_until = Some(now + 2 * rate.period);
+        }
+        self.last_grant = Some((crawl, now));
+        self.state(crawl, rate, now);
+    }
+
+    pub fn spend(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
+        self.refund();
+        self.state(crawl, rate, now);
+        self.spent.push_back(now);
+        while self.spent.len() > self.most || self.spent[0] + self.longest < now {
+            self.spent.pop_front();
+        }
+    }
+
+    pub fn refund(&mut self) {
+        self.out -= 1;
+    }
+
+    fn state(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
+        (self.in_force).retain(|(other, _, until)| *other != rate && *until > now);
+        self.in_force.push((rate, crawl, now + rate.period));
+    }
+
+    /// From when it could be forgotten, unless it is in use.
+    pub fn expiry(&self, now: Instant) -> Option<Instant> {
+        let last = self.spent.back().map_or(now, |last| *last + self.longest);
+        (self.out == 0 && self.asks.is_empty()).then_some(last)
+    }
+}

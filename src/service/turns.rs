@@ -1,0 +1,18 @@
+//! The one place where the service's stated limits are kept, for jobs and realtime calls alike.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::LazyLock;
+
+use crate::crawl::Keeper;
+use crate::worker;
+
+static KEEPER: LazyLock<Keeper> = LazyLock::new(Keeper::default);
+
+/// A socket over which a worker of the project asks for turns.
+pub fn socket_for(project: &str) -> io::Result<OwnedFd> {
+    let (ours, theirs) = UnixStream::pair()?;
+    worker::turns::serve(KEEPER.link(project), ours)?;
+    Ok(theirs.into())
+}
