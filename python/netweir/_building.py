@@ -50,7 +50,7 @@ def build(
 
 def _with_labels_set(spider: Spider, args: dict[str, Any]) -> dict[str, Any]:
     """Scrapyd's `_job` and `_version` become attributes, and go to a constructor that has room."""
-    labels = {name: args[name] for name in ("_job", "_version") if name in args}
+    labels: dict[str, Any] = {name: args[name] for name in ("_job", "_version") if name in args}
     vars(spider).update(labels)
     code = getattr(type(spider).__init__, "__code__", None)
     if not labels or code is None or code.co_flags & _TAKES_ANY_KEYWORD:
