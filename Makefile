@@ -24,7 +24,7 @@ soak: packages $(TOOLS)/.installed
 	cargo build --locked
 	SOAK_ROUNDS=200 $(TOOLS)/pytest -n 4 tests/test_soak.py
 
-bench: packages
+bench: packages $(TOOLS)/.installed
 	$(PYTHON) -m bench $(BENCH_ARGS)
 
 FUZZ_SECONDS ?= 60

@@ -67,6 +67,95 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /checks:
+    get:
+      tags:
+      - schedules
+      summary: List the runs of scheduled checks, newest first.
+      operationId: list_checks
+      parameters:
+      - name: project
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: spider
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: state
+        in: query
+        required: false
+        schema:
+          type: string
+          enum:
+          - pending
+          - running
+          - paused
+          - finished
+          - failed
+          - cancelled
+      - name: schedule
+        in: query
+        description: The id of the schedule that made them.
+        required: false
+        schema:
+          type: string
+      - name: limit
+        in: query
+        description: The most in the page.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next` of the page before.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: One page.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CheckPage'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /checks/{id}:
+    get:
+      tags:
+      - schedules
+      summary: Get one run of a scheduled check.
+      operationId: get_check
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The check.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Check'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /crawl:
     post:
       tags:
@@ -222,9 +311,15 @@ paths:
           - finished
           - failed
           - cancelled
+      - name: schedule
+        in: query
+        description: The id of the schedule that made them.
+        required: false
+        schema:
+          type: string
       - name: limit
         in: query
-        description: The most jobs in the page.
+        description: The most in the page.
         required: false
         schema:
           type: integer
@@ -288,7 +383,7 @@ paths:
     delete:
       tags:
       - jobs
-      summary: Delete a job, with its items and log.
+      summary: Delete a job, with its items, its log and any delivery still to be made.
       operationId: delete_job
       parameters:
       - name: id
@@ -326,6 +421,31 @@ paths:
                 $ref: '#/components/schemas/Job'
         default:
           description: Refused; 409 if it had finished or failed.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /jobs/{id}/deliver:
+    post:
+      tags:
+      - jobs
+      summary: Try a job's pending and failed deliveries again at once.
+      operationId: deliver_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The job.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused.
           content:
             application/problem+json:
               schema:
@@ -392,7 +512,7 @@ paths:
           minimum: 0
       - name: follow
         in: query
-        description: Go on giving items as they are stored, until the job ends. Not for CSV.
+        description: Go on giving items as they are stored, until the job ends. Not for a table.
         required: false
         schema:
           type: boolean
@@ -407,6 +527,7 @@ paths:
           - json
           - csv
           - xml
+          - parquet
       responses:
         '200':
           description: The items.
@@ -415,6 +536,7 @@ paths:
             application/json: {}
             text/csv: {}
             application/xml: {}
+            application/vnd.apache.parquet: {}
         default:
           description: Refused.
           content:
@@ -551,6 +673,7 @@ paths:
           - json
           - csv
           - xml
+          - parquet
       - name: spider
         in: query
         description: By default, the one spider whose `allowed_domains` cover the URL.
@@ -707,6 +830,262 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /schedules:
+    get:
+      tags:
+      - schedules
+      summary: List schedules, newest first.
+      operationId: list_schedules
+      parameters:
+      - name: limit
+        in: query
+        description: The most schedules in the page.
+        required: false
+        schema:
+          type: integer
+          default: 100
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `next` of the page before.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      responses:
+        '200':
+          description: One page.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SchedulePage'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - schedules
+      summary: Create a schedule.
+      operationId: create_schedule
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Definition'
+        required: true
+      responses:
+        '201':
+          description: It is on disk.
+          headers:
+            Location:
+              schema:
+                type: string
+              description: The schedule's path.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /schedules/{id}:
+    get:
+      tags:
+      - schedules
+      summary: Get a schedule, with its next and last runs.
+      operationId: get_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The schedule.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    put:
+      tags:
+      - schedules
+      summary: Create or replace the schedule of this id. Sending the same again changes nothing.
+      operationId: put_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Definition'
+        required: true
+      responses:
+        '200':
+          description: It was there.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        '201':
+          description: It is new.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - schedules
+      summary: Delete a schedule. Its jobs and checks stay.
+      operationId: delete_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: It is gone.
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - schedules
+      summary: Replace the fields that the body has. Null takes one away.
+      operationId: change_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Definition'
+        required: true
+      responses:
+        '200':
+          description: The schedule.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /schedules/{id}/pause:
+    post:
+      tags:
+      - schedules
+      summary: Stop a schedule firing. Its runs go on.
+      operationId: pause_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The schedule.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /schedules/{id}/resume:
+    post:
+      tags:
+      - schedules
+      summary: Let a paused schedule fire again, from now on.
+      operationId: resume_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The schedule.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Schedule'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /schedules/{id}/run:
+    post:
+      tags:
+      - schedules
+      summary: Fire a schedule now, paused or not.
+      operationId: run_schedule
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '202':
+          description: The job or check is on disk.
+          headers:
+            Location:
+              schema:
+                type: string
+              description: Its path.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
+        default:
+          description: Refused; 409 if the overlap rule skips it.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /spiders:
     get:
       tags:
@@ -735,6 +1114,53 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    Check:
+      type: object
+      description: One run of a scheduled check.
+      required:
+      - id
+      - schedule
+      - state
+      - run_at
+      - deliveries
+      properties:
+        deliveries:
+          type: array
+          items:
+            $ref: '#/components/schemas/Delivery'
+        finished_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        id:
+          type: string
+        project:
+          type:
+          - string
+          - 'null'
+        report:
+          oneOf:
+          - $ref: '#/components/schemas/CheckReport'
+            description: What `/check` would have answered, once it has ended.
+          - type: 'null'
+        run_at:
+          type: string
+          format: date-time
+        schedule:
+          type: string
+        spider:
+          type:
+          - string
+          - 'null'
+        started_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        state:
+          $ref: '#/components/schemas/State'
+          description: '`finished` if every contract held, and otherwise `failed`.'
     CheckOptions:
       type: object
       properties:
@@ -755,6 +1181,22 @@ components:
           format: double
           description: Seconds for each spider, 120 by default.
       additionalProperties: false
+    CheckPage:
+      type: object
+      required:
+      - checks
+      properties:
+        checks:
+          type: array
+          items:
+            $ref: '#/components/schemas/Check'
+          description: Newest first.
+        next:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The `cursor` of the next page; null on the last.
     CheckReport:
       type: object
       description: What came of a check.
@@ -839,6 +1281,97 @@ components:
           type:
           - string
           - 'null'
+    Definition:
+      type: object
+      description: It has one of `cron` and `every`, and one of `crawl` and `check`.
+      properties:
+        check:
+          oneOf:
+          - $ref: '#/components/schemas/ScheduledCheck'
+          - type: 'null'
+        crawl:
+          oneOf:
+          - $ref: '#/components/schemas/ScheduledCrawl'
+          - type: 'null'
+        cron:
+          type:
+          - string
+          - 'null'
+          description: Five fields, or six with seconds first, or a name such as `@daily`.
+        every:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: Seconds between two firings.
+          maximum: 1000000000
+          minimum: 0.1
+        overlap:
+          oneOf:
+          - $ref: '#/components/schemas/Overlap'
+          - type: 'null'
+        paused:
+          type:
+          - boolean
+          - 'null'
+          description: Left out, a new schedule is not paused and an existing one stays as it is.
+        timezone:
+          type:
+          - string
+          - 'null'
+          description: The IANA zone that `cron` is read in; UTC by default.
+        webhook:
+          type:
+          - string
+          - 'null'
+          description: Called when each run ends, in place of the service's `--webhook`.
+      additionalProperties: false
+    Delivery:
+      type: object
+      description: A feed to write or a webhook to call.
+      required:
+      - kind
+      - target
+      - state
+      - attempts
+      properties:
+        attempts:
+          type: integer
+          format: int64
+        delivered_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        error:
+          type:
+          - string
+          - 'null'
+          description: Why the last attempt failed, or why it was skipped.
+        kind:
+          $ref: '#/components/schemas/DeliveryKind'
+        next_attempt_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        state:
+          $ref: '#/components/schemas/DeliveryState'
+        target:
+          type: string
+          description: The file, object or URL, without credentials.
+    DeliveryKind:
+      type: string
+      enum:
+      - feed
+      - webhook
+    DeliveryState:
+      type: string
+      enum:
+      - pending
+      - delivered
+      - failed
+      - skipped
     Drain:
       type: object
       required:
@@ -902,6 +1435,7 @@ components:
       - attempts
       - stats
       - created_at
+      - deliveries
       properties:
         args:
           type: object
@@ -912,6 +1446,11 @@ components:
         created_at:
           type: string
           format: date-time
+        deliveries:
+          type: array
+          items:
+            $ref: '#/components/schemas/Delivery'
+          description: Its feeds and webhooks, once it has ended.
         error:
           type:
           - string
@@ -945,6 +1484,11 @@ components:
           - 'null'
           format: date-time
           description: It does not start, or go on, before this time.
+        schedule:
+          type:
+          - string
+          - 'null'
+          description: The id of the schedule that made it.
         settings:
           type: object
         spider:
@@ -1040,7 +1584,19 @@ components:
             type: string
           description: Fetched in place of the spider's own start requests.
           minItems: 1
+        webhook:
+          type:
+          - string
+          - 'null'
+          description: Called when the job ends, in place of the service's `--webhook`.
       additionalProperties: false
+    Overlap:
+      type: string
+      description: What a firing does while an earlier run has not ended; `skip` by default.
+      enum:
+      - skip
+      - queue
+      - allow
     ParseOptions:
       type: object
       required:
@@ -1086,6 +1642,7 @@ components:
             - json
             - csv
             - xml
+            - parquet
           - type: 'null'
           description: Reply with the items alone, in this format.
         headers:
@@ -1199,6 +1756,133 @@ components:
           type: string
         stats:
           $ref: '#/components/schemas/Stats'
+    Run:
+      type: object
+      description: A job or a check that a schedule made.
+      required:
+      - id
+      - location
+      - state
+      - run_at
+      properties:
+        id:
+          type: string
+        location:
+          type: string
+          description: Its path, under `/jobs` or `/checks`.
+        run_at:
+          type: string
+          format: date-time
+          description: When it was due.
+        state:
+          $ref: '#/components/schemas/State'
+    Schedule:
+      allOf:
+      - type: object
+      - type: object
+        required:
+        - id
+        - next_runs
+        - skipped
+        - created_at
+        properties:
+          created_at:
+            type: string
+            format: date-time
+          id:
+            type: string
+          last_run:
+            oneOf:
+            - $ref: '#/components/schemas/Run'
+            - type: 'null'
+          last_skipped_at:
+            type:
+            - string
+            - 'null'
+            format: date-time
+          next_run:
+            type:
+            - string
+            - 'null'
+            format: date-time
+            description: Null while it is paused, and after its last firing.
+          next_runs:
+            type: array
+            items:
+              type: string
+            description: That firing and the four after it.
+          skipped:
+            type: integer
+            format: int64
+            description: Firings that made no run, by the `overlap` rule.
+      description: It also has every field of `Definition`, with secrets shown as `***`.
+    SchedulePage:
+      type: object
+      required:
+      - schedules
+      properties:
+        next:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The `cursor` of the next page; null on the last.
+        schedules:
+          type: array
+          items:
+            $ref: '#/components/schemas/Schedule'
+          description: Newest first.
+    ScheduledCheck:
+      type: object
+      description: As for `POST /check`.
+      properties:
+        project:
+          type:
+          - string
+          - 'null'
+        spider:
+          type:
+          - string
+          - 'null'
+        timeout:
+          type:
+          - number
+          - 'null'
+          format: double
+      additionalProperties: false
+    ScheduledCrawl:
+      type: object
+      description: As for `POST /crawl`.
+      required:
+      - spider
+      properties:
+        args:
+          type:
+          - object
+          - 'null'
+        priority:
+          type:
+          - integer
+          - 'null'
+          format: int32
+        project:
+          type:
+          - string
+          - 'null'
+        settings:
+          type:
+          - object
+          - 'null'
+        spider:
+          type: string
+        start_urls:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          minItems: 1
+      additionalProperties: false
     Spider:
       type: object
       required:

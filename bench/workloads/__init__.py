@@ -12,6 +12,7 @@ from . import (
     jobs,
     pacing,
     realtime,
+    schedules,
 )
 
 WORKLOADS = {
@@ -27,6 +28,7 @@ WORKLOADS = {
         *jobs.WORKLOADS,
         *pacing.WORKLOADS,
         *realtime.WORKLOADS,
+        *schedules.WORKLOADS,
         *endurance.WORKLOADS,
     ]
 }

@@ -2,13 +2,14 @@
 
 import csv
 import json
+import subprocess
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from .. import BenchError
+from .. import CHECKOUT, BenchError
 from ..programs import OURS, SCRAPY, Program
 from ..rig import Rig, scratch
 from ..workload import Items, Sample, Side, Target, Workload
@@ -17,8 +18,20 @@ from .crawls import COMMANDS, CPU, MEMORY
 COUNT = 1_000_000
 TENTH = "a tenth of the items"
 
+# The harness has no packages, and the tests' environment has pyarrow.
+TOOLS = CHECKOUT / ".venv/bin/python"
+AS_LINES = """
+import json, sys, pyarrow.parquet
+for batch in pyarrow.parquet.ParquetFile(sys.argv[1]).iter_batches():
+    print(*map(json.dumps, batch.to_pylist()), sep="\\n")
+"""
+
 
 def read(file: Path) -> Iterator[Mapping[str, Any]]:
+    if file.suffix == ".parquet":
+        with subprocess.Popen([TOOLS, "-c", AS_LINES, file], stdout=subprocess.PIPE) as reader:
+            yield from map(json.loads, reader.stdout or [])
+        return
     with file.open(encoding="utf-8", newline="") as text:
         if file.suffix == ".csv":
             yield from csv.DictReader(text)
@@ -65,4 +78,15 @@ WORKLOADS = [
         check,
     )
     for extension in ("jsonl", "json", "csv", "xml")
+] + [
+    Workload(
+        "export-parquet",
+        "A million items into a .parquet file, which Scrapy cannot write",
+        [
+            Side(OURS.label, OURS, partial(export, OURS, "parquet", COUNT)),
+            Side(TENTH, OURS, partial(export, OURS, "parquet", COUNT // 10)),
+        ],
+        [Target(MEMORY, TENTH, "at most", 1.25)],
+        check,
+    )
 ]

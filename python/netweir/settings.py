@@ -52,6 +52,7 @@ class Settings:
     checkpoint: str | Path | None = None
     warc: str | Path | None = None
     har: str | Path | None = None
+    feeds: Sequence[str | Path] = ()
 
     max_jobs: int | None = None
     log_level: str = "INFO"

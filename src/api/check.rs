@@ -5,11 +5,10 @@ use axum::extract::State;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{Body, Nothing, Query, seconds};
+use super::extract::{Body, Nothing, Query};
 use super::{App, Problem};
 use crate::crawl::CheckReport;
-
-const DEFAULT_TIMEOUT: f64 = 120.0;
+use crate::service::check_timeout;
 
 #[derive(Deserialize, ToSchema, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -25,10 +24,7 @@ pub struct CheckOptions {
 
 impl CheckOptions {
     async fn run(self, app: App) -> Result<Json<CheckReport>, Problem> {
-        let timeout = seconds("timeout", self.timeout.unwrap_or(DEFAULT_TIMEOUT))?;
-        if timeout.is_zero() {
-            return Err(Problem::invalid("timeout must be more than 0"));
-        }
+        let timeout = check_timeout(self.timeout)?;
         let (project, spider) = (self.project.as_deref(), self.spider.as_deref());
         Ok(Json(app.check_contracts(project, spider, timeout).await?))
     }

@@ -52,7 +52,20 @@ pub async fn resume_job(
     Ok(Json(app.resume(&id).await?))
 }
 
-/// Delete a job, with its items and log.
+/// Try a job's pending and failed deliveries again at once.
+#[utoipa::path(post, path = "/jobs/{id}/deliver", tag = "jobs", params(("id" = String, Path)), responses(
+    (status = 200, description = "The job.", body = Job),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn deliver_job(
+    State(app): State<App>,
+    Id(id): Id,
+    _: Query<Nothing>,
+) -> Result<Json<Job>, Problem> {
+    Ok(Json(app.deliver_now(&id).await?))
+}
+
+/// Delete a job, with its items, its log and any delivery still to be made.
 #[utoipa::path(delete, path = "/jobs/{id}", tag = "jobs", params(("id" = String, Path)), responses(
     (status = 204, description = "It is gone."),
     (status = "default", description = "Refused; 409 if it is running.", body = Problem, content_type = "application/problem+json"),

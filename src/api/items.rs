@@ -67,19 +67,26 @@ async fn surveyed(format: Format, pages: Option<Pages>) -> Result<Encoder, Error
 fn pieces(encoder: Encoder, pages: Pages, format: Format) -> Pages {
     let start = Some((encoder, pages, Bytes::new()));
     let pieces = try_unfold(start, move |state| async move {
-        let Some((mut encoder, mut pages, mut page)) = state else {
+        let Some((mut encoder, mut pages, rest)) = state else {
             return Ok::<_, Error>(None);
         };
-        if page.is_empty() {
-            let Some(next) = pages.try_next().await? else {
-                let last = [&encoder.piece(&mut &b""[..])[..], format.ending()].concat();
-                return Ok(Some((Bytes::from(last), None)));
+        let page = match rest.is_empty() {
+            true => pages.try_next().await?,
+            false => Some(rest),
+        };
+        let encode = move || {
+            let Some(page) = page else {
+                return (Bytes::from(encoder.finish()), None);
             };
-            page = next;
-        }
-        let mut rest = &page[..];
-        let piece = Bytes::from(encoder.piece(&mut rest));
-        Ok(Some((piece, Some((encoder, pages, page.slice_ref(rest))))))
+            let mut rest = &page[..];
+            let piece = Bytes::from(encoder.piece(&mut rest));
+            (piece, Some((encoder, pages, page.slice_ref(rest))))
+        };
+        // A row group of Parquet would hold up every other call.
+        Ok(Some(match format.needs_survey() {
+            true => spawn_blocking(encode).await.expect("it does not panic"),
+            false => encode(),
+        }))
     });
     pieces.boxed()
 }

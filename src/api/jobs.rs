@@ -12,7 +12,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::extract::{Body, Id, Query, seconds};
 use super::{App, Problem, items};
 use crate::export::Format;
-use crate::model::{Object, parse_url};
+use crate::fetch::webhook;
+use crate::model::Object;
 use crate::service::{Submission, parse_time};
 use crate::store::{self, Feed, Filter, Inputs, Job, JobPage, Terms};
 
@@ -41,6 +42,8 @@ pub struct NewJob {
     /// It does not start before this time: RFC 3339 with an offset, or seconds since 1970.
     #[schema(value_type = Option<Time>)]
     run_at: Option<serde_json::Value>,
+    /// Called when the job ends, in place of the service's `--webhook`.
+    webhook: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -79,27 +82,21 @@ pub async fn crawl(
     Body(new): Body<NewJob>,
 ) -> Result<Response, Problem> {
     let wait = query.duration()?;
-    if new.start_urls.as_ref().is_some_and(Vec::is_empty) {
-        let empty = "start_urls is empty; leave it out to use the spider's own";
-        return Err(Problem::invalid(empty));
-    }
-    let parse_all = |urls: Vec<String>| urls.iter().map(|url| parse_url(url)).collect();
-    let start_urls: Result<_, String> = new.start_urls.map(parse_all).transpose();
+    let inputs = Inputs::given(new.args, new.settings, new.start_urls).map_err(Problem::invalid)?;
+    let webhook = new.webhook.as_deref().map(webhook::parse).transpose();
     let run_at = new.run_at.as_ref().map(parse_time).transpose();
     let run_at = run_at.map_err(|why| Problem::invalid(format!("run_at {why}")))?;
     let submission = Submission {
         terms: Terms {
             run_at: run_at.map(|time| time.as_millisecond()),
+            webhook: webhook.map_err(Problem::invalid)?.map(String::from),
+            schedule: None,
         },
         id: new.id,
         project: new.project,
         spider: new.spider,
         priority: new.priority.unwrap_or_default(),
-        inputs: Inputs {
-            args: new.args.unwrap_or_default(),
-            settings: new.settings.unwrap_or_default(),
-            start_urls: start_urls.map_err(|why| Problem::invalid(format!("start_urls: {why}")))?,
-        },
+        inputs,
     };
     let (id, is_new) = app.submit(submission).await?;
     let job = app.job(&id, wait).await?;
@@ -120,11 +117,36 @@ pub struct Listing {
     spider: Option<String>,
     #[param(inline)]
     state: Option<store::State>,
-    /// The most jobs in the page.
+    /// The id of the schedule that made them.
+    schedule: Option<String>,
+    /// The most in the page.
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<usize>,
     /// The `next` of the page before.
     cursor: Option<i64>,
+}
+
+impl Listing {
+    /// The filter, and the size of the page.
+    pub fn read(self) -> Result<(Filter, usize), Problem> {
+        let filter = Filter {
+            project: self.project,
+            spider: self.spider,
+            state: self.state,
+            schedule: self.schedule,
+            cursor: self.cursor,
+        };
+        Ok((filter, page_size(self.limit)?))
+    }
+}
+
+pub fn page_size(limit: Option<usize>) -> Result<usize, Problem> {
+    match limit.unwrap_or(100) {
+        limit @ 1..=LARGEST_PAGE => Ok(limit),
+        wrong => Err(Problem::invalid(format!(
+            "limit must be from 1 to {LARGEST_PAGE}, not {wrong}"
+        ))),
+    }
 }
 
 /// List jobs, newest first.
@@ -136,17 +158,7 @@ pub async fn list_jobs(
     State(app): State<App>,
     Query(listing): Query<Listing>,
 ) -> Result<Json<JobPage>, Problem> {
-    let limit = listing.limit.unwrap_or(100);
-    if !(1..=LARGEST_PAGE).contains(&limit) {
-        let wanted = format!("limit must be from 1 to {LARGEST_PAGE}, not {limit}");
-        return Err(Problem::invalid(wanted));
-    }
-    let filter = Filter {
-        project: listing.project,
-        spider: listing.spider,
-        state: listing.state,
-        cursor: listing.cursor,
-    };
+    let (filter, limit) = listing.read()?;
     Ok(Json(app.jobs(&filter, limit).await?))
 }
 
@@ -183,7 +195,7 @@ pub struct Export {
     offset: Option<u64>,
     /// The most items to give.
     limit: Option<u64>,
-    /// Go on giving items as they are stored, until the job ends. Not for CSV.
+    /// Go on giving items as they are stored, until the job ends. Not for a table.
     follow: Option<bool>,
     /// JSON Lines by default.
     #[param(inline)]
@@ -193,7 +205,8 @@ pub struct Export {
 /// Get the items that a job has stored so far.
 #[utoipa::path(get, path = "/jobs/{id}/items", tag = "jobs", params(("id" = String, Path), Export), responses(
     (status = 200, description = "The items.",
-        content(("application/x-ndjson"), ("application/json"), ("text/csv"), ("application/xml"))),
+        content(("application/x-ndjson"), ("application/json"), ("text/csv"), ("application/xml"),
+            ("application/vnd.apache.parquet"))),
     (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn get_items(
@@ -206,7 +219,8 @@ pub async fn get_items(
         export.follow.unwrap_or_default(),
     );
     if follow && format.needs_survey() {
-        let why = "follow cannot give CSV, whose header needs every item; wait for the job to end";
+        let why = "follow cannot give a table, such as CSV or Parquet, whose columns need every item; \
+                   wait for the job to end";
         return Err(Problem::invalid(why));
     }
     let offset = export.offset.unwrap_or(0);

@@ -10,6 +10,7 @@ mod jobs;
 mod parse;
 mod problem;
 mod python_json;
+mod schedules;
 mod scrapyd;
 mod spiders;
 
@@ -50,6 +51,8 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(control::cancel_job))
         .routes(routes!(control::pause_job))
         .routes(routes!(control::resume_job))
+        .routes(routes!(control::deliver_job))
+        .merge(schedules::routes())
         .routes(routes!(
             control::get_drain,
             control::drain,

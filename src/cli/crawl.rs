@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Checkpoint, Exit, run_to_files, target};
+use super::{Checkpoint, Exit, Feeds, run_to_files, target};
 use crate::crawl::{Cause, Host, Reason};
 use crate::export::{Destination, Writer};
 
@@ -11,8 +11,8 @@ use crate::export::{Destination, Writer};
 pub struct Args {
     /// A spider's name in the project, its file, or FILE:NAME
     spider: String,
-    /// Write the items to a .jsonl, .json, .csv or .xml file, or to FILE:FORMAT; only JSON Lines
-    /// can be added to [default: standard output]
+    /// Write the items to a .jsonl, .json, .csv, .xml or .parquet file, or to FILE:FORMAT; only
+    /// JSON Lines can be added to [default: the spider's feeds, or else standard output]
     #[arg(short = 'o', long, value_name = "FILE", allow_hyphen_values = true)]
     output: Vec<PathBuf>,
     /// Like -o, but replace what the file holds
@@ -35,7 +35,8 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
         .chain(replaced)
         .collect::<Result<_, _>>()
         .map_err(Exit::Usage)?;
-    if destinations.is_empty() {
+    let is_unnamed = destinations.is_empty();
+    if is_unnamed {
         destinations.push(Destination::default());
     }
     let open = |to: &Destination| Writer::open(to).map_err(|cause| Exit::Usage(cause.to_string()));
@@ -51,6 +52,10 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     }
     let spider = args.options.find(&args.spider, host)?;
     let plan = args.options.plan_for(Some(&spider), host)?;
+    let feeds = Feeds::open(&plan, &spider.settings).map_err(Exit::Usage)?;
+    if is_unnamed && feeds.is_some() {
+        writers.clear();
+    }
     let folder = [&plan.settings, &spider.settings]
         .into_iter()
         .find_map(|settings| settings.get("checkpoint"));
@@ -69,7 +74,7 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
         writers.push(open(file)?);
     }
     host.catch_signals();
-    let outcome = match run_to_files(host, plan, writers, checkpoint) {
+    let outcome = match run_to_files(host, plan, writers, feeds, checkpoint) {
         Ok((_, outcome)) => outcome,
         // The reader, such as `head`, has had enough.
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => return Ok(()),

@@ -6,6 +6,7 @@ mod checkpoint;
 mod console;
 mod crawl;
 mod demo;
+mod feeds;
 mod generate;
 mod parse;
 mod progress;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use checkpoint::Checkpoint;
 pub use console::{Console, Fetched, Visit};
+pub use feeds::Feeds;
 pub use run::run_to_files;
 pub use target::{typed_file, typed_url};
 pub use visit::run_trial;

@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 
-use super::Checkpoint;
 use super::progress::Progress;
+use super::{Checkpoint, Feeds};
 use crate::crawl::{
     Batch, Cause, Engine, Fault, Host, Mode, Outcome, Overrun, Plan, Reason, drive,
 };
 use crate::export::Writer;
 use crate::model::{Stats, printable};
 
-/// The error is that of an output or the checkpoint, and the crawl stopped there.
+/// The error is that of an output, a feed or the checkpoint, and the crawl stopped there.
 pub fn run_to_files(
     host: &'static dyn Host,
     mut plan: Plan,
     mut writers: Vec<Writer>,
+    mut feeds: Option<Feeds>,
     checkpoint: Option<Checkpoint>,
 ) -> io::Result<(Stats, Outcome)> {
     let progress = Progress::new(&plan.spider);
@@ -25,7 +26,10 @@ pub fn run_to_files(
         let mut journal = None;
         if let Some(checkpoint) = checkpoint {
             let (opened, committed) = checkpoint.open().await?;
-            let again = |lines: &[u8]| writers.iter_mut().try_for_each(|to| to.write(lines));
+            let again = |lines: &[u8]| {
+                feeds.iter_mut().try_for_each(|to| to.write(lines))?;
+                writers.iter_mut().try_for_each(|to| to.write(lines))
+            };
             opened.each_page(again).await?;
             (journal, plan.mode) = (Some(opened), Mode::Journalled(committed));
         }
@@ -53,7 +57,8 @@ pub fn run_to_files(
                     continue;
                 }
             }
-            if let Err(cause) = progress.aside(|| write(&mut writers, &batch)) {
+            let spooled = feeds.iter_mut().try_for_each(|to| to.write(&batch.items));
+            if let Err(cause) = progress.aside(|| write(&mut writers, &batch)).and(spooled) {
                 stopper.stop(on_error.clone());
                 written = written.and(Err(cause));
             }
@@ -62,6 +67,18 @@ pub fn run_to_files(
                 None => progress.show(&batch),
             }
         };
+        let mut delivered = None;
+        if let Some(feeds) = feeds {
+            let succeeded = written.is_ok() && has_succeeded(&outcome);
+            // A checkpoint is cleared after a crawl that failed for good.
+            let can_resume = journal.is_some() && (succeeded || !outcome.reason.is_judged());
+            let kept = can_resume || (written.is_ok() && !writers.is_empty());
+            let finish = tokio::task::spawn_blocking(move || feeds.finish(succeeded, kept));
+            match finish.await.map_err(io::Error::other).flatten() {
+                Ok(said) => delivered = Some(said),
+                Err(cause) => written = Err(cause),
+            }
+        }
         let ending = written.as_ref().map_or(&on_error, |()| &outcome.reason);
         let closed = OptionFuture::from(journal.map(|open| open.close(ending))).await;
         let way_on = closed.unwrap_or(Ok(None)).unwrap_or_else(|cause| {
@@ -75,8 +92,8 @@ pub fn run_to_files(
         }
         batch.outcome = Some(outcome.clone());
         progress.show(&batch);
-        if let Some(way_on) = way_on {
-            let _ = writeln!(io::stderr(), "netweir: {}", printable(&way_on));
+        for note in delivered.iter().chain(&way_on) {
+            let _ = writeln!(io::stderr(), "netweir: {}", printable(note));
         }
         leave_if_stuck(host, &engine, &outcome).await;
         written.map(|()| (batch.stats, outcome))
@@ -112,6 +129,10 @@ async fn leave_if_stuck(host: &dyn Host, engine: &Engine, outcome: &Outcome) {
     }
 }
 
+fn has_succeeded(outcome: &Outcome) -> bool {
+    outcome.fault.is_none() && outcome.reason.is_judged()
+}
+
 /// Gives the batch to every output that has not failed, so that one's failure spoils no other.
 fn write(writers: &mut Vec<Writer>, batch: &Batch) -> io::Result<()> {
     let mut written = Ok(());
@@ -119,7 +140,7 @@ fn write(writers: &mut Vec<Writer>, batch: &Batch) -> io::Result<()> {
         let result = writer
             .write(&batch.items)
             .and_then(|()| match &batch.outcome {
-                Some(end) => writer.finish(end.fault.is_none() && end.reason.is_judged()),
+                Some(end) => writer.finish(has_succeeded(end)),
                 None => Ok(()),
             });
         result.map_err(|cause| written = Err(cause)).is_ok()

@@ -20,8 +20,11 @@ use tokio_util::task::TaskTracker;
 use super::{Exit, demo};
 use crate::api::{self, Guard};
 use crate::crawl::{Host, Project};
+use crate::fetch::webhook;
 use crate::model::settings;
-use crate::service::{Config, DATABASE, DataFolder, Service, TOKEN_VARIABLE};
+use crate::service::{
+    Config, DATABASE, DataFolder, Service, TOKEN_VARIABLE, WEBHOOK_SECRET_VARIABLE,
+};
 
 /// For jobs to be suspended and calls to end; then for each step after that. Under 10 s in all.
 const STOP_GRACE: Duration = Duration::from_secs(7);
@@ -31,8 +34,11 @@ const LAST_STEP: Duration = Duration::from_secs(1);
 const BACKLOG: u32 = 4096;
 
 #[derive(clap::Args)]
-#[command(after_help = "NETWEIR_TOKEN sets the token that callers must send. \
-    In a variable, separate several values with commas.")]
+#[command(
+    after_help = "NETWEIR_TOKEN sets the token that callers must send, and \
+    NETWEIR_WEBHOOK_SECRET the key that signs webhooks. \
+    In a variable, separate several values with commas."
+)]
 pub struct Args {
     /// A project's root or its spiders folder [default: the project you are in]
     #[arg(
@@ -93,6 +99,14 @@ pub struct Args {
     /// A site whose pages may call the service
     #[arg(long, value_name = "ORIGIN", env = "NETWEIR_ALLOW_ORIGIN", value_delimiter = ',', value_parser = api::parse_origin)]
     allow_origin: Vec<HeaderValue>,
+    /// Called when a job or a scheduled check ends, unless it has a webhook of its own
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "NETWEIR_WEBHOOK",
+        hide_env_values = true
+    )]
+    webhook: Option<String>,
     /// Serve the example project, and a small shop for it to crawl
     #[arg(long, env = "NETWEIR_DEMO", value_parser = clap::builder::BoolishValueParser::new())]
     demo: bool,
@@ -178,6 +192,21 @@ fn read_token(bind: IpAddr) -> Result<Option<String>, Exit> {
     Ok(Some(token))
 }
 
+fn read_webhook_key() -> Result<Option<webhook::Key>, Exit> {
+    let secret = std::env::var_os(WEBHOOK_SECRET_VARIABLE).unwrap_or_default();
+    if secret.is_empty() {
+        return Ok(None);
+    }
+    // As for the token.
+    nix::sys::prctl::set_dumpable(false).map_err(failed)?;
+    let key = webhook::Key::parse(secret.to_string_lossy().trim());
+    key.map(Some).ok_or_else(|| {
+        Exit::Usage(format!(
+            "{WEBHOOK_SECRET_VARIABLE} must be base64, as in whsec_$(openssl rand -base64 32)"
+        ))
+    })
+}
+
 fn locate(flags: &[String]) -> Result<Vec<(String, Project)>, String> {
     let locate_one = |flag: &String| {
         let named = flag.split_once('=');
@@ -234,6 +263,13 @@ async fn serve(
     token: Option<String>,
     host: &'static dyn Host,
 ) -> Result<(), Exit> {
+    // Not by clap, whose error would show the URL's password.
+    let webhook = args.webhook.as_deref().filter(|url| !url.is_empty());
+    let webhook = webhook
+        .map(webhook::parse)
+        .transpose()
+        .map_err(Exit::Usage)?;
+    let webhook_key = read_webhook_key()?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
     // Caught, so that a file at its size limit fails a write and does not kill the daemon.
@@ -265,6 +301,8 @@ async fn serve(
         realtime_workers: count(args.realtime_workers, cores.div_ceil(2)),
         allowed_addresses: args.allow_address,
         allowed_settings: args.allow_setting,
+        webhook,
+        webhook_key,
     };
     let service = Arc::new(Service::open(config, &folder).await.map_err(Exit::Failed)?);
     check_served(&service, &args.python, args.allow_deploy).map_err(Exit::Usage)?;

@@ -16,7 +16,14 @@ use crate::model::{SpiderInfo, settings};
 pub const SPIDERS_CHECKED_AT_ONCE: usize = 8;
 
 /// A trial leaves these at their defaults: they end a whole crawl, or keep a record of one.
-const FOR_WHOLE_CRAWLS: &[&str] = &["max_items", "max_pages", "max_errors", "warc", "har"];
+const FOR_WHOLE_CRAWLS: &[&str] = &[
+    "max_items",
+    "max_pages",
+    "max_errors",
+    "warc",
+    "har",
+    "feeds",
+];
 
 /// What came of one contract.
 #[derive(Serialize, Deserialize, ToSchema)]

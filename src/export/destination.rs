@@ -31,18 +31,18 @@ impl Destination {
     pub fn parse(name: PathBuf, overwrite: bool) -> Result<Self, String> {
         let bytes = name.as_os_str().as_bytes();
         let stated = memchr::memrchr(b':', bytes)
-            .and_then(|at| Some((&bytes[..at], format_named(&bytes[at + 1..])?)));
+            .and_then(|at| Some((&bytes[..at], Format::named(&bytes[at + 1..])?)));
         let path = PathBuf::from(OsStr::from_bytes(stated.map_or(bytes, |(file, _)| file)));
         let format = (stated.map(|(_, format)| format))
-            .or_else(|| format_named(path.extension()?.as_bytes()));
+            .or_else(|| Format::named(path.extension()?.as_bytes()));
         let path = Some(path).filter(|path| path.as_os_str() != "-");
         if let Some(path) = &path {
             let (found, shown) = (fs::metadata(path).ok(), path.display());
             let is_device = found.is_some_and(|it| !it.is_file() && !it.is_dir());
             if format.is_none() && !is_device {
                 return Err(format!(
-                    "cannot tell a format from the name {shown}; end it in .jsonl, .json, .csv or \
-                     .xml, or write FILE:FORMAT"
+                    "cannot tell a format from the name {shown}; end it in {}, or write FILE:FORMAT",
+                    Format::EXTENSIONS
                 ));
             }
         }
@@ -69,15 +69,5 @@ impl Destination {
             ));
         }
         Ok(())
-    }
-}
-
-fn format_named(name: &[u8]) -> Option<Format> {
-    match &name.to_ascii_lowercase()[..] {
-        b"jsonl" | b"jl" | b"ndjson" | b"jsonlines" => Some(Format::Jsonl),
-        b"json" => Some(Format::Json),
-        b"csv" => Some(Format::Csv),
-        b"xml" => Some(Format::Xml),
-        _ => None,
     }
 }

@@ -1,34 +1,33 @@
-//! Items, given as JSON Lines, into JSON Lines, JSON, CSV or XML.
+//! Items, given as JSON Lines, into JSON Lines, JSON, CSV, XML or Parquet.
 //!
 //! Every export goes through one [`Encoder`]. It reads items as slices of their text, so numbers
-//! and the order of keys come out as they went in, and it holds nothing but the CSV columns.
+//! and the order of keys come out as they went in, and it holds nothing but the columns, and
+//! for Parquet one row group.
 
+#[cfg(feature = "object_store")]
+mod bucket;
+#[cfg(feature = "parquet")]
+mod columnar;
 mod destination;
 mod earlier;
+mod feed;
 mod scan;
+#[cfg(feature = "parquet")]
+mod shape;
+mod spool;
 mod table;
 mod writer;
 mod xml;
 
-use serde::Deserialize;
-use utoipa::ToSchema;
-
+pub use crate::model::Format;
 pub use destination::{Destination, Resumable};
+pub use feed::{deliver, rehearse};
+pub use spool::Spool;
 use table::Table;
 pub use writer::Writer;
 
 /// A piece of output ends with the item that takes it past this size.
 const PIECE_BYTES: usize = 256 << 10;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    #[default]
-    Jsonl,
-    Json,
-    Csv,
-    Xml,
-}
 
 impl Format {
     pub fn content_type(self) -> &'static str {
@@ -37,20 +36,24 @@ impl Format {
             Format::Json => "application/json",
             Format::Csv => "text/csv; charset=utf-8",
             Format::Xml => "application/xml",
+            #[cfg(feature = "parquet")]
+            Format::Parquet => "application/vnd.apache.parquet",
         }
     }
 
     /// Whether [`Encoder::survey`] must see every item before the first is encoded.
     pub fn needs_survey(self) -> bool {
-        self == Format::Csv
+        !matches!(self, Format::Jsonl | Format::Json | Format::Xml)
     }
 
     /// What makes a whole document of the pieces so far, of which there must be at least one.
-    pub fn ending(self) -> &'static [u8] {
+    fn ending(self) -> &'static [u8] {
         match self {
             Format::Jsonl | Format::Csv => b"",
             Format::Json => b"\n]\n",
             Format::Xml => b"</items>\n",
+            #[cfg(feature = "parquet")]
+            Format::Parquet => b"",
         }
     }
 }
@@ -58,6 +61,8 @@ impl Format {
 pub struct Encoder {
     format: Format,
     table: Table,
+    #[cfg(feature = "parquet")]
+    columnar: Box<columnar::Columnar>,
     begun: bool,
     has_items: bool,
 }
@@ -67,6 +72,8 @@ impl Encoder {
         Encoder {
             format,
             table: Table::default(),
+            #[cfg(feature = "parquet")]
+            columnar: Box::default(),
             begun: false,
             has_items: false,
         }
@@ -75,7 +82,11 @@ impl Encoder {
     /// Learns the columns of these items.
     pub fn survey(&mut self, mut lines: &[u8]) {
         while let Some(item) = next_line(&mut lines) {
-            self.table.survey(item);
+            match self.format {
+                #[cfg(feature = "parquet")]
+                Format::Parquet => self.columnar.survey(&mut self.table, item),
+                _ => self.table.survey(item),
+            }
         }
     }
 
@@ -87,6 +98,8 @@ impl Encoder {
         match self.format {
             Format::Jsonl => out.extend_from_slice(std::mem::take(lines)),
             Format::Csv => self.table.write(first, lines, &mut out),
+            #[cfg(feature = "parquet")]
+            Format::Parquet => return self.columnar.piece(&mut self.table, lines),
             Format::Json => {
                 out.extend(first.then_some(b'['));
                 while let Some(item) = next_item(lines, &out) {
@@ -103,6 +116,15 @@ impl Encoder {
             }
         }
         out
+    }
+
+    /// The rest of the document.
+    pub fn finish(&mut self) -> Vec<u8> {
+        match self.format {
+            #[cfg(feature = "parquet")]
+            Format::Parquet => self.columnar.finish(&self.table),
+            format => [&self.piece(&mut &b""[..])[..], format.ending()].concat(),
+        }
     }
 }
 

@@ -22,9 +22,15 @@ impl<'a> Scanner<'a> {
         Self(str::from_utf8(item).expect("items are JSON"))
     }
 
-    /// The rest of the object or array that the last token opened, up to and with its end.
-    pub fn rest_of_value(&mut self) -> &'a str {
-        let (start, mut depth) = (self.0, 1);
+    /// The JSON of the next key or value, whole. None at the end of its object or array.
+    fn value(&mut self) -> Option<&'a str> {
+        let (before, first) = (self.0, self.lexeme()?);
+        let start = before.len() - self.0.len() - first.len();
+        let mut depth = match first.as_bytes()[0] {
+            b'{' | b'[' => 1,
+            b'}' | b']' => return None,
+            _ => return Some(first),
+        };
         while depth > 0 {
             match self.lexeme() {
                 Some("{" | "[") => depth += 1,
@@ -32,7 +38,7 @@ impl<'a> Scanner<'a> {
                 _ => {}
             }
         }
-        &start[..start.len() - self.0.len()]
+        Some(&before[start..before.len() - self.0.len()])
     }
 
     fn lexeme(&mut self) -> Option<&'a str> {
@@ -68,11 +74,28 @@ impl<'a> Iterator for Scanner<'a> {
             b'[' => Token::Array,
             b'}' | b']' => Token::End,
             b'n' => Token::Null,
-            b'"' if text.contains('\\') => Token::Text(Cow::Owned(
-                serde_json::from_str(text).expect("items are JSON"),
-            )),
-            b'"' => Token::Text(text[1..text.len() - 1].into()),
+            b'"' => Token::Text(unquoted(text)),
             _ => Token::Literal(text),
         })
     }
+}
+
+/// The text of a JSON string.
+pub fn unquoted(json: &str) -> Cow<'_, str> {
+    match json.contains('\\') {
+        true => Cow::Owned(serde_json::from_str(json).expect("items are JSON")),
+        false => json[1..json.len() - 1].into(),
+    }
+}
+
+/// The JSON of each element of an array.
+pub fn elements(array: &str) -> impl Iterator<Item = &str> {
+    let mut scanner = Scanner(array.get(1..).unwrap_or_default());
+    std::iter::from_fn(move || scanner.value())
+}
+
+/// Each key of an object, and the JSON of its value.
+pub fn members(object: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    let mut parts = elements(object);
+    std::iter::from_fn(move || Some((unquoted(parts.next()?), parts.next()?)))
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-use super::scan::{Scanner, Token};
+use super::scan::{members, unquoted};
 
 #[derive(Default)]
 pub struct Table {
@@ -25,7 +25,7 @@ struct Column {
 
 impl Table {
     pub fn survey(&mut self, item: &[u8]) {
-        self.read(item, |_, _| {});
+        self.read_json(item, |_, _| {});
     }
 
     /// Writes one piece. Items with no field among them all make no table.
@@ -37,7 +37,8 @@ impl Table {
         let mut csv = csv::WriterBuilder::new();
         let mut csv = csv.terminator(csv::Terminator::CRLF).from_writer(out);
         if with_header {
-            csv.write_record(self.headings()).expect("it is in memory");
+            csv.write_record(self.headings(inert))
+                .expect("it is in memory");
         }
         let mut cells = vec![Cow::Borrowed(""); self.columns.len()];
         while let Some(item) = super::next_item(lines, csv.get_ref()) {
@@ -49,18 +50,18 @@ impl Table {
     }
 
     fn read<'a>(&mut self, item: &'a [u8], mut take: impl FnMut(usize, Cow<'a, str>)) {
+        self.read_json(item, |column, json| match json.as_bytes()[0] {
+            b'"' => take(column, unquoted(json)),
+            b'n' => take(column, "".into()),
+            _ => take(column, json.into()),
+        });
+    }
+
+    /// Gives the column and the JSON of each of the item's fields.
+    pub fn read_json<'a>(&mut self, item: &'a [u8], mut take: impl FnMut(usize, &'a str)) {
         self.row += 1;
-        let mut tokens = Scanner::new(item);
-        tokens.next();
-        while let Some(Token::Text(name)) = tokens.next() {
-            let cell = match tokens.next() {
-                Some(Token::Text(text)) => text,
-                Some(Token::Literal(text)) => text.into(),
-                Some(Token::Object) => ["{", tokens.rest_of_value()].concat().into(),
-                Some(Token::Array) => ["[", tokens.rest_of_value()].concat().into(),
-                _ => "".into(),
-            };
-            take(self.column(&name), cell);
+        for (name, json) in members(str::from_utf8(item).expect("items are JSON")) {
+            take(self.column(&name), json);
         }
     }
 
@@ -85,16 +86,17 @@ impl Table {
         new
     }
 
-    fn headings(&self) -> Vec<String> {
+    /// The columns' names as `spelt`, and no two alike.
+    pub fn headings(&self, spelt: fn(Cow<'_, str>) -> Cow<'_, str>) -> Vec<String> {
         let mut taken = HashSet::default();
         let heading = |column: &Column| {
-            let name = inert(Cow::Borrowed(&column.name));
+            let name = spelt(Cow::Borrowed(&column.name));
             let (mut heading, mut number) = (name.to_string(), 1);
             while (number > 1 && self.by_name.contains_key(&*heading))
                 || !taken.insert(heading.clone())
             {
                 number += 1;
-                heading = inert(format!("{name}_{number}").into()).into_owned();
+                heading = spelt(format!("{name}_{number}").into()).into_owned();
             }
             heading
         };

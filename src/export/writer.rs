@@ -1,17 +1,17 @@
 //! Writes an export as a crawl goes, so that its items are on disk however it ends.
 //!
 //! A file is a whole document after every write: the next items go over its ending, and a write
-//! that fails is taken back. CSV cannot begin until the last item has named its columns, so until
-//! then its items are kept as JSON Lines, in a file beside it that outlives a killed process.
+//! that fails is taken back. CSV and Parquet cannot begin until the last item has named their columns,
+//! so until then the items are kept in a spool.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::earlier::Earlier;
-use super::{Destination, Encoder, Format, PIECE_BYTES};
+use super::{Destination, Encoder, Format, PIECE_BYTES, Spool};
 
 pub struct Writer {
     output: Output,
@@ -30,25 +30,17 @@ struct Output {
     length: u64,
 }
 
-struct Spool {
-    file: File,
-    path: PathBuf,
-    /// Whether it has items that the output has not.
-    is_needed: bool,
-}
-
 impl Writer {
     /// Opens it, so that a wrong path is known before the crawl. What it holds does not change yet.
     pub fn open(to: &Destination) -> io::Result<Writer> {
         let path = to.path.clone().unwrap_or("standard output".into());
         let mut output = Output::open(to, path.clone()).map_err(cannot_write(&path))?;
         if to.format.needs_survey() {
-            let beside = match &to.resumable {
-                Some(own) => own.spools.join("items"),
-                None if output.is_file => path,
-                None => std::env::temp_dir().join("netweir-items"),
-            };
-            let spool = Some(Spool::create(beside)?);
+            let spool = Some(match &to.resumable {
+                Some(own) => Spool::create(own.spools.join("items"))?,
+                None if output.is_file => Spool::create(path)?,
+                None => Spool::temporary()?,
+            });
             return Ok(Writer { output, spool });
         }
         if output.is_file && output.file.metadata()?.len() == 0 {
@@ -67,8 +59,7 @@ impl Writer {
             match &mut self.spool {
                 None => self.output.write(piece)?,
                 Some(spool) => {
-                    append(&spool.file, piece).map_err(cannot_write(&spool.path))?;
-                    spool.is_needed = true;
+                    spool.write(piece)?;
                     self.output.encoder.survey(piece);
                 }
             }
@@ -81,7 +72,8 @@ impl Writer {
     pub fn finish(&mut self, succeeded: bool) -> io::Result<()> {
         let output = &mut self.output;
         if let Some(spool) = self.spool.as_mut().filter(|spool| spool.is_needed) {
-            let copied = spool.copy_into(output);
+            let copied = spool.each_page(&mut |lines| output.write(lines));
+            let copied = copied.and_then(|()| output.close());
             // A reader that has left, such as `head`, wants no more of the items.
             spool.is_needed =
                 (copied.as_ref()).is_err_and(|it| it.kind() != io::ErrorKind::BrokenPipe);
@@ -90,13 +82,11 @@ impl Writer {
                 io::Error::new(cause.kind(), message)
             });
         }
-        if succeeded || !output.is_file {
+        if succeeded || !output.is_file || output.file.metadata()?.len() == 0 {
             output.write(b"")?;
+            output.close()?;
         }
-        if output.is_file {
-            return Ok(());
-        }
-        append(&output.file, output.encoder.format.ending()).map_err(cannot_write(&output.path))
+        Ok(())
     }
 }
 
@@ -145,6 +135,14 @@ impl Output {
         Ok(())
     }
 
+    /// Adds what the document lacks. A file has had its ending with every piece, if there is one.
+    fn close(&mut self) -> io::Result<()> {
+        if self.is_file && !self.encoder.format.ending().is_empty() {
+            return Ok(());
+        }
+        append(&self.file, &self.encoder.finish()).map_err(cannot_write(&self.path))
+    }
+
     fn make_room(&self) -> io::Result<()> {
         let Some(last) = self.file.metadata()?.len().checked_sub(1) else {
             return Ok(());
@@ -178,43 +176,8 @@ impl Output {
     }
 }
 
-impl Spool {
-    fn create(beside: PathBuf) -> io::Result<Spool> {
-        let mut path = beside.into_os_string();
-        path.push(format!(".{:08x}.jsonl", fastrand::u32(..)));
-        let path = PathBuf::from(path);
-        let mut options = File::options();
-        options.read(true).append(true).create_new(true).mode(0o600);
-        Ok(Spool {
-            file: options.open(&path).map_err(cannot_write(&path))?,
-            path,
-            is_needed: false,
-        })
-    }
-
-    fn copy_into(&mut self, output: &mut Output) -> io::Result<()> {
-        self.file.rewind()?;
-        let (mut reader, mut lines) = (BufReader::new(&self.file), Vec::new());
-        while reader.read_until(b'\n', &mut lines)? > 0 {
-            if lines.len() >= PIECE_BYTES {
-                output.write(&lines)?;
-                lines.clear();
-            }
-        }
-        output.write(&lines)
-    }
-}
-
-impl Drop for Spool {
-    fn drop(&mut self) {
-        if !self.is_needed {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
 /// Adds all of the bytes or, where they can be taken back, none.
-fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
     let mut written = 0;
     while written < bytes.len() {
         match file.write(&bytes[written..]) {
@@ -233,7 +196,7 @@ fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-fn cannot_write(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(super) fn cannot_write(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |cause| {
         let message = format!("cannot write {}: {cause}", path.display());
         io::Error::new(cause.kind(), message)

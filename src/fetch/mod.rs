@@ -23,6 +23,7 @@ mod proxies;
 mod redirect;
 mod refresh;
 mod shelf;
+pub mod webhook;
 
 pub use archive::{Archives, Target};
 pub use body::gunzip;

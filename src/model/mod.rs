@@ -2,6 +2,8 @@
 
 mod catalog;
 mod failure;
+mod feed;
+mod format;
 mod hosts;
 mod identity;
 mod log;
@@ -14,6 +16,8 @@ mod timing;
 
 pub use catalog::{Catalog, FileError, SpiderInfo};
 pub use failure::{Failure, FailureKind};
+pub use feed::{Cloud, Feed, Naming};
+pub use format::Format;
 pub use hosts::{Hosts, parse_range};
 pub use identity::Fingerprint;
 #[cfg(fuzzing)]

@@ -452,6 +452,7 @@ pub fn run<'py>(
     checkpoint: Option<(PathBuf, String)>,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
     let py = spider.py();
+    let is_unnamed = output.is_none();
     let destination = output.map_or(Ok(Destination::default()), |path| {
         Destination::parse(path, overwrite)
     });
@@ -476,13 +477,22 @@ pub fn run<'py>(
         start_urls: None,
         mode: Mode::Plain,
     };
+    let mut own = Object::new();
+    if let Ok(feeds) = spider
+        .getattr("settings")
+        .and_then(|all| all.getattr("feeds"))
+    {
+        own.insert("feeds".into(), json::from_python(&feeds)?);
+    }
+    let feeds = crate::cli::Feeds::open(&plan, &own).map_err(value_error)?;
+    let writers = Vec::from_iter((!is_unnamed || feeds.is_none()).then_some(writer));
     let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
     // Python lets only its main thread handle signals.
     let caught = imported!(py, "netweir._process", "catch_break_ins")?.call0();
     if caught.is_ok() {
         host.take_break_ins();
     }
-    let ended = py.detach(|| crate::cli::run_to_files(host, plan, vec![writer], checkpoint));
+    let ended = py.detach(|| crate::cli::run_to_files(host, plan, writers, feeds, checkpoint));
     host.release(py)?;
     let (stats, outcome) = ended?;
     Ok((

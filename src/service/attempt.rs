@@ -65,6 +65,9 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
     };
     match found {
         Ok((served, spider)) => {
+            service
+                .plan_feeds(&attempt.id, lease, &order, &spider)
+                .await?;
             let inputs = service.with_archives_placed(served, order.inputs);
             attempt.run(&spider, inputs).await
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::TOKEN_VARIABLE;
+use super::{TOKEN_VARIABLE, WEBHOOK_SECRET_VARIABLE};
 use crate::crawl::Host;
 use crate::worker::messages::RELEASE;
 
@@ -38,6 +38,7 @@ impl Interpreter {
         let name = program.display();
         let mut command = tokio::process::Command::from(python(program, IDENTIFY));
         command.env_remove(TOKEN_VARIABLE).stdin(Stdio::null());
+        command.env_remove(WEBHOOK_SECRET_VARIABLE);
         let output = tokio::time::timeout(IDENTIFY_LIMIT, command.kill_on_drop(true).output());
         let output = (output.await)
             .map_err(|_| format!("{name} did not answer; give --python a Python interpreter"))?

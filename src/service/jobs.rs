@@ -42,10 +42,7 @@ impl Service {
     ) -> Result<(String, bool)> {
         let theirs = submission.inputs.args.clone();
         submission.inputs.args.extend(own.clone());
-        let id = match &submission.id {
-            Some(id) => checked_id(id.clone())?,
-            None => uuid::Uuid::now_v7().to_string(),
-        };
+        let id = checked_id(submission.id.clone())?;
         // A repeat needs no write, and holds even if the spider has changed or gone since.
         if submission.id.is_some()
             && let Some((order, terms)) = self.store.order(&id).await?
@@ -180,7 +177,7 @@ impl Service {
     }
 
     /// Makes a change to a job, and wakes all whom it may concern.
-    async fn change<T, F>(
+    pub(super) async fn change<T, F>(
         self: &Arc<Self>,
         id: &str,
         change: impl FnOnce(Arc<Self>, String) -> F,
@@ -220,7 +217,7 @@ pub(super) async fn to_the_end<T: Send + 'static>(
     joined(tokio::spawn(work)).await
 }
 
-async fn joined<T>(task: JoinHandle<T>) -> T {
+pub(super) async fn joined<T>(task: JoinHandle<T>) -> T {
     (task.await).unwrap_or_else(|cause| std::panic::resume_unwind(cause.into_panic()))
 }
 
@@ -228,8 +225,9 @@ fn no_job(id: &str) -> Error {
     Error::NotFound(format!("no job has the id {id:?}"))
 }
 
-/// Ids stand in URLs and file names as they are.
-fn checked_id(id: String) -> Result<String> {
+/// Ids stand in URLs and file names as they are. With none given, it makes one.
+pub(super) fn checked_id(id: Option<String>) -> Result<String> {
+    let id = id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
     if (1..=LONGEST_ID).contains(&id.len()) && id.chars().all(allowed) && !id.starts_with('.') {
         return Ok(id);

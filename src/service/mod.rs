@@ -6,7 +6,9 @@
 mod archives;
 mod attempt;
 mod check;
+mod checks;
 mod clock;
+mod courier;
 mod deploy;
 mod egg;
 mod folder;
@@ -26,6 +28,7 @@ mod realtime;
 mod recovery;
 mod redact;
 mod reload;
+mod schedules;
 mod template;
 mod turns;
 mod version;
@@ -42,9 +45,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::crawl::{Host, Mode, Plan, Project};
+use crate::fetch::webhook;
 use crate::model::settings::{self, Access};
 use crate::model::{Object, Settings, SpiderInfo};
 use crate::store::{self, Inputs, Store};
+pub use checks::check_timeout;
 pub use clock::parse_time;
 pub use deploy::{VERSION_ARGUMENT, no_version};
 pub use egg::LARGEST_EGG;
@@ -58,6 +63,9 @@ pub use realtime::{Call, Parsed};
 
 /// The variable that holds the token callers must send. Spiders never see it.
 pub const TOKEN_VARIABLE: &str = "NETWEIR_TOKEN";
+
+/// The variable that holds the key which webhooks are signed with. Spiders never see it.
+pub const WEBHOOK_SECRET_VARIABLE: &str = "NETWEIR_WEBHOOK_SECRET";
 
 /// The database's file in the data folder.
 pub const DATABASE: &str = "netweir.db";
@@ -85,6 +93,9 @@ pub struct Config {
     pub realtime_workers: usize,
     pub allowed_addresses: Vec<IpNet>,
     pub allowed_settings: Vec<String>,
+    /// For the jobs and checks that have none of their own.
+    pub webhook: Option<url::Url>,
+    pub webhook_key: Option<webhook::Key>,
 }
 
 /// Why a call was refused. The text is for the caller.
@@ -122,6 +133,7 @@ pub struct Service {
     /// The data folder.
     folder: PathBuf,
     queue: queue::Queue,
+    courier: courier::Courier,
     /// A permit for each realtime call in progress.
     calls: Semaphore,
     allowed_addresses: Vec<IpNet>,
@@ -161,7 +173,8 @@ impl Service {
             deploys: deploy::Deploys::default(),
             allow_deploy: config.allow_deploy,
             node: node.clone(),
-            store,
+            store: store.with_webhook(config.webhook.as_ref()),
+            courier: courier::Courier::new(config.webhook_key),
             folder: folder.path().to_owned(),
             queue: queue::Queue::new(config.max_jobs, config.keep, node),
             calls: Semaphore::new(realtime::MOST_CALLS),

@@ -33,6 +33,14 @@ pub(super) struct Queue {
     work: Notify,
     /// A job may wait for an earlier time than any did.
     held: Notify,
+    /// A schedule may fire earlier than any did.
+    pub rescheduled: Notify,
+    /// Held from reading a schedule until its change is stored.
+    pub editing: Arc<Mutex<()>>,
+    /// A pending check may be able to start.
+    pub checks: Notify,
+    /// There may be a new delivery.
+    pub owed: Notify,
     draining: AtomicBool,
     /// Held from a claim until its job is in `running`.
     claiming: Mutex<()>,
@@ -60,6 +68,10 @@ impl Queue {
             slots: Arc::new(Semaphore::new(slots)),
             work: Notify::new(),
             held: Notify::new(),
+            rescheduled: Notify::new(),
+            editing: Arc::default(),
+            checks: Notify::new(),
+            owed: Notify::new(),
             draining: AtomicBool::new(false),
             claiming: Mutex::default(),
             running: watch::Sender::default(),
@@ -73,6 +85,13 @@ impl Queue {
     pub fn look_for_work(&self) {
         self.work.notify_one();
         self.held.notify_one();
+        self.owed.notify_one();
+    }
+
+    /// For after a schedule has fired.
+    pub fn fired(&self) {
+        self.work.notify_one();
+        self.checks.notify_one();
     }
 
     pub fn added(&self, terms: &Terms) {
@@ -120,7 +139,14 @@ impl Service {
 
     /// Works on the queue until the service stops.
     pub(super) async fn schedule(self: Arc<Self>) {
-        tokio::join!(self.fill_slots(), self.release(), self.sweep());
+        tokio::join!(
+            self.fill_slots(),
+            self.release(),
+            self.keep_time(),
+            self.run_checks(),
+            self.dispatch(),
+            self.sweep()
+        );
     }
 
     /// Lets each job that waits for a time into the queue at that time.

@@ -22,7 +22,7 @@ use tokio_util::task::TaskTracker;
 use super::egg::Unpacked;
 use super::interpreter::Interpreter;
 use super::output::Output;
-use super::{TEMPLATE_COMMAND, TOKEN_VARIABLE};
+use super::{TEMPLATE_COMMAND, TOKEN_VARIABLE, WEBHOOK_SECRET_VARIABLE};
 use crate::crawl::Project;
 use crate::worker::messages::{Command, Exited, RELEASE, Ready, Role, Setup};
 use crate::worker::wire::{self, Inbox, Outbox};
@@ -135,6 +135,7 @@ impl Launcher {
             .arg(TEMPLATE_COMMAND)
             .envs(self.environment.clone())
             .env_remove(TOKEN_VARIABLE)
+            .env_remove(WEBHOOK_SECRET_VARIABLE)
             // So that what a spider printed before a crash, and where it crashed, reach its log.
             .envs([("PYTHONUNBUFFERED", "1"), ("PYTHONFAULTHANDLER", "1")])
             .stdin(OwnedFd::from(theirs))

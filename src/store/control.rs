@@ -5,29 +5,35 @@
 use std::time::Duration;
 
 use super::journal::drop_journal;
-use super::{Result, State, Store, now};
+use super::{Result, State, Store, checks, now, schedules};
 use crate::crawl::Reason;
 use crate::model::Stats;
 
-/// Few enough that running jobs do not wait long to write.
-pub(super) const DELETE_OLD: &str = "DELETE FROM jobs WHERE seq IN
-    (SELECT seq FROM jobs WHERE finished_at < $1 ORDER BY finished_at LIMIT 20)";
+/// Few enough that running jobs do not wait long to write. Items stay until their feeds have them.
+pub(super) const DELETE_OLD: &str = "DELETE FROM jobs WHERE seq IN (
+    SELECT seq FROM jobs WHERE finished_at < $1 AND NOT EXISTS (
+        SELECT 1 FROM deliveries one WHERE job = seq
+            AND (one.state = 'pending' OR (one.state = 'failed' AND kind = 'feed')))
+    ORDER BY finished_at LIMIT 20)";
 
 impl Store {
     /// Makes a waiting job `Paused` or `Cancelled`. True if it is running, and so only marked.
     pub async fn halt(&self, id: &str, wanted: State) -> Result<bool> {
         let mut tx = self.begin(0).await?;
         let ends = wanted.is_over();
-        sqlx::query(
+        let halted: Option<i64> = sqlx::query_scalar(
             "UPDATE jobs SET state = $2, finish_reason = $3, finished_at = $4
-             WHERE id = $1 AND state IN ('pending', 'paused')",
+             WHERE id = $1 AND state IN ('pending', 'paused') RETURNING seq",
         )
         .bind(id)
         .bind(wanted)
         .bind(ends.then_some(Reason::Cancelled.name()))
         .bind(ends.then(now))
-        .execute(&mut *tx)
+        .fetch_optional(&mut *tx)
         .await?;
+        if let Some(job) = halted.filter(|_| ends) {
+            self.ended(&mut tx, job).await?;
+        }
         let mark = sqlx::query(
             "UPDATE jobs SET asked = CASE WHEN asked = 'cancelled' THEN asked ELSE $2 END
              WHERE id = $1 AND state = 'running'",
@@ -68,18 +74,27 @@ impl Store {
     /// Deletes a job and all that it stored. False if it is running, or not there.
     pub async fn delete(&self, id: &str) -> Result<bool> {
         let mut tx = self.begin(0).await?;
-        let delete = sqlx::query("DELETE FROM jobs WHERE id = $1 AND state <> 'running'");
-        let deleted = delete.bind(id).execute(&mut *tx).await?;
+        let delete = sqlx::query_as(
+            "DELETE FROM jobs WHERE id = $1 AND state <> 'running' RETURNING seq, schedule",
+        );
+        let deleted: Option<(i64, Option<String>)> =
+            delete.bind(id).fetch_optional(&mut *tx).await?;
+        if let Some((job, Some(schedule))) = &deleted {
+            schedules::move_up(&mut tx, schedule, *job).await?;
+        }
         tx.commit().await?;
-        Ok(deleted.rows_affected() > 0)
+        Ok(deleted.is_some())
     }
 
-    /// Deletes a few of the jobs that ended more than `age` ago. False if there were none.
+    /// Deletes a few of the jobs and checks that ended more than `age` ago. False if there were none.
     pub async fn delete_old(&self, age: Duration) -> Result<bool> {
         let mut tx = self.begin(0).await?;
-        let delete = sqlx::query(DELETE_OLD).bind(now() - age.as_millis() as i64);
-        let deleted = delete.execute(&mut *tx).await?;
+        let mut deleted = 0;
+        for statement in [DELETE_OLD, checks::DELETE_OLD] {
+            let delete = sqlx::query(statement).bind(now() - age.as_millis() as i64);
+            deleted += delete.execute(&mut *tx).await?.rows_affected();
+        }
         tx.commit().await?;
-        Ok(deleted.rows_affected() > 0)
+        Ok(deleted > 0)
     }
 }

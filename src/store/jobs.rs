@@ -1,18 +1,23 @@
 //! Job records: adding, finding and listing them.
 
+use std::sync::atomic::Ordering;
+
 use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row, Sqlite};
+use sqlx::{QueryBuilder, Row, Sqlite, SqliteConnection};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::deliveries::{Delivery, Of};
+use super::schedules::BEHIND;
 use super::{Limit, Result, Store, now};
-use crate::model::{Object, Stats};
+use crate::model::{Object, Stats, parse_url};
 
-/// A page of jobs ends early once their inputs and stats pass this size.
+/// A page ends early once its JSON passes this size.
 const PAGE_BYTES: usize = 8 << 20;
 
 macro_rules! select_jobs {
@@ -20,7 +25,8 @@ macro_rules! select_jobs {
         concat!(
             "SELECT seq, id, project, spider, priority, state, finish_reason, error, node,
                 attempts, stats, created_at, started_at, finished_at, args, settings, start_urls,
-                COALESCE(not_before, run_at) AS run_at
+                run_at, not_before, schedule,
+                EXISTS (SELECT 1 FROM deliveries WHERE deliveries.job = seq) AS delivers
              FROM jobs JOIN inputs ON job = seq ",
             $rest
         )
@@ -65,11 +71,34 @@ pub struct Inputs {
     pub start_urls: Option<Vec<Url>>,
 }
 
+impl Inputs {
+    /// From the fields of a caller's JSON.
+    pub fn given(
+        args: Option<Object>,
+        settings: Option<Object>,
+        start_urls: Option<Vec<String>>,
+    ) -> std::result::Result<Inputs, String> {
+        if start_urls.as_ref().is_some_and(Vec::is_empty) {
+            return Err("start_urls is empty; leave it out to use the spider's own".into());
+        }
+        let parse_all = |urls: Vec<String>| urls.iter().map(|url| parse_url(url)).collect();
+        let start_urls = start_urls.map(parse_all).transpose();
+        Ok(Inputs {
+            args: args.unwrap_or_default(),
+            settings: settings.unwrap_or_default(),
+            start_urls: start_urls.map_err(|why: String| format!("start_urls: {why}"))?,
+        })
+    }
+}
+
 /// What a caller asks of a job, beside what it runs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Terms {
     /// In milliseconds since 1970.
     pub run_at: Option<i64>,
+    pub webhook: Option<String>,
+    /// The id of the schedule that asks.
+    pub schedule: Option<String>,
 }
 
 /// One run of a spider. Secrets in its inputs are shown as `***`.
@@ -105,6 +134,10 @@ pub struct Job {
     pub started_at: Option<String>,
     #[schema(format = DateTime)]
     pub finished_at: Option<String>,
+    /// The id of the schedule that made it.
+    pub schedule: Option<String>,
+    /// Its feeds and webhooks, once it has ended.
+    pub deliveries: Vec<Delivery>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -120,13 +153,19 @@ pub struct Filter {
     pub project: Option<String>,
     pub spider: Option<String>,
     pub state: Option<State>,
+    pub schedule: Option<String>,
     pub cursor: Option<i64>,
 }
 
 impl Filter {
-    /// It reads one job more than `limit`, to learn whether there is another page.
     pub(super) fn query(&self, limit: usize) -> QueryBuilder<Sqlite> {
-        let mut query = QueryBuilder::new(select_jobs!("WHERE seq < "));
+        self.narrow(select_jobs!(""), limit)
+    }
+
+    /// It reads one row more than `limit`, to learn whether there is another page.
+    pub(super) fn narrow(&self, select: &'static str, limit: usize) -> QueryBuilder<Sqlite> {
+        let mut query = QueryBuilder::new(select);
+        query.push("WHERE seq < ");
         query.push_bind(self.cursor.unwrap_or(i64::MAX));
         if let Some(project) = &self.project {
             query.push(" AND project = ").push_bind(project);
@@ -136,6 +175,9 @@ impl Filter {
         }
         if let Some(state) = self.state {
             query.push(" AND state = ").push_bind(state);
+        }
+        if let Some(schedule) = &self.schedule {
+            query.push(" AND schedule = ").push_bind(schedule);
         }
         query.push(" ORDER BY seq DESC LIMIT ");
         query.push_bind(limit as i64 + 1);
@@ -172,15 +214,15 @@ impl Job {
             node: row.try_get("node")?,
             stats: json("stats")?,
             created_at: time("created_at")?.unwrap_or_default(),
-            run_at: time("run_at")?,
+            run_at: match row.try_get("not_before")? {
+                None | Some(BEHIND) => time("run_at")?,
+                Some(_) => time("not_before")?,
+            },
             started_at: time("started_at")?,
             finished_at: time("finished_at")?,
+            schedule: row.try_get("schedule")?,
+            deliveries: Vec::new(),
         })
-    }
-
-    fn size(&self) -> usize {
-        let parts = [&self.args, &self.settings, &self.start_urls, &self.stats];
-        parts.iter().map(|part| part.get().len()).sum()
     }
 }
 
@@ -209,37 +251,12 @@ impl Store {
         order: &Order,
         shown: &Inputs,
     ) -> Result<bool> {
-        let private = serde_json::to_string(&order.inputs)?;
-        let mut tx = self.begin(2 * private.len()).await?;
-        let seq: Option<i64> = sqlx::query_scalar(
-            "INSERT INTO jobs (id, project, spider, priority, state, stats, created_at, max_jobs,
-                run_at, not_before)
-             VALUES ($1, $2, $3, $4, 'pending', $5, $6, $7, $8, $9)
-             ON CONFLICT (id) DO NOTHING RETURNING seq",
-        )
-        .bind(id)
-        .bind(&order.project)
-        .bind(&order.spider)
-        .bind(i64::from(order.priority))
-        .bind(serde_json::to_string(&Stats::default())?)
-        .bind(now())
-        .bind(Limit::of(&order.inputs.settings))
-        .bind(terms.run_at)
-        .bind(terms.run_at.filter(|time| *time > now()))
-        .fetch_optional(&mut *tx)
-        .await?;
-        let Some(seq) = seq else { return Ok(false) };
-        sqlx::query(
-            "INSERT INTO inputs (job, args, settings, start_urls, private)
-             VALUES ($1, $2, $3, $4, $5)",
-        )
-        .bind(seq)
-        .bind(serde_json::to_string(&shown.args)?)
-        .bind(serde_json::to_string(&shown.settings)?)
-        .bind(serde_json::to_string(&shown.start_urls)?)
-        .bind(private)
-        .execute(&mut *tx)
-        .await?;
+        let mut tx = self.begin(0).await?;
+        let time = terms.run_at.filter(|time| *time > now());
+        let Some(bytes) = insert(&mut tx, id, order, shown, terms, time).await? else {
+            return Ok(false);
+        };
+        self.logged.fetch_add(bytes, Ordering::Relaxed);
         tx.commit().await?;
         Ok(true)
     }
@@ -247,36 +264,112 @@ impl Store {
     pub async fn job(&self, id: &str) -> Result<Option<Job>> {
         let query = sqlx::query(select_jobs!("WHERE id = $1")).bind(id);
         let row = query.fetch_optional(&self.readers).await?;
-        row.as_ref().map(Job::read).transpose()
+        let Some(row) = row else { return Ok(None) };
+        Ok(Some(self.read_job(&row).await?))
+    }
+
+    async fn read_job(&self, row: &SqliteRow) -> Result<Job> {
+        let mut job = Job::read(row)?;
+        if row.try_get("delivers")? {
+            job.deliveries = self.deliveries(Of::Job(row.try_get("seq")?)).await?;
+        }
+        Ok(job)
     }
 
     /// What the job was asked to run, secrets included.
     pub async fn order(&self, id: &str) -> Result<Option<(Order, Terms)>> {
         let query = sqlx::query(
-            "SELECT project, spider, priority, private, run_at FROM jobs JOIN inputs ON job = seq
-             WHERE id = $1",
+            "SELECT project, spider, priority, private, run_at, webhook, schedule
+             FROM jobs JOIN inputs ON job = seq WHERE id = $1",
         );
         let row = query.bind(id).fetch_optional(&self.readers).await?;
         let Some(row) = row else { return Ok(None) };
         let terms = Terms {
             run_at: row.try_get("run_at")?,
+            webhook: row.try_get("webhook")?,
+            schedule: row.try_get("schedule")?,
         };
         Ok(Some((Order::read(&row)?, terms)))
     }
 
     pub async fn jobs(&self, filter: &Filter, limit: usize) -> Result<JobPage> {
         let mut query = filter.query(limit);
-        let mut rows = query.build().fetch(&self.readers);
-        let (mut jobs, mut bytes, mut next) = (Vec::new(), 0, None);
-        while let Some(row) = rows.try_next().await? {
-            if jobs.len() == limit || bytes > PAGE_BYTES {
-                return Ok(JobPage { jobs, next });
-            }
-            let job = Job::read(&row)?;
-            bytes += job.size();
-            next = Some(row.try_get("seq")?);
-            jobs.push(job);
+        let large = ["args", "settings", "start_urls", "stats"];
+        let (rows, next) = page(query.build().fetch(&self.readers), limit, &large).await?;
+        let mut jobs = Vec::new();
+        for row in rows {
+            jobs.push(self.read_job(&row).await?);
         }
-        Ok(JobPage { jobs, next: None })
+        Ok(JobPage { jobs, next })
     }
+}
+
+/// Gives about the bytes that it wrote, or None if the id is taken.
+pub(super) async fn insert(
+    db: &mut SqliteConnection,
+    id: &str,
+    order: &Order,
+    shown: &Inputs,
+    terms: &Terms,
+    not_before: Option<i64>,
+) -> Result<Option<usize>> {
+    let private = serde_json::to_string(&order.inputs)?;
+    let seq: Option<i64> = sqlx::query_scalar(
+        "INSERT INTO jobs (id, project, spider, priority, state, stats, created_at, max_jobs,
+            run_at, not_before, webhook, schedule)
+         VALUES ($1, $2, $3, $4, 'pending', $5, $6, $7, $8, $9, $10, $11)
+         ON CONFLICT (id) DO NOTHING RETURNING seq",
+    )
+    .bind(id)
+    .bind(&order.project)
+    .bind(&order.spider)
+    .bind(i64::from(order.priority))
+    .bind(serde_json::to_string(&Stats::default())?)
+    .bind(now())
+    .bind(Limit::of(&order.inputs.settings))
+    .bind(terms.run_at)
+    .bind(not_before)
+    .bind(&terms.webhook)
+    .bind(&terms.schedule)
+    .fetch_optional(&mut *db)
+    .await?;
+    let Some(seq) = seq else { return Ok(None) };
+    sqlx::query(
+        "INSERT INTO inputs (job, args, settings, start_urls, private)
+         VALUES ($1, $2, $3, $4, $5)",
+    )
+    .bind(seq)
+    .bind(serde_json::to_string(&shown.args)?)
+    .bind(serde_json::to_string(&shown.settings)?)
+    .bind(serde_json::to_string(&shown.start_urls)?)
+    .bind(&private)
+    .execute(&mut *db)
+    .await?;
+    Ok(Some(2 * private.len()))
+}
+
+/// The job as this transaction has it, without its deliveries.
+pub(super) async fn record(db: &mut SqliteConnection, job: i64) -> Result<Job> {
+    let query = sqlx::query(select_jobs!("WHERE seq = $1")).bind(job);
+    Job::read(&query.fetch_one(db).await?)
+}
+
+/// Up to `limit` of the rows, fewer if their `large` columns are, and the cursor of the next page.
+pub(super) async fn page(
+    mut rows: BoxStream<'_, sqlx::Result<SqliteRow>>,
+    limit: usize,
+    large: &[&str],
+) -> Result<(Vec<SqliteRow>, Option<i64>)> {
+    let (mut page, mut bytes, mut next) = (Vec::new(), 0, None);
+    while let Some(row) = rows.try_next().await? {
+        if page.len() == limit || bytes > PAGE_BYTES {
+            return Ok((page, next));
+        }
+        for column in large {
+            bytes += row.try_get::<Option<&str>, _>(*column)?.map_or(0, str::len);
+        }
+        next = Some(row.try_get("seq")?);
+        page.push(row);
+    }
+    Ok((page, None))
 }

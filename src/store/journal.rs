@@ -192,6 +192,9 @@ impl Store {
             let verdict = Verdict::on(ending, row.try_get("asked")?, number("stalls")?);
             verdict.record(&mut tx, lease.job).await?;
             state = verdict.state;
+            if state.is_over() {
+                self.ended(&mut tx, lease.job).await?;
+            }
             if let Some(time) = entry.not_before.filter(|_| !state.is_over()) {
                 queue::hold(&mut tx, lease.job, time).await?;
             }

@@ -4,7 +4,11 @@
 //! its call returns. Reads are short and hold no cursor, so the write-ahead log can be emptied.
 //! Statements outside this file use only what PostgreSQL also has.
 
+mod cadence;
+mod checks;
 mod control;
+mod definition;
+mod deliveries;
 mod eggs;
 mod history;
 mod jobs;
@@ -13,6 +17,7 @@ mod ledgers;
 mod overview;
 mod queue;
 mod runs;
+mod schedules;
 mod stretch;
 #[cfg(test)]
 mod tests;
@@ -29,12 +34,16 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
 use tokio::sync::Mutex;
 
+pub use checks::{Check, CheckClaim, CheckPage};
+pub use definition::Definition;
+pub use deliveries::{Delivery, DeliveryKind, Owed, Tried};
 pub use eggs::Egg;
 pub use jobs::{Filter, Inputs, Job, JobPage, Order, State, Terms};
 pub use journal::{Claim, Ending, Entry, Lease};
 pub use overview::{Group, Summary};
 pub use queue::Limit;
 pub use runs::{Feed, Lines};
+pub use schedules::{Run, Saved, Schedule, SchedulePage};
 pub use stretch::Stretch;
 
 static MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
@@ -77,6 +86,8 @@ pub struct Store {
     /// Bytes written since the write-ahead log was last emptied.
     logged: Arc<AtomicUsize>,
     line: Arc<Line>,
+    /// For the jobs and checks that have none of their own.
+    webhook: Option<Arc<str>>,
 }
 
 /// Writers who wait to begin. When the first gives up on a lock, so do all who waited with it.
@@ -120,6 +131,7 @@ impl Store {
             readers: pool(READERS).connect_with(options.read_only(true)).await?,
             logged: Arc::default(),
             line: Arc::default(),
+            webhook: None,
         })
     }
 

@@ -303,7 +303,7 @@ async fn no_listing_claim_or_sweep_reads_through_the_history() {
             project: has(0).then(String::new),
             spider: has(1).then(String::new),
             state: has(2).then_some(State::Pending),
-            cursor: None,
+            ..Filter::default()
         };
         let plan = plan(&store, filter.query(100).sql().as_str()).await;
         for (bit, column) in (0..).zip(["project=?", "spider=?", "state=?"]) {
@@ -318,6 +318,14 @@ async fn no_listing_claim_or_sweep_reads_through_the_history() {
         (queue::NEXT_RELEASE, "jobs_held"),
         (queue::RELEASE, "(not_before<?)"),
         (control::DELETE_OLD, "(finished_at<?)"),
+        (checks::DELETE_OLD, "(finished_at<?)"),
+        (schedules::NEXT_FIRING, "schedules_due"),
+        (schedules::DUE, "schedules_due"),
+        (schedules::OPEN_JOBS, "jobs_open_by_schedule"),
+        (schedules::MOVE_UP, "jobs_open_by_schedule"),
+        (schedules::OPEN_CHECKS, "checks_open_by_schedule"),
+        (deliveries::PENDING, "deliveries_pending"),
+        (deliveries::REPLACED, "deliveries_owed"),
     ] {
         let plan = plan(&store, statement).await;
         assert!(plan.contains(search), "{plan}");

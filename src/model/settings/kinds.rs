@@ -7,6 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
+use crate::model::Feed;
+
 /// Longer than any crawl, and short enough that no deadline overflows.
 const LONGEST_SECONDS: f64 = 1e9;
 
@@ -164,6 +166,16 @@ impl Kind for Location {
     fn read_text(&self, text: &str) -> Value {
         let flag = text.to_lowercase().parse::<bool>();
         flag.map_or_else(|_| text.into(), Value::from)
+    }
+}
+
+pub struct FeedName;
+
+impl Kind for FeedName {
+    type Value = Feed;
+
+    fn read(&self, value: &Value) -> Result<Feed, String> {
+        Feed::parse(value.as_str().ok_or("must be a list of paths and URLs")?)
     }
 }
 

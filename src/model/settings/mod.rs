@@ -10,9 +10,9 @@ use http::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Level, Object, suggestion};
+use super::{Feed, Level, Object, suggestion};
 use kinds::{Choice, Codes, Count, Flag, HeaderText, Headers, Kind, Many, Maybe, Number, Proxy};
-use kinds::{Location, Seconds, Timeout};
+use kinds::{FeedName, Location, Seconds, Timeout};
 pub use kinds::{parse_headers, parse_proxy};
 pub use scrapy::from_either_name;
 
@@ -138,6 +138,7 @@ settings! {
     checkpoint: Option<PathBuf> = null, Maybe(Location), Owner;
     warc: Option<PathBuf> = null, Maybe(Location), Caller;
     har: Option<PathBuf> = null, Maybe(Location), Caller;
+    feeds: Vec<Feed> = [], Many(FeedName), Owner;
 
     max_jobs: Option<u64> = null, Maybe(Count(1)), Caller;
     log_level: Level = "INFO", LEVELS, Caller;

@@ -1,0 +1,246 @@
+//! Writes feeds and calls webhooks, until each has arrived or been given up.
+//!
+//! Every pending delivery has a task, and shares a limit only with those bound for the same place.
+//! So a receiver that is dead holds up nothing but its own.
+
+use std::io;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures_util::future::OptionFuture;
+use http::StatusCode;
+use jiff::Timestamp;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::spawn_blocking;
+use url::Url;
+
+use super::clock::sleep_until;
+use super::listing::Runnable;
+use super::{Result, Service};
+use crate::export;
+use crate::fetch::webhook::{Key, Sender};
+use crate::model::{Feed, Naming};
+use crate::store::{self, DeliveryKind, Job, Lease, Order, Owed, Tried};
+
+/// With the pauses between them, about a day.
+const MOST_ATTEMPTS: i64 = 36;
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+
+/// How many run at once: for one URL and its whole site, and for one feed and its bucket or the disk.
+const WEBHOOKS: [usize; 2] = [4, 64];
+const FEEDS: [usize; 2] = [1, 2];
+
+pub(super) struct Courier {
+    sender: Arc<Sender>,
+    places: Mutex<HashMap<String, Weak<Semaphore>>>,
+}
+
+impl Courier {
+    pub fn new(key: Option<Key>) -> Courier {
+        Courier {
+            sender: Sender::new(key),
+            places: Mutex::default(),
+        }
+    }
+
+    async fn turns(&self, owed: &Owed) -> [OwnedSemaphorePermit; 2] {
+        let [own, shared] = match owed.kind {
+            DeliveryKind::Feed => FEEDS,
+            DeliveryKind::Webhook => WEBHOOKS,
+        };
+        let site = Url::parse(&owed.target).map(|url| url[..url::Position::BeforePath].to_owned());
+        let first = self.turn(owed.target.clone(), own).await;
+        [first, self.turn(site.unwrap_or_default(), shared).await]
+    }
+
+    async fn turn(&self, place: String, at_once: usize) -> OwnedSemaphorePermit {
+        let turns = {
+            let mut places = self.places.lock().expect("no holder panics");
+            if places.len() == places.capacity() {
+                places.retain(|_, turns| turns.strong_count() > 0);
+            }
+            let known = places.entry(place).or_default();
+            let turns = known
+                .upgrade()
+                .unwrap_or_else(|| Arc::new(Semaphore::new(at_once)));
+            *known = Arc::downgrade(&turns);
+            turns
+        };
+        turns.acquire_owned().await.expect("it is never closed")
+    }
+}
+
+impl Service {
+    /// Tries the job's pending and failed deliveries again at once.
+    pub async fn deliver_now(self: &Arc<Self>, id: &str) -> Result<Job> {
+        let hurry = |service: Arc<Self>, id: String| async move {
+            Ok(service.store.deliver_now(&id).await?)
+        };
+        self.change(id, hurry).await?;
+        self.job(id, Duration::ZERO).await
+    }
+
+    /// Records the feeds of a job that is about to run, from the code that will run it.
+    pub(super) async fn plan_feeds(
+        &self,
+        id: &str,
+        lease: Lease,
+        order: &Order,
+        spider: &Runnable,
+    ) -> Option<()> {
+        // The run itself fails on a setting that is wrong.
+        let feeds = Feed::among([&order.inputs.settings, &spider.settings]).unwrap_or_default();
+        let mut targets = Vec::new();
+        if !feeds.is_empty() {
+            let job = self.persist(|| self.store.job(id)).await?;
+            let started = job.and_then(|job| job.started_at?.parse().ok());
+            let root = match spider.version.launcher.files.is_some() {
+                true => self.home_of(&order.project),
+                false => spider.version.project.root.clone(),
+            };
+            let naming = Naming {
+                spider: &order.spider,
+                project: &order.project,
+                job: id,
+                time: started.unwrap_or_else(Timestamp::now),
+                root: &root,
+            };
+            targets.extend(feeds.iter().map(|feed| feed.of(&naming).to_string()));
+        }
+        self.persist(|| self.store.plan_feeds(lease, &targets))
+            .await
+    }
+
+    /// Gives each pending delivery its task, until the service stops.
+    pub(super) async fn dispatch(self: &Arc<Self>) -> Option<()> {
+        let mut last = 0;
+        loop {
+            let pending = self.persist(move || self.store.pending_after(last)).await?;
+            if pending.is_empty() {
+                self.wait_for(None, &self.queue.owed).await?;
+            }
+            for (number, subject) in pending {
+                last = number;
+                self.queue.tasks.spawn(self.clone().carry(number, subject));
+            }
+        }
+    }
+
+    async fn carry(self: Arc<Self>, number: i64, subject: String) -> Option<()> {
+        let mut news = self.queue.news.watch(&subject);
+        loop {
+            // Boxed, so that the thousands which may be waiting are small.
+            let owed = Box::pin(self.persist(|| self.store.owed(number))).await??;
+            let due = OptionFuture::from(owed.due.map(sleep_until));
+            tokio::select! {
+                biased;
+                () = self.stopping.cancelled() => return None,
+                () = news.changed() => continue,
+                Some(()) = due => {}
+            }
+            let turns = self.stopping.run_until_cancelled(self.courier.turns(&owed));
+            let _turns = turns.await?;
+            Box::pin(self.attempt_delivery(number, &subject)).await?;
+        }
+    }
+
+    async fn attempt_delivery(&self, number: i64, subject: &str) -> Option<()> {
+        // While it waited for its turn, a later job may have written the same file.
+        let owed = self.persist(|| self.store.owed(number)).await??;
+        let attempt = async {
+            match owed.kind {
+                DeliveryKind::Feed => self.write_feed(&owed.target, subject).await.map(|()| None),
+                DeliveryKind::Webhook => self.call_webhook(&owed.target, number).await.map(Some),
+            }
+        };
+        let result = self.stopping.run_until_cancelled(attempt).await?;
+        let again = pause_after(owed.attempts + 1).map(|pause| Timestamp::now() + pause);
+        let tried = match result {
+            Ok(Some(status)) if !status.is_success() => {
+                let why = format!("the receiver answered {status}");
+                Tried::Missed(why, again.filter(|_| status != StatusCode::GONE))
+            }
+            Ok(_) => Tried::Delivered,
+            Err(why) => Tried::Missed(why, again),
+        };
+        let kind = format!("{:?}", owed.kind).to_lowercase();
+        match &tried {
+            Tried::Missed(why, None) => tracing::error!("a {kind} of {subject} is given up: {why}"),
+            Tried::Missed(why, _) if owed.attempts == 0 => {
+                tracing::warn!("a {kind} of {subject} failed, and will be tried again: {why}");
+            }
+            _ => {}
+        }
+        let replaced = self
+            .persist(|| self.store.record_attempt(number, &tried))
+            .await?;
+        for id in replaced.iter().map(String::as_str).chain([subject]) {
+            self.queue.news.announce(id);
+        }
+        Some(())
+    }
+
+    async fn call_webhook(
+        &self,
+        url: &str,
+        number: i64,
+    ) -> std::result::Result<StatusCode, String> {
+        let url = Url::parse(url).map_err(|cause| cause.to_string())?;
+        let message = self.store.message(number).await;
+        let (id, body) = message.map_err(|cause| cause.to_string())?;
+        self.courier.sender.clone().post(url, id, body.into()).await
+    }
+
+    /// The items are read here, a page at a time, and all else is done on another thread.
+    async fn write_feed(&self, target: &str, job: &str) -> std::result::Result<(), String> {
+        let feed = Feed::located(target)?;
+        let lines = self.lines(job, store::Feed::Items, 0, None).await;
+        let lines = lines.map_err(|cause| cause.to_string())?;
+        let (job, passes) = (job.to_owned(), 1 + usize::from(feed.format.needs_survey()));
+        // `None` ends a pass. If we are dropped the channel closes, and the draft is taken back.
+        let (pages, mut coming) = mpsc::channel::<store::Result<Option<Bytes>>>(1);
+        let written = spawn_blocking(move || {
+            export::deliver(&feed, &job, |take| {
+                let mut next = || coming.blocking_recv().ok_or(io::ErrorKind::Interrupted);
+                while let Some(page) = next()?.map_err(io::Error::other)? {
+                    take(&page)?;
+                }
+                Ok(())
+            })
+        });
+        'passes: for mut lines in std::iter::repeat_n(lines, passes) {
+            loop {
+                let page = lines.page().await;
+                let is_last = !matches!(page, Ok(Some(_)));
+                if pages.send(page).await.is_err() {
+                    break 'passes;
+                }
+                if is_last {
+                    break;
+                }
+            }
+        }
+        let written = written.await.map_err(io::Error::other);
+        written.flatten().map_err(|cause| cause.to_string())
+    }
+}
+
+/// A second after the first attempt, and then twice as long each time. Up to a tenth is added at
+/// random, so that deliveries which failed together do not return together.
+fn pause_after(attempts: i64) -> Option<Duration> {
+    let pause = Duration::from_secs(1 << (attempts - 1).min(20)).min(LONGEST_PAUSE);
+    (attempts < MOST_ATTEMPTS).then(|| pause.mul_f64(1.0 + fastrand::f64() / 10.0))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_delivery_is_tried_for_about_a_day() {
+        let pauses: Vec<_> = (1..).map_while(super::pause_after).collect();
+        assert_eq!([0, 1, 2].map(|at| pauses[at].as_secs()), [1, 2, 4]);
+        let hours = pauses.iter().sum::<std::time::Duration>().as_secs() / 3600;
+        assert!((24..27).contains(&hours), "{hours}");
+    }
+}
