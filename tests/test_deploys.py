@@ -244,6 +244,7 @@ BAD_EGGS = {
     "link": (link, "is a link"),
     "bomb": (lambda: claiming(1 << 30), "more than 512 MiB"),
     "bomb that lies": (lambda: claiming(10), "zeros"),
+    "deep": (lambda: zipped({"a/" * 40 + "b": ""}), "32 deep"),
     "countless": (lambda: zipped(dict.fromkeys(map(str, range(50_001)), "")), "50000 files"),
 }
 

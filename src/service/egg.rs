@@ -2,6 +2,7 @@
 //!
 //! Only plain files and folders are made, inside a new folder whose name owes nothing to a caller.
 
+use std::collections::HashSet;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Cursor, Read};
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,6 +13,7 @@ use zip::ZipArchive;
 pub const LARGEST_EGG: usize = 64 << 20;
 const LARGEST_UNPACKED: u64 = 512 << 20;
 const MOST_FILES: usize = 50_000;
+const DEEPEST: usize = 32;
 
 /// A folder that is deleted when nothing runs its code any more.
 pub struct Unpacked(PathBuf);
@@ -22,7 +24,7 @@ impl Unpacked {
         let mut archive = ZipArchive::new(Cursor::new(egg))
             .map_err(|_| "egg is not a ZIP file (if using curl, use egg=@path not egg=path)")?;
         if archive.len() > MOST_FILES {
-            return Err(format!("egg holds more than {MOST_FILES} files"));
+            return Err(too_many());
         }
         let folder = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent));
         let folder = folder.map_err(|cause| format!("egg cannot be unpacked: {cause}"))?;
@@ -30,7 +32,7 @@ impl Unpacked {
         if archive.decompressed_size() > Some(LARGEST_UNPACKED.into()) {
             return Err(too_large());
         }
-        let mut room = LARGEST_UNPACKED;
+        let (mut room, mut folders) = (LARGEST_UNPACKED, HashSet::new());
         for index in 0..archive.len() {
             let broken = |cause| format!("egg is broken: {cause}");
             let mut file = archive.by_index(index).map_err(broken)?;
@@ -40,6 +42,14 @@ impl Unpacked {
                 return Err(format!(
                     "egg holds {name:?}, which is a link or leads out of the egg"
                 ));
+            }
+            // One short entry can imply a long chain of folders.
+            let above = Path::new(&name).ancestors().skip(1);
+            for (depth, parent) in above.enumerate() {
+                if depth > DEEPEST || folders.len() > MOST_FILES {
+                    return Err(too_many());
+                }
+                folders.insert(parent.to_owned());
             }
             let path = folder.path().join(&name);
             let written = if file.is_dir() {
@@ -73,6 +83,10 @@ fn write(path: &Path, mode: u32, mut contents: impl Read) -> io::Result<u64> {
     let mut options = OpenOptions::new();
     options.write(true).create(true).truncate(true).mode(mode);
     io::copy(&mut contents, &mut options.open(path)?)
+}
+
+fn too_many() -> String {
+    format!("egg holds more than {MOST_FILES} files or folders, or nests them over {DEEPEST} deep")
 }
 
 fn too_large() -> String {

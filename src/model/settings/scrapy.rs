@@ -63,3 +63,22 @@ pub fn from_either_name(name: &str, text: &str) -> Result<(&'static str, Value),
     let value = from_text(ours, text).map_err(|why| format!("{name}: {why}"))?;
     Ok((ours, value))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_docs_pair_each_name_with_a_setting_of_ours() {
+        let docs = include_str!("../../../docs/scrapyd.md");
+        for (theirs, ours, reading) in NAMES {
+            assert!(declared(ours).is_ok(), "{ours}");
+            let names = [theirs, ours].map(|name| format!("`{name}`"));
+            let is_row = |line: &str| names.iter().all(|name| line.contains(name));
+            assert!(
+                matches!(reading, Hint) || docs.lines().any(is_row),
+                "{theirs}"
+            );
+        }
+    }
+}
