@@ -1,6 +1,6 @@
 //! Netweir: a crawl service for Python spiders.
 //!
-//! The layers are `model`, `dom`, `export`, `fetch`, `crawl`, `store`, `worker`, `service`, `api`,
+//! The layers are `model`, `dom`, `learn`, `export`, `fetch`, `crawl`, `store`, `worker`, `service`, `api`,
 //! `cli` and `python`. Each imports only from those before it.
 
 pub mod api;
@@ -9,6 +9,7 @@ pub mod crawl;
 pub mod dom;
 pub mod export;
 pub mod fetch;
+pub mod learn;
 pub mod model;
 pub mod python;
 pub mod service;

@@ -295,7 +295,7 @@ def test_the_demos_commands_work_when_pasted(demo):
     assert "9 items" in log
     assert json.loads(parsed)["items"][0]["price"] == 7.5
     names = [spider["name"] for spider in json.loads(spiders)["spiders"]]
-    assert names == ["books", "catalogue", "mapped", "news", "prices", "stock"]
+    assert names == ["books", "catalogue", "mapped", "news", "prices", "sampled", "stock"]
 
 
 def test_each_example_spider_reads_the_whole_shop(demo):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from netweir.item import Field, Item, css, xpath
     from netweir.rates import CrawlRate
     from netweir.rules import Follow
+    from netweir.samples import Mark, Sample, SampleSpider
     from netweir.settings import Settings
     from netweir.spider import Spider
 
@@ -39,8 +40,11 @@ __all__ = [
     "Headers",
     "IgnoreRequest",
     "Item",
+    "Mark",
     "Page",
     "Request",
+    "Sample",
+    "SampleSpider",
     "Selector",
     "SelectorList",
     "Settings",
@@ -64,6 +68,7 @@ _HOMES = {
     "item": "Field Item css xpath",
     "rates": "CrawlRate",
     "rules": "Follow",
+    "samples": "Mark Sample SampleSpider",
     "settings": "Settings",
     "spider": "Spider",
 }

@@ -19,6 +19,8 @@ _EVERY_LINK = "a[href], area[href]"
 class Follow:
     """Follows the links that a query finds. A link belongs to the first rule that takes it."""
 
+    _sampling: _native.Sampling | None = None
+
     def __init__(
         self,
         css: str = _EVERY_LINK,
@@ -56,6 +58,12 @@ class Follow:
         names = [_name(part) for part in (extract, callback)]
         self._handling = "extract={}, callback={}".format(*names)
         self._compiled = _native.Rule(self)
+
+    def _learning(self, extract: Any, sampling: _native.Sampling) -> Follow:
+        """This rule, made a sample spider's."""
+        self.extract, self._sampling, self._skips_media = extract, sampling, True
+        self._compiled = _native.Rule(self)
+        return self
 
     def __repr__(self) -> str:
         return f"Follow({self.query[0]}={self.query[1]!r})"

@@ -35,6 +35,8 @@ pub struct Visit {
 }
 
 pub struct Fetched {
+    /// After any redirects.
+    pub url: url::Url,
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,

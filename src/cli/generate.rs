@@ -3,6 +3,7 @@
 //! What is typed reaches a template only as a checked name or URL. Neither holds a quote, a
 //! backslash or a line end, so both stay text wherever they are put.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -12,12 +13,12 @@ use url::Url;
 use super::console::{Console, Output, remark};
 use super::{Exit, target};
 use crate::crawl::Project;
+use crate::learn::script;
 use crate::model::printable;
 
 /// So that no line with the name in it is too long for a formatter.
 const LONGEST_NAME: usize = 48;
-/// The default of ruff and black.
-const LINE_LENGTH: usize = 88;
+const RENAME: &str = "choose another --name";
 
 #[derive(clap::Args)]
 pub struct StartProject {
@@ -61,7 +62,7 @@ enum Template {
     Csvfeed,
 }
 
-fn name(text: &str) -> Result<String, String> {
+pub fn name(text: &str) -> Result<String, String> {
     let is_letter = |c: char| c.is_alphabetic() || c.is_ascii_digit();
     if !text.starts_with(is_letter) || !text.chars().all(|c| is_letter(c) || "-_.".contains(c)) {
         Err("a name starts with a letter or a digit, and has only those and - _ .".into())
@@ -119,43 +120,104 @@ pub fn gen_spider(args: GenSpider, host: &dyn Console) -> Result<(), Exit> {
         return output.write(lines.collect::<String>());
     };
     let site = Site::read(domain).map_err(Exit::Usage)?;
-    let module = module_name(name);
-    let clash = match module.as_str() {
-        "settings" => Some("settings.py holds a project's settings".to_owned()),
-        _ => host.module_clash(&module)?,
-    };
-    if let Some(why) = clash {
-        let message = format!("a spider cannot be named {name:?}: {why}; choose another name");
-        return Err(Exit::Usage(message));
-    }
-    let project = target::project_if_any(args.project.as_deref())?;
-    let folder = project.as_ref().map(|project| project.folder.clone());
-    let file = folder.unwrap_or_default().join(format!("{module}.py"));
-    if !args.force && file.symlink_metadata().is_ok() {
-        let file = shown(&file);
-        return Err(Exit::Usage(format!(
-            "{file} exists; --force writes over it"
-        )));
-    }
-    let mut has_settings = false;
-    if let Some(project) = &project {
-        check_unused(name, &file, project, args.force, host)?;
-        has_settings =
-            project.folder.join("settings.py").is_file() && host.settings_of("settings").is_ok();
-    }
-    let source = render(args.template, name, &site, has_settings);
-    fs::write(&file, source).map_err(|cause| unwritten(&file, cause))?;
-    let file = shown(&file);
-    let spider = if project.is_some() { name } else { &file };
-    let told = format!("Wrote {file}. Run it with:\n  netweir crawl {spider}\n");
+    let file = NewFile::claim(name, args.project.as_deref(), Some(args.force), host)?;
+    let told = file.write(&render(args.template, &file, &site))?;
     output.write(&*printable(&told))
+}
+
+/// The file of a spider that is about to be written.
+pub struct NewFile {
+    pub path: PathBuf,
+    name: String,
+    in_project: bool,
+    has_settings: bool,
+    overwrites: bool,
+}
+
+impl NewFile {
+    /// Checks that the name and its file are free. `force` is None for a command without `--force`.
+    pub fn claim(
+        name: &str,
+        project: Option<&Path>,
+        force: Option<bool>,
+        host: &dyn Console,
+    ) -> Result<NewFile, Exit> {
+        let module = module_name(name);
+        let clash = match module.as_str() {
+            "settings" => Some("settings.py holds a project's settings".to_owned()),
+            _ => host.module_clash(&module)?,
+        };
+        if let Some(why) = clash {
+            let message = format!("a spider cannot be named {name:?}: {why}; choose another name");
+            return Err(Exit::Usage(message));
+        }
+        let project = target::project_if_any(project)?;
+        let folder = project.as_ref().map(|project| project.folder.clone());
+        let path = folder.unwrap_or_default().join(format!("{module}.py"));
+        let overwrites = force == Some(true);
+        if !overwrites && path.symlink_metadata().is_ok() {
+            let remedy = force.map_or(RENAME, |_| "--force writes over it");
+            return Err(Exit::Usage(format!("{} exists; {remedy}", shown(&path))));
+        }
+        let mut has_settings = false;
+        if let Some(project) = &project {
+            check_unused(name, &path, project, force, host)?;
+            has_settings = project.folder.join("settings.py").is_file()
+                && host.settings_of("settings").is_ok();
+        }
+        Ok(NewFile {
+            path,
+            name: name.into(),
+            in_project: project.is_some(),
+            has_settings,
+            overwrites,
+        })
+    }
+
+    /// Fills a template's `imports`, `class` and `attributes`, and its other `values`.
+    pub fn fill(
+        &self,
+        template: &str,
+        lists: &[(&str, &[&str])],
+        values: &[(&str, &str)],
+    ) -> String {
+        // By default ruff objects to a list as a class attribute, which is how spiders are written.
+        let mut imports = vec!["# ruff: noqa: RUF012", "import netweir"];
+        let mut attributes = vec![format!("    name = \"{}\"", self.name)];
+        attributes.extend(lists.iter().map(|list| script::texts(list.0, list.1)));
+        if self.has_settings {
+            imports.push("from settings import SETTINGS");
+            attributes.push("    settings = SETTINGS".into());
+        }
+        let common = [
+            ("imports", &*imports.join("\n")),
+            ("class", &class_name(&self.name)),
+            ("attributes", &attributes.join("\n")),
+        ];
+        fill(template, &[&common, values].concat())
+    }
+
+    /// Gives what to tell the user.
+    pub fn write(&self, source: &str) -> Result<String, Exit> {
+        let file = match self.overwrites {
+            true => fs::File::create(&self.path),
+            false => fs::File::create_new(&self.path),
+        };
+        let written = file.and_then(|mut file| file.write_all(source.as_bytes()));
+        written.map_err(|cause| unwritten(&self.path, cause))?;
+        let file = shown(&self.path);
+        let spider = if self.in_project { &self.name } else { &file };
+        Ok(format!(
+            "Wrote {file}. Run it with:\n  netweir crawl {spider}\n"
+        ))
+    }
 }
 
 fn check_unused(
     name: &str,
     file: &Path,
     project: &Project,
-    force: bool,
+    force: Option<bool>,
     host: &dyn Console,
 ) -> Result<(), Exit> {
     let catalog = target::load(project, host)?;
@@ -163,8 +225,9 @@ fn check_unused(
         return Ok(());
     };
     let taken = format!("{} has a spider named {name:?}", shown(&other.file));
-    if !force {
-        return Err(Exit::Usage(format!("{taken}; --force reuses the name")));
+    if force != Some(true) {
+        let remedy = force.map_or(RENAME, |_| "--force reuses the name");
+        return Err(Exit::Usage(format!("{taken}; {remedy}")));
     }
     let taken = printable(&taken);
     remark(&format!(
@@ -178,7 +241,7 @@ fn unwritten(path: &Path, cause: io::Error) -> Exit {
 }
 
 /// The path from the current directory, if it is below it.
-fn shown(file: &Path) -> String {
+pub fn shown(file: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let file = file.strip_prefix(here).unwrap_or(file);
     file.display().to_string()
@@ -230,7 +293,7 @@ fn class_name(name: &str) -> String {
     format!("{}Spider", words.strip_suffix("Spider").unwrap_or(&words))
 }
 
-fn render(template: Template, name: &str, site: &Site, has_settings: bool) -> String {
+fn render(template: Template, file: &NewFile, site: &Site) -> String {
     let is_sitemap = [".xml", ".xml.gz"].map(|end| site.url.path().ends_with(end));
     let mut page = site.url.clone();
     let (source, attribute, start) = match template {
@@ -263,32 +326,12 @@ fn render(template: Template, name: &str, site: &Site, has_settings: bool) -> St
             site.feed("/feed.csv"),
         ),
     };
-    // By default ruff objects to a list as a class attribute, which is how spiders are written.
-    let mut imports = vec!["# ruff: noqa: RUF012", "import netweir"];
-    let mut attributes = vec![
-        format!("    name = \"{name}\""),
-        list_of_one("allowed_domains", site.url.host_str().unwrap_or_default()),
-        list_of_one(attribute, start.as_str()),
+    let domain = site.url.host_str().unwrap_or_default();
+    let lists = [
+        ("allowed_domains", &[domain][..]),
+        (attribute, &[start.as_str()]),
     ];
-    if has_settings {
-        imports.push("from settings import SETTINGS");
-        attributes.push("    settings = SETTINGS".into());
-    }
-    let values = [
-        ("imports", &*imports.join("\n")),
-        ("class", &class_name(name)),
-        ("attributes", &attributes.join("\n")),
-        ("page", page.as_str()),
-    ];
-    fill(source, &values)
-}
-
-fn list_of_one(attribute: &str, text: &str) -> String {
-    let line = format!("    {attribute} = [\"{text}\"]");
-    match line.len() <= LINE_LENGTH {
-        true => line,
-        false => format!("    {attribute} = [\n        \"{text}\",\n    ]"),
-    }
+    file.fill(source, &lists, &[("page", page.as_str())])
 }
 
 /// One pass, so that a value that looks like a placeholder is left alone.

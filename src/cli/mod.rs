@@ -8,6 +8,7 @@ mod crawl;
 mod demo;
 mod feeds;
 mod generate;
+mod learn;
 mod parse;
 mod progress;
 mod run;
@@ -45,6 +46,8 @@ enum Command {
     Startproject(generate::StartProject),
     /// Write a new spider from a template
     Genspider(generate::GenSpider),
+    /// Write a spider from a page and the values on it
+    Learn(learn::Args),
     /// List the project's spiders
     List(about::List),
     /// Run a spider, by its name or its file
@@ -101,6 +104,7 @@ fn run(args: Vec<OsString>, host: &'static dyn Console) -> Result<(), Exit> {
     match Cli::try_parse_from(words).map_err(usage)?.command {
         Command::Startproject(args) => generate::start_project(args),
         Command::Genspider(args) => generate::gen_spider(args, host),
+        Command::Learn(args) => learn::run(args, host),
         Command::List(args) => about::list(args, host),
         Command::Crawl(args) => crawl::run(args, host),
         Command::Parse(args) => parse::run(args, host),

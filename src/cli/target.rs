@@ -40,6 +40,10 @@ impl Options {
         Project::locate(self.project.as_deref()).map_err(Exit::Usage)
     }
 
+    pub fn project_path(&self) -> Option<&Path> {
+        self.project.as_deref()
+    }
+
     /// Loads the spider: a name in the project, a file, or `FILE:NAME`.
     pub fn find(&self, spider: &str, host: &dyn Host) -> Result<SpiderInfo, Exit> {
         match as_file(spider) {

@@ -11,7 +11,7 @@ use crate::crawl::{Cause, Host, Plan, Reason, drive};
 use crate::model::printable;
 
 #[derive(clap::Args)]
-struct How {
+pub struct How {
     /// Fetch as this spider does, by name or file [default: the project's one spider for the
     /// URL, or else default settings]
     #[arg(long, value_name = "NAME")]
@@ -20,7 +20,7 @@ struct How {
     #[arg(long)]
     no_redirect: bool,
     #[command(flatten)]
-    options: target::Options,
+    pub options: target::Options,
 }
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub struct Shell {
 }
 
 impl How {
-    fn visit(&self, url: Option<&Url>, host: &dyn Console) -> Result<Visit, Exit> {
+    pub fn visit(&self, url: Option<&Url>, host: &dyn Console) -> Result<Visit, Exit> {
         let spider = match (&self.spider, url) {
             (Some(name), _) => Some(self.options.find(name, host)?),
             (None, Some(url)) => self.options.covering(url, host)?.ok(),

@@ -13,9 +13,10 @@ use tokio::time::{Instant, Sleep};
 use super::journal::Snapshot;
 use super::outlet::Event;
 use super::run::{CLOSE, Run, Setup, timed_out};
+use super::tuition::Tuition;
 use super::{
     Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason, Refusal,
-    Supervision,
+    Reply, Supervision,
 };
 use crate::model::CrawlError;
 
@@ -58,6 +59,19 @@ impl Stopper {
 
 impl Crawl {
     pub(super) fn new(engine: Engine, plan: Plan, supervision: Option<Supervision>) -> Crawl {
+        let host = engine.0.host;
+        Crawl::opened_by(engine, plan, supervision, move |plan, context, reply| {
+            host.open(plan, context, reply)
+        })
+    }
+
+    /// `open` does what `Host::open` does.
+    pub(super) fn opened_by(
+        engine: Engine,
+        plan: Plan,
+        supervision: Option<Supervision>,
+        open: impl FnOnce(&Plan, Arc<Context>, Reply<Result<Opened, Refusal>>) + Send + 'static,
+    ) -> Crawl {
         let snapshot = match &plan.mode {
             Mode::Journalled(past) => past.snapshot.as_deref().map(rmp_serde::from_slice),
             Mode::Trial(trial) => trial.snapshot.as_deref().map(rmp_serde::from_slice),
@@ -71,7 +85,7 @@ impl Crawl {
         let context = Arc::new(Context::new(&plan, state, engine.1.clone()));
         let (sender, events) = unbounded_channel();
         let (plan, began) = (Arc::new(plan), Instant::now());
-        let (host, reply) = (engine.0.host, sender.clone());
+        let reply = sender.clone();
         let opening = (plan.clone(), context.clone());
         engine.post(move || {
             let (plan, context) = opening;
@@ -87,7 +101,7 @@ impl Crawl {
                     opened.spider.close(Reason::Cancelled, outlet);
                 }
             });
-            if catch_unwind(AssertUnwindSafe(|| host.open(&plan, context, opened))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| open(&plan, context, opened))).is_err() {
                 let refusal = Refusal::new(
                     Cause::Spider,
                     "internal",
@@ -205,7 +219,16 @@ impl Crawl {
     fn handle(&mut self, event: Event) {
         match (&mut self.phase, event) {
             (Phase::Running(run), event) => run.handle(event),
-            (Phase::Opening(_), Event::Opened(opened)) => {
+            (Phase::Opening(setup), Event::Opened(opened)) => {
+                let tuition = Tuition {
+                    engine: self.engine.clone(),
+                    plan: setup.plan.clone(),
+                    context: self.context.clone(),
+                    events: self.sender.clone(),
+                };
+                let Some(opened) = opened.map(|opened| tuition.admit(opened)).transpose() else {
+                    return;
+                };
                 let Phase::Opening(setup) = self.end(Reason::NotStarted, None, Vec::new()) else {
                     return;
                 };

@@ -25,7 +25,9 @@ mod robots;
 mod robots_txt;
 mod rules;
 mod run;
+mod samples;
 mod spider;
+mod tuition;
 mod turns;
 mod verdict;
 
@@ -41,6 +43,7 @@ pub use page::Page;
 pub use plan::{Committed, Form, Mode, Plan, Probe, Trial};
 pub use project::Project;
 pub use rules::{Extraction, Rule};
+pub use samples::{SamplePage, Samples, Sampling, stored_page};
 pub use spider::{
     Context, Course, Hooks, Host, Keep, Moment, Opened, Reading, Refusal, Reply, Spider,
 };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use url::Url;
 
-use super::{Hooks, Outlet, Page, Reading, Shape, Spider, feeds};
+use super::{Hooks, Outlet, Page, Reading, Sampling, Shape, Spider, feeds};
 use crate::dom::{Pattern, Query, QueryError};
 use crate::model::{Callback, CrawlError, Hosts, Level, Request};
 
@@ -41,6 +42,8 @@ pub struct Rule {
 #[derive(Clone)]
 pub enum Extraction {
     Native(Arc<Shape>),
+    /// A sample spider's one rule, which has its start pages too.
+    Learned(Arc<Sampling>),
     /// A field needs the spider's language.
     Hosted,
 }
@@ -59,6 +62,10 @@ impl Rule {
                 && (self.allow.is_empty() || any(&self.allow)?)
                 && !any(&self.deny)?,
         )
+    }
+
+    fn is_learned(&self) -> bool {
+        matches!(self.extraction, Some(Extraction::Learned(_)))
     }
 
     fn reads_pages(&self) -> bool {
@@ -87,6 +94,9 @@ pub(super) fn leading_to(rules: &[Rule], url: &Url) -> Option<u32> {
 /// and is otherwise a start page.
 pub(super) fn for_listed(rules: &[Rule], url: Url) -> Request {
     let mut request = Request::get(url);
+    if rules.first().is_some_and(Rule::is_learned) {
+        return request;
+    }
     let admitting = (0..)
         .zip(rules)
         .filter(|(_, rule)| rule.admits(&request.url).unwrap_or(false));
@@ -143,7 +153,9 @@ impl Reader {
                         .ok_or("the rule that led here is gone")?,
                 ),
             ),
-            Callback::Default if !self.rules.is_empty() => (0, None),
+            Callback::Default if !self.rules.is_empty() => {
+                (0, self.rules.first().filter(|rule| rule.is_learned()))
+            }
             _ => {
                 return Ok(Reading {
                     callback: true,
@@ -176,6 +188,13 @@ impl Reader {
         }
         match rule.and_then(|rule| rule.extraction.as_ref()) {
             None => {}
+            // A `parse` of its own extracts for itself.
+            Some(Extraction::Learned(_)) if callback || !page.is_markup() => {}
+            Some(Extraction::Learned(sampling)) if !self.hooks.outputs => {
+                for (item, reason) in sampling.items(page)? {
+                    give(&item.values, reason, outlet)?;
+                }
+            }
             Some(_) if !page.is_markup() => {
                 return Err("the page is neither HTML nor XML, so it has no fields".into());
             }
@@ -228,8 +247,13 @@ fn extract(shape: &Shape, page: &Page, outlet: &mut Outlet) -> Result<(), String
     for problem in &item.problems {
         outlet.error(CrawlError::new("field", problem));
     }
-    let json = serde_json::to_vec(&item).map_err(|cause| cause.to_string())?;
-    match item.lack() {
+    give(&item, item.lack(), outlet)
+}
+
+/// Hands an item to the crawl, or else the reason to drop it.
+fn give(item: &impl Serialize, reason: Option<String>, outlet: &mut Outlet) -> Result<(), String> {
+    let json = serde_json::to_vec(item).map_err(|cause| cause.to_string())?;
+    match reason {
         None => outlet.item(json),
         Some(reason) => outlet.dropped(reason, || json),
     }

@@ -120,6 +120,7 @@ pub trait Spider: Send + Sync {
 }
 
 /// A spider, and what it declares.
+#[derive(Clone)]
 pub struct Opened {
     pub spider: Arc<dyn Spider>,
     /// Its own, with the plan's changes.

@@ -21,6 +21,7 @@ mod tags;
 mod tests;
 mod tree;
 mod view;
+mod walk;
 mod xml;
 mod xpath;
 
@@ -34,3 +35,4 @@ pub use pattern::Pattern;
 pub use query::{Bindings, Hit, Link, Query, Variable};
 pub use tree::Document;
 pub use view::{Node, Revision, View};
+pub use walk::{Place, Selected};

@@ -137,6 +137,7 @@ impl Console for PythonHost {
                     .call1(parts)?
                     .extract()?;
             let fetched = |page: &crawl::Page| Fetched {
+                url: Url::clone(&page.url),
                 status: page.response.status,
                 headers: page.response.headers.clone(),
                 body: page.response.body.clone(),

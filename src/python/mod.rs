@@ -14,6 +14,7 @@ mod options;
 mod page;
 mod request;
 mod rule;
+mod samples;
 pub mod select;
 mod settings;
 mod sink;
@@ -61,6 +62,8 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<page::Page>()?;
     module.add_class::<request::Request>()?;
     module.add_class::<rule::Rule>()?;
+    module.add_class::<samples::Samples>()?;
+    module.add_class::<samples::Sampling>()?;
     module.add_class::<sink::Sink>()?;
     module.add_function(wrap_pyfunction!(console::local_page, module)?)?;
     module.add_function(wrap_pyfunction!(console::printable, module)?)?;

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::errors::value_error;
 use super::item::{Shape, compile};
+use super::samples::Sampling;
 use crate::crawl::{self, Extraction};
 use crate::dom::Pattern;
 use crate::model::Hosts;
@@ -26,6 +27,8 @@ struct Follow<'py> {
     callback: Option<Bound<'py, PyAny>>,
     #[pyo3(attribute("_shape"))]
     shape: Option<Bound<'py, Shape>>,
+    #[pyo3(attribute("_sampling"))]
+    sampling: Option<Bound<'py, Sampling>>,
     #[pyo3(attribute("_skips_media"))]
     skips_media: bool,
     #[pyo3(attribute("_handling"))]
@@ -52,6 +55,7 @@ impl Rule {
         let native = follow
             .shape
             .map(|shape| Extraction::Native(shape.get().0.clone()));
+        let learned = (follow.sampling).map(|it| Extraction::Learned(it.get().0.clone()));
         Ok(Rule(crawl::Rule {
             links: compile(&follow.query.0, &follow.query.1)?.into(),
             skips_media: follow.skips_media,
@@ -61,7 +65,9 @@ impl Rule {
             deny_domains: Hosts::from_domains(&follow.deny_domains).map_err(value_error)?,
             respect_nofollow: follow.respect_nofollow,
             priority: follow.priority,
-            extraction: native.or(follow.extract.map(|_| Extraction::Hosted)),
+            extraction: native
+                .or(learned)
+                .or(follow.extract.map(|_| Extraction::Hosted)),
             has_callback: follow.callback.is_some(),
             handling: follow.handling,
             follow: follow.follow,

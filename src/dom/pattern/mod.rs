@@ -73,6 +73,19 @@ impl Pattern {
         Ok(found)
     }
 
+    /// The groups of the first match joined, or all of it if the pattern has no groups.
+    pub fn joined_groups(&self, text: &str) -> Result<Option<String>, QueryError> {
+        let mut found = None;
+        self.each_match(text, false, |groups| {
+            found = Some(
+                strings(groups)
+                    .skip(usize::from(groups.len() > 1))
+                    .collect(),
+            );
+        })?;
+        Ok(found)
+    }
+
     /// lxml's `re:match`: the first match and then its groups or, if `global`, every match.
     pub(super) fn exslt_match(&self, text: &str, global: bool) -> Result<Vec<String>, QueryError> {
         let mut found = Vec::new();

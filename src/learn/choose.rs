@@ -1,0 +1,511 @@
+//! Tries the proposed queries on the samples, and keeps the best for each field.
+
+use foldhash::HashSet;
+
+use super::apply::{Found, Scope};
+use super::kind::Home;
+use super::layout::{Basis, Field, Finder, Leaf, Part, Reading, Selector};
+use super::locate::{Sheet, Spot};
+use super::propose::{Proposal, Proposer};
+use super::row::{self, Row, Sort, sort_of};
+use super::sample::{Given, Mark};
+use super::{names, records, text};
+use crate::dom::Place;
+
+const MOST_SPOTS: usize = 16;
+const MOST_TRIALS: usize = 400;
+/// A finder that costs this much more than the best is not worth keeping behind it.
+const MARGIN: f32 = 1.5;
+
+/// What a sample says of one part of its item, and where that part is.
+#[derive(Clone)]
+pub struct Example<'a, 'd> {
+    pub sheet: &'a Sheet<'d>,
+    pub scope: Scope<'d>,
+    pub given: &'a Given,
+    /// Where the other fields seem to be.
+    pub near: Vec<Place<'d>>,
+}
+
+impl<'a, 'd> Example<'a, 'd> {
+    pub fn whole(sheet: &'a Sheet<'d>) -> Example<'a, 'd> {
+        Example {
+            sheet,
+            scope: Scope::of(sheet.root),
+            given: &sheet.sample.given,
+            near: Vec::new(),
+        }
+    }
+}
+
+/// The elements that earlier fields have taken, with their texts.
+pub type Taken<'d> = Vec<Found<'d>>;
+
+/// `others` are records like the examples', whose values nobody has given.
+pub fn part<'d>(
+    name: &str,
+    examples: &[Example<'_, 'd>],
+    others: &[Scope<'d>],
+    taken: &mut Taken<'d>,
+) -> Result<Part, String> {
+    let telling = examples.iter().find(|it| !it.given.marks().is_empty());
+    let model = telling.unwrap_or(&examples[0]).given;
+    let differs = |it: &Example| {
+        !it.given.marks().is_empty()
+            && std::mem::discriminant(it.given) != std::mem::discriminant(model)
+    };
+    if examples.iter().any(differs) {
+        return Err(format!(
+            "field {name}: its values must be all lists, all dicts or neither"
+        ));
+    }
+    match model {
+        Given::Group(_) => fields(examples, others, &[], taken).map(Part::Fields),
+        Given::Records(_) if telling.is_some() => records::learn(name, examples),
+        _ => leaf(
+            name,
+            examples,
+            others,
+            !matches!(model, Given::One(_)),
+            taken,
+        )
+        .map(Part::Value),
+    }
+}
+
+/// The fields named in `shared` are looked for on the whole page.
+pub fn fields<'d>(
+    examples: &[Example<'_, 'd>],
+    others: &[Scope<'d>],
+    shared: &[&str],
+    taken: &mut Taken<'d>,
+) -> Result<Vec<Field>, String> {
+    let likeliest: Vec<Vec<_>> = examples.iter().map(likeliest_places).collect();
+    let mut fields: Vec<Field> = Vec::new();
+    for (name, _) in examples.iter().flat_map(|it| it.given.fields()) {
+        if fields.iter().any(|field| field.name == *name) {
+            continue;
+        }
+        let shared = shared.contains(&name.as_str());
+        let own = examples
+            .iter()
+            .zip(&likeliest)
+            .filter_map(|(example, places)| {
+                let near = places.iter().filter(|it| it.0 != name).map(|it| it.1);
+                Some(Example {
+                    given: example.given.field(name)?,
+                    scope: if shared {
+                        Scope::of(example.sheet.root)
+                    } else {
+                        example.scope
+                    },
+                    near: near.collect(),
+                    sheet: example.sheet,
+                })
+            });
+        let others = if shared { &[] } else { others };
+        let part = part(name, &own.collect::<Vec<_>>(), others, taken)?;
+        let name = name.clone();
+        fields.push(Field { name, shared, part });
+    }
+    Ok(fields)
+}
+
+fn likeliest_places<'a, 'd>(example: &Example<'a, 'd>) -> Vec<(&'a String, Place<'d>)> {
+    let place = |(name, given): &'a (String, Given)| {
+        let spots = example.sheet.spots(given.marks().first()?, example.scope);
+        Some((name, spots.ok()?.first()?.place))
+    };
+    example.given.fields().iter().filter_map(place).collect()
+}
+
+/// One example of a field, with the spots of each of its values.
+struct Case<'a, 'd> {
+    example: &'a Example<'a, 'd>,
+    values: Vec<Vec<Spot<'d>>>,
+}
+
+enum Verdict {
+    /// With this many values that were not given.
+    Right(usize),
+    Missing,
+    Wrong,
+}
+
+impl<'a, 'd> Case<'a, 'd> {
+    fn new(name: &str, example: &'a Example<'a, 'd>) -> Result<Case<'a, 'd>, String> {
+        let mut values = Vec::new();
+        for mark in example.given.marks() {
+            let spots = example.sheet.spots(mark, example.scope)?;
+            if spots.is_empty() {
+                return Err(example.sheet.absence(name, mark));
+            }
+            match matches!(example.given, Given::Many(_)) && mark.value.is_none() {
+                true => values.extend(spots.into_iter().map(|spot| vec![spot])),
+                false => values.push(spots),
+            }
+        }
+        Ok(Case { example, values })
+    }
+
+    fn judge(&self, finders: &[Finder], many: bool) -> Verdict {
+        let found = find(finders, self.example.scope, many);
+        let texts: HashSet<_> = found.iter().map(|it| text::squeeze(&it.text)).collect();
+        let is_there = |spots: &Vec<Spot>| {
+            spots
+                .iter()
+                .any(|it| texts.contains(&text::squeeze(&it.text)))
+        };
+        match (found.len(), self.values.len()) {
+            (0, 0) => Verdict::Right(0),
+            (0, _) => Verdict::Missing,
+            (found, wanted @ 1..) if self.values.iter().all(is_there) => {
+                Verdict::Right(found.saturating_sub(wanted))
+            }
+            _ => Verdict::Wrong,
+        }
+    }
+
+    /// The spots to start from: those of the first value, and of a list that is one text.
+    fn starts(&self, many: bool, taken: &[Found<'d>]) -> Vec<Spot<'d>> {
+        let Example {
+            sheet,
+            scope,
+            given,
+            near,
+        } = self.example;
+        let mut spots = self.values[0].clone();
+        let texts: Option<Vec<_>> = given.marks().iter().map(|it| it.value.as_deref()).collect();
+        if let Some(texts) = texts.filter(|_| many) {
+            let separators = [",", ";", "|", "/", "·", "•", ">"];
+            for separator in &separators[..if texts.len() > 1 { separators.len() } else { 1 }] {
+                let value = Some(texts.join(separator));
+                let joined = sheet.spots(
+                    &Mark {
+                        value,
+                        ..Mark::default()
+                    },
+                    *scope,
+                );
+                spots.extend(joined.into_iter().flatten().map(|mut spot| {
+                    spot.reading.split = Some((*separator).into());
+                    spot.cost += if texts.len() > 1 { 1.0 } else { 1.5 };
+                    spot
+                }));
+            }
+        }
+        for spot in &mut spots {
+            let climb = |other: &Place| {
+                spot.place
+                    .upwards()
+                    .take_while(|it| !it.holds(*other))
+                    .count()
+            };
+            let distance = near.iter().map(climb).min().unwrap_or(0);
+            let is_taken = |it: &Found| {
+                it.text == spot.text && (it.place.holds(spot.place) || spot.place.holds(it.place))
+            };
+            spot.cost += 0.1 * distance.min(8) as f32 + 2.0 * f32::from(taken.iter().any(is_taken));
+        }
+        spots.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        spots.truncate(MOST_SPOTS);
+        spots
+    }
+}
+
+fn find<'d>(finders: &[Finder], scope: Scope<'d>, many: bool) -> Vec<Found<'d>> {
+    let mut all = finders
+        .iter()
+        .map(|it| it.pick(&it.matches(scope), scope, many));
+    all.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+struct Tried<'d> {
+    finder: Finder,
+    cost: f32,
+    place: Place<'d>,
+    proposal: Proposal,
+}
+
+struct Learner<'a, 'd> {
+    name: &'a str,
+    cases: &'a [Case<'a, 'd>],
+    others: &'a [Scope<'d>],
+    many: bool,
+}
+
+fn leaf<'d>(
+    name: &str,
+    examples: &[Example<'_, 'd>],
+    others: &[Scope<'d>],
+    many: bool,
+    taken: &mut Taken<'d>,
+) -> Result<Leaf, String> {
+    let marks: Vec<_> = examples.iter().flat_map(|it| it.given.marks()).collect();
+    let mut treatment = marks
+        .first()
+        .map(|it| it.treatment.clone())
+        .unwrap_or_default();
+    treatment.required = marks.iter().any(|mark| mark.treatment.required);
+    let mut finders = Vec::new();
+    if let Some((mark, query)) = marks
+        .iter()
+        .find_map(|it| Some((it, it.query.clone().filter(|_| it.exact)?)))
+    {
+        examples[0].sheet.spots(mark, examples[0].scope)?;
+        let attribute = mark.attribute.clone();
+        let reading = Reading {
+            attribute,
+            ..Reading::default()
+        };
+        finders.push(Finder::new(query, Basis::Given, reading, Home::default()));
+        return Ok(Leaf {
+            many,
+            treatment,
+            finders,
+        });
+    }
+    let cases = examples.iter().map(|example| Case::new(name, example));
+    let cases = &cases.collect::<Result<Vec<_>, _>>()?;
+    let learner = Learner {
+        name,
+        cases,
+        others,
+        many,
+    };
+    let mut spares = Vec::new();
+    for case in cases.iter().filter(|case| !case.values.is_empty()) {
+        let verdict = case.judge(&finders, many);
+        if matches!(verdict, Verdict::Right(_)) {
+            continue;
+        }
+        let ranked = learner.rank(case, taken);
+        let Some(best) = ranked.first() else { break };
+        let at = if matches!(verdict, Verdict::Wrong) {
+            0
+        } else {
+            finders.len()
+        };
+        finders.insert(at, best.finder.clone());
+        spares.extend(learner.spares(case, &ranked));
+    }
+    let is_right = |finders: &[Finder]| {
+        cases
+            .iter()
+            .all(|case| matches!(case.judge(finders, many), Verdict::Right(_)))
+    };
+    if !is_right(&finders) {
+        return Err(format!(
+            "field {name}: no one query finds all its values; are they of one kind?"
+        ));
+    }
+    for spare in spares {
+        finders.push(spare);
+        if !is_right(&finders) {
+            finders.pop();
+        }
+    }
+    // Places are comparable only within one page.
+    taken.extend(find(&finders, examples[0].scope, many));
+    Ok(Leaf {
+        many,
+        treatment,
+        finders,
+    })
+}
+
+impl<'d> Learner<'_, 'd> {
+    /// The finders that are right for this case, the best first.
+    fn rank(&self, case: &Case<'_, 'd>, taken: &[Found<'d>]) -> Vec<Tried<'d>> {
+        let Example { sheet, scope, .. } = *case.example;
+        let is_first = std::ptr::eq(sheet, self.cases[0].example.sheet);
+        let spots = case.starts(self.many, if is_first { taken } else { &[] });
+        let mut proposals = Vec::new();
+        for spot in &spots {
+            let many = self.many && spot.reading.split.is_none();
+            let proposer = Proposer {
+                sheet,
+                scope,
+                field: self.name,
+                many,
+            };
+            let label = spot.reading.cut.as_ref().and_then(|cut| cut.label());
+            for mut proposal in proposer.propose(spot.place, spot.reading.attribute.as_deref()) {
+                if let Some(label) = label {
+                    // The label in the text picks the element out, however vague the query.
+                    proposal.cost = proposal.cost * 0.3 - 1.2 * names::likeness(self.name, label);
+                    proposal.by = Basis::Label;
+                }
+                proposal.cost += spot.cost;
+                proposals.push((proposal, spot));
+            }
+        }
+        proposals.sort_by(|a, b| a.0.cost.total_cmp(&b.0.cost));
+        let (mut ranked, mut limit) = (Vec::<Tried>::new(), f32::MAX);
+        for (at, (proposal, spot)) in proposals.into_iter().enumerate() {
+            if proposal.cost > limit || (at >= MOST_TRIALS && !ranked.is_empty()) {
+                break;
+            }
+            let Some(tried) = self.try_out(case, proposal, spot) else {
+                continue;
+            };
+            // One that has a premise needs another behind it.
+            if tried.proposal.premise.is_none() {
+                limit = limit.min(tried.cost + if tried.proposal.is_apt { 0.0 } else { MARGIN });
+            }
+            ranked.push(tried);
+        }
+        ranked.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        ranked
+    }
+
+    fn try_out(
+        &self,
+        case: &Case<'_, 'd>,
+        proposal: Proposal,
+        spot: &Spot<'d>,
+    ) -> Option<Tried<'d>> {
+        let scope = case.example.scope;
+        let home = Home::of(spot.place, scope, spot.reading.amount);
+        let query = Selector::xpath(&proposal.xpath)?;
+        let mut finder = Finder::new(query, proposal.by, spot.reading.clone(), home);
+        let matches = finder.matches(scope);
+        let at = matches.iter().position(|place| *place == spot.place)?;
+        let mut cost = proposal.cost;
+        if !self.many && (matches.len() > 1 || proposal.by == Basis::Structure) {
+            let texts = finder.row(&matches[..matches.len().min(row::LONGEST)]);
+            let sort = sort_of(texts.get(at)?);
+            let is_distinct = texts.iter().filter(|it| sort_of(it) == sort).count() == 1;
+            if matches.len() > 1 {
+                cost += if at == 0 { 1.6 } else { 3.0 } + 0.3 * (matches.len() as f32).ln();
+                cost -= 0.6 * f32::from(is_distinct);
+                if at > 0 {
+                    finder.by = Basis::Structure;
+                }
+            }
+            let is_listed = spot
+                .place
+                .upwards()
+                .take(2)
+                .any(|it| matches!(it.name(), "li" | "a"));
+            let last = at > 0 && at + 1 == matches.len() && is_listed;
+            finder.among = Some(Row { texts, at, last });
+        }
+        let finders = std::slice::from_ref(&finder);
+        for other in self.cases {
+            cost += match other.judge(finders, self.many) {
+                Verdict::Right(0) => 0.0,
+                Verdict::Right(extra) => 2.0 + (extra as f32).ln(),
+                _ if std::ptr::addr_eq(other, case) => return None,
+                Verdict::Missing => 3.0,
+                Verdict::Wrong => 8.0,
+            };
+        }
+        if !self.others.is_empty() {
+            let found: Vec<_> = self
+                .others
+                .iter()
+                .map(|it| find(finders, *it, self.many))
+                .collect();
+            let missing = found.iter().filter(|it| it.is_empty()).count();
+            let is_sure = finder.by == Basis::Name
+                || (finder.by == Basis::Label
+                    && (missing + 1 < found.len() || proposal.cost - spot.cost < 0.6));
+            cost += if is_sure { 0.8 } else { 4.0 } * missing as f32 / found.len() as f32;
+            // A listing may shorten a text, and have all of it in an attribute.
+            let is_cropped = |it: &Found| it.text.ends_with('…') || it.text.ends_with("...");
+            cost += 3.0 * f32::from(found.iter().flatten().any(is_cropped));
+        }
+        Some(Tried {
+            finder,
+            cost,
+            place: spot.place,
+            proposal,
+        })
+    }
+
+    /// Finders for pages that the best one fails on, each with a reason to mean the same field.
+    fn spares(&self, case: &Case<'_, 'd>, ranked: &[Tried<'d>]) -> Vec<Finder> {
+        let (best, mut spares) = (&ranked[0], Vec::new());
+        if let Some(premise) = &best.proposal.premise {
+            let plain = ranked.iter().find(|it| it.proposal.premise.is_none());
+            spares.extend(plain.map(|it| Finder {
+                unless: Selector::xpath(premise),
+                ..it.finder.clone()
+            }));
+        } else if best.finder.by != Basis::Label && !best.proposal.is_apt {
+            let is_same = |it: &&Tried| it.place.holds(best.place) || best.place.holds(it.place);
+            let mut apt = ranked
+                .iter()
+                .filter(|it| it.proposal.is_apt && it.finder.among.is_none());
+            spares.extend(apt.find(is_same).map(|it| it.finder.clone()));
+        }
+        spares.extend(self.on_sale(case, best));
+        spares
+    }
+
+    /// Shops give a price other markup while it is reduced.
+    fn on_sale(&self, case: &Case<'_, 'd>, best: &Tried<'d>) -> Option<Finder> {
+        let Example {
+            sheet, scope, near, ..
+        } = case.example;
+        let mut finder = best.finder.clone();
+        let texts = finder.row(&[best.place]);
+        let is_price = names::words(self.name)
+            .all(|word| ["price", "cost", "current", "product"].contains(&&*word.to_lowercase()));
+        let is_former = best
+            .place
+            .upwards()
+            .take(2)
+            .filter_map(names::struck)
+            .any(|it| it != "regular");
+        if !is_price || is_former || self.many || sort_of(&texts[0]) != Sort::Money {
+            return None;
+        }
+        let above = best
+            .place
+            .upwards()
+            .skip(1)
+            .take_while(|it| scope.holds(*it));
+        let mut above =
+            above.filter(|it| near.is_empty() || near.iter().any(|other| it.holds(*other)));
+        let proposer = Proposer {
+            sheet,
+            scope: *scope,
+            field: "",
+            many: false,
+        };
+        let start = match scope.is_page() {
+            true => above.find_map(|above| {
+                let steps = proposer.steps(above, None);
+                let step = steps.iter().find(|it| it.frail < 1.5 && it.vague <= 3.0)?;
+                Some(format!("//{}", step.text))
+            })?,
+            false => ".".into(),
+        };
+        let words = [
+            "sale",
+            "special",
+            "now",
+            "current",
+            "final",
+            "reduced",
+            "discounted",
+        ];
+        let tests = words
+            .map(|word| format!("contains(@class, '{word}')"))
+            .join(" or ");
+        let tests = format!("[self::ins or has-class('price') or {tests}]");
+        let badge = "[not(contains(@class, 'sav') or contains(@class, 'badge'))]";
+        finder.query = Selector::xpath(&format!("{start}//*{tests}{badge}"))?;
+        (finder.by, finder.among) = (
+            Basis::Structure,
+            Some(Row {
+                texts,
+                at: 0,
+                last: false,
+            }),
+        );
+        Some(finder)
+    }
+}

@@ -1,0 +1,186 @@
+//! Whether a page is of a sample's kind, and a match stands where the sample's value stood.
+
+use serde::{Deserialize, Serialize};
+
+use super::apply::{Reader, Scope, Witness};
+use super::layout::{Basis, Part, Selector, is_default};
+use super::locate::Sheet;
+use super::{names, propose, text};
+use crate::dom::Place;
+
+const HOME_DEPTH: usize = 6;
+const MOST_LANDMARKS: usize = 12;
+/// The score, from 0 to 1, of a page of the same kind.
+const ALIKE: f32 = 0.6;
+
+/// The elements around a value.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Home {
+    /// Their signs, from the innermost.
+    #[serde(skip_serializing_if = "is_default")]
+    inside: Vec<String>,
+    /// The names among theirs that would otherwise rule a match out.
+    #[serde(skip_serializing_if = "is_default")]
+    despite: Vec<String>,
+}
+
+fn around<'d>(place: Place<'d>, scope: Scope<'d>) -> impl Iterator<Item = Place<'d>> {
+    let is_inner = move |above: &Place| !matches!(above.name(), "body" | "html");
+    let all = place.upwards().take_while(move |above| scope.holds(*above));
+    all.take_while(is_inner)
+}
+
+/// Why this might be another thing's value, or a former amount.
+fn doubts<'d>(
+    place: Place<'d>,
+    scope: Scope<'d>,
+    amount: bool,
+) -> impl Iterator<Item = &'static str> {
+    let inner = around(place, scope).take_while(move |above| !scope.is_root(*above));
+    inner.enumerate().flat_map(move |(level, above)| {
+        let struck = (amount && level < 3).then(|| names::struck(above));
+        names::aside(above).into_iter().chain(struck.flatten())
+    })
+}
+
+impl Home {
+    pub fn of(place: Place, scope: Scope, amount: bool) -> Home {
+        let mut inside = Vec::new();
+        for sign in around(place, scope)
+            .skip(1)
+            .take(HOME_DEPTH)
+            .map(text::sign)
+        {
+            if !inside.contains(&sign) {
+                inside.push(sign);
+            }
+        }
+        let despite = doubts(place, scope, amount).map(Into::into).collect();
+        Home { inside, despite }
+    }
+
+    pub fn shuns(&self, place: Place, scope: Scope, amount: bool) -> bool {
+        doubts(place, scope, amount).any(|word| !self.despite.iter().any(|known| known == word))
+    }
+
+    /// From 0 to 1.
+    pub fn likeness(&self, place: Place, scope: Scope) -> f32 {
+        let (mut met, mut known, mut levels) = (0u32, 0.0, 0.0);
+        for above in around(place, scope).skip(1).take(HOME_DEPTH + 2) {
+            let signs = self.inside.iter().take(HOME_DEPTH).enumerate();
+            let found = signs.filter(|(_, sign)| text::has_sign(above, sign));
+            let found = found.fold(0, |bits, (at, _)| bits | 1 << at);
+            met |= found;
+            if levels < HOME_DEPTH as f32 {
+                known += f32::from(found != 0);
+                levels += 1.0;
+            }
+        }
+        let (mut kept, mut all) = (0.0, 0.0);
+        for (at, sign) in self.inside.iter().take(HOME_DEPTH).enumerate() {
+            // The outer ones are the frame of every page.
+            let weight = if sign.contains('.') { 3.0 } else { 1.0 } / (2.0 + at as f32);
+            kept += weight * (met >> at & 1) as f32;
+            all += weight;
+        }
+        let share = |part: f32, whole: f32| if whole == 0.0 { 1.0 } else { part / whole };
+        (2.0 * share(kept, all) + share(known, levels)) / 3.0
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Kind {
+    /// What else the sample had near its values.
+    landmarks: Vec<Selector>,
+}
+
+impl Kind {
+    pub(super) fn of(item: &Part, sheets: &[&Sheet]) -> Kind {
+        let mut landmarks = landmarks(item, sheets[0]);
+        landmarks.retain(|mark| sheets.iter().all(|sheet| sheet.root.has(&mark.query)));
+        landmarks.truncate(MOST_LANDMARKS);
+        Kind { landmarks }
+    }
+
+    /// How like the sample's the page is, unless it is of another kind. Without `rivals` the
+    /// figure need only be a lower bound.
+    pub(super) fn score(&self, witnesses: &[Witness], root: Place, rivals: bool) -> Option<f32> {
+        let weight = |witness: &Witness| match witness.by {
+            Basis::Given | Basis::Label | Basis::Name => 1.0,
+            Basis::Tag | Basis::Structure => 0.5,
+        };
+        let present = || witnesses.iter().filter(|witness| witness.place.is_some());
+        let all: f32 = witnesses.iter().map(weight).sum();
+        let seen: f32 = present().map(weight).sum();
+        if seen == 0.0 {
+            return None;
+        }
+        let home = present().map(|it| weight(it) * it.home).sum::<f32>() / seen;
+        let found: f32 = present().filter(|it| !it.crowded).map(weight).sum();
+        let score = |marks: f32| ((found + marks) / (all + 1.0) + home + marks) / 3.0;
+        // The user's own queries say where they apply.
+        if witnesses.iter().all(|witness| witness.by == Basis::Given) {
+            return Some(ALIKE + (1.0 - ALIKE) * found / all);
+        }
+        let each = 1.0 / self.landmarks.len().max(1) as f32;
+        let mut marks = if self.landmarks.is_empty() {
+            found / all
+        } else {
+            0.0
+        };
+        for (done, landmark) in self.landmarks.iter().enumerate() {
+            let at_best = marks + each * (self.landmarks.len() - done) as f32;
+            if score(at_best) < ALIKE || (!rivals && score(marks) >= ALIKE) {
+                break;
+            }
+            marks += each * f32::from(root.has(&landmark.query));
+        }
+        Some(score(marks)).filter(|score| *score >= ALIKE)
+    }
+}
+
+/// The elements near the values, the shallowest first.
+fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
+    let mut reader = Reader::new(sheet.source);
+    reader.read(item);
+    let values: Vec<_> = reader.witnesses.iter().filter_map(|it| it.place).collect();
+    let is_frame = |place: Place| place.name() == "head" || names::is_chrome(place);
+    let central = values.iter().filter(|value| !value.upwards().any(is_frame));
+    let Some(shared) = central.copied().reduce(Place::shared_with) else {
+        return Vec::new();
+    };
+    let mut sources: Vec<String> = Vec::new();
+    for top in shared.upwards().take_while(|top| top.name() != "html") {
+        let mut level = vec![top];
+        for _ in 0..3 {
+            level = level.iter().flat_map(|place| place.children()).collect();
+            level.retain(|place| {
+                let is_shown = place.is_element() && !text::is_unseen(place.name());
+                is_shown && !is_frame(*place) && !values.contains(place)
+            });
+            level.truncate(200);
+            let beside = |place: &&Place| !values.iter().any(|value| place.holds(*value));
+            for source in level.iter().filter(beside).filter_map(|it| landmark(*it)) {
+                if !sources.contains(&source) {
+                    sources.push(source);
+                }
+            }
+        }
+        if sources.len() >= 3 || matches!(top.name(), "main" | "article") {
+            break;
+        }
+    }
+    let sources = sources.iter().take(MOST_LANDMARKS * 3);
+    sources.filter_map(|it| Selector::xpath(it)).collect()
+}
+
+fn landmark(element: Place) -> Option<String> {
+    let tag = propose::tag(element);
+    match text::sign(element).split_once('.') {
+        Some((_, class)) => Some(format!("//{tag}[has-class('{class}')]")),
+        // Any text may have these, or not.
+        None if matches!(&*tag, "a" | "b" | "i" | "em" | "strong" | "br" | "code") => None,
+        None => Some(format!("//{}/{tag}", propose::tag(element.parent()?))),
+    }
+}

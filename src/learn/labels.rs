@@ -1,0 +1,155 @@
+//! Queries that find a value by the words before it, such as the cell after "ISBN".
+
+use super::layout::Basis;
+use super::propose::{Proposal, Proposer, Step, literal, tag};
+use super::{names, text};
+use crate::dom::Place;
+
+const LONGEST_LABEL: usize = 48;
+/// How far a value may lie inside the element that follows its label.
+const DEEPEST: usize = 5;
+
+fn has_words(place: Place) -> bool {
+    let is_shown = !text::is_unseen(place.name());
+    is_shown && text::start_of(place, LONGEST_LABEL).contains(char::is_alphanumeric)
+}
+
+/// Whether the two are a name and a value, in a row beside others like it.
+fn is_pair(label: Place, value: Place) -> bool {
+    let shape = |row: Place| -> Vec<String> {
+        let cells = row.children().filter(|it| has_words(*it)).take(3);
+        cells.map(|it| it.name().to_owned()).collect()
+    };
+    let Some(row) = label.parent() else {
+        return false;
+    };
+    let own = shape(row);
+    let others = row.preceding().take(4).chain(row.following().take(4));
+    let mut others = others.filter(|it| it.name() == row.name());
+    let is_row = own == [label.name(), value.name()];
+    is_row && (row.name() == "tr" || others.any(|other| shape(other) == own))
+}
+
+impl<'d> Proposer<'_, 'd> {
+    /// How much it is to be feared that this is no label, but data that differs between pages.
+    fn doubt(&self, label: Place<'d>, value: Place<'d>) -> Option<f32> {
+        let said = text::start_of(label, LONGEST_LABEL + 1);
+        let has_colon = said.ends_with([':', '：']);
+        let likeness = names::likeness(self.field, &said);
+        let is_data = self.sheet.is_value(&said) && likeness < 0.6;
+        if said.chars().count() > LONGEST_LABEL || !said.contains(char::is_alphabetic) || is_data {
+            return None;
+        }
+        let inner = || label.subtree().take(8);
+        let is_called = |it: Place| {
+            let classes = it.attribute("class").unwrap_or_default();
+            let known = ["label", "key", "term", "lbl", "caption", "heading"];
+            names::words(&classes).any(|word| known.contains(&word))
+        };
+        let doubt = match label.name() {
+            _ if inner().any(|it| it.name() == "h1") => return None,
+            _ if has_colon || likeness >= 0.6 => 0.2,
+            "th" | "dt" | "label" => 0.4,
+            _ if is_called(label) => 0.6,
+            _ if is_pair(label, value) => 0.9,
+            _ if inner().any(|it| text::is_heading(it.name())) => 2.2,
+            "b" | "strong" => 2.4,
+            "" if said.split(' ').count() <= 3 => 2.6,
+            _ => 6.0,
+        };
+        let digits = f32::from(!has_colon && said.contains(char::is_numeric));
+        let is_heading = inner().any(|it| text::is_heading(it.name()));
+        Some(doubt + 3.0 * digits + 0.6 * f32::from(is_heading) - 1.2 * likeness)
+    }
+
+    fn label_step(&self, label: Place) -> String {
+        // XPath's own idea of whitespace, which leaves no-break spaces in.
+        let said = label
+            .string()
+            .split_ascii_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let mut test = format!("normalize-space()={}", literal(&said));
+        let (word, end) = said.split_at(said.trim_end_matches([':', ' ']).len());
+        if self.many && word.ends_with(|c: char| c.is_ascii_lowercase()) {
+            let other = word
+                .strip_suffix('s')
+                .map_or(format!("{word}s"), Into::into);
+            test += &format!(" or normalize-space()={}", literal(&(other + end)));
+        }
+        match label.name() {
+            "" => format!("text()[{test}]"),
+            // This spares the text of every wrapper of the same name.
+            "div" if !label.children().any(Place::is_element) => format!("div[not(*)][{test}]"),
+            _ => format!("{}[{test}]", tag(label)),
+        }
+    }
+
+    pub fn by_label(&self, target: Place<'d>, own: &[Step]) -> Vec<Proposal> {
+        let (mut all, mut path) = (Vec::new(), String::new());
+        let holders = target.upwards().take_while(|it| self.scope.holds(*it));
+        for (holder, level) in holders.take(DEEPEST).zip(0u8..) {
+            let is_fellow = |it: &Place| self.many && text::sign(*it) == text::sign(holder);
+            let mut before = holder.preceding().take_while(|it| self.scope.holds(*it));
+            let label = before.find(|it| has_words(*it) && !is_fellow(it));
+            if let Some((label, doubt)) = label.and_then(|it| Some((it, self.doubt(it, holder)?))) {
+                let mut add = |xpath: String, cost: f32| {
+                    all.push(Proposal {
+                        xpath,
+                        cost: doubt + cost,
+                        by: if doubt < 3.0 {
+                            Basis::Label
+                        } else {
+                            Basis::Structure
+                        },
+                        premise: None,
+                        is_apt: false,
+                    });
+                };
+                for (start, cost) in self.after(label, holder) {
+                    if level == 0 {
+                        add(start, cost);
+                        continue;
+                    }
+                    let cost = cost + 0.3 + 0.25 * f32::from(level);
+                    for step in own {
+                        let cost = cost + step.frail + 0.1 * step.vague;
+                        add(format!("{start}/{path}{}", step.text), cost + 0.1);
+                        if target.is_element() {
+                            add(format!("{start}//{}", step.text), cost + 0.05 * step.vague);
+                        }
+                    }
+                }
+            }
+            if level > 0 {
+                path = format!("{}/{path}", tag(holder));
+            }
+        }
+        all
+    }
+
+    /// The queries from a label to a later sibling.
+    fn after(&self, label: Place<'d>, holder: Place<'d>) -> Vec<(String, f32)> {
+        let (step, own) = (self.label_step(label), tag(holder));
+        let from = format!("{}{step}/following-sibling::", self.start(label));
+        if !holder.is_element() {
+            return vec![(format!("{from}node()[1][self::text()]"), 0.0)];
+        }
+        let between = holder.preceding().take_while(|it| *it != label);
+        let at = between.filter(|it| it.is_element()).count() + 1;
+        // A cell is a cell, but elsewhere the next element may belong to something else.
+        let mut queries = vec![(
+            format!("{from}*[{at}][self::{own}]"),
+            f32::from(self.many) * 0.6,
+        )];
+        if self.many && label.is_element() {
+            let test = format!("preceding-sibling::{}[1][self::{step}]", tag(label));
+            let is_apart = label.name() != holder.name();
+            queries.extend(is_apart.then(|| (format!("{from}{own}[{test}]"), 0.3)));
+        }
+        if self.many {
+            queries.push((format!("{from}{own}"), 0.5));
+        }
+        queries
+    }
+}
