@@ -6,6 +6,7 @@ import json
 import re
 import runpy
 import threading
+from urllib.parse import unquote
 
 import boto3
 import pyarrow.parquet
@@ -152,6 +153,27 @@ def test_the_command_delivers_or_says_where_the_items_are(project, shop, s3, tmp
     assert ran.status == 1 and "no feed was written" in ran.stderr
     assert (project.root / "out/pages.csv").read_text() == "title,variables\n/one,[]\n"
     assert files(project.root / "out") == ["pages.csv"] and not files(spools)
+
+
+def test_google_and_azure_are_configured_as_the_docs_say(project, shop, other_site):
+    other_site["*"] = Reply(headers={"ETag": '"1"'})
+    account = dict.fromkeys(["private_key", "private_key_id", "client_email"], "")
+    account |= {"gcs_base_url": other_site.url, "disable_oauth": True}
+    (project.root / "key.json").write_text(json.dumps(account))
+    env = {
+        "GOOGLE_SERVICE_ACCOUNT": "key.json",
+        "AZURE_STORAGE_ACCOUNT_NAME": "me",
+        "AZURE_STORAGE_ACCOUNT_KEY": "c2VzYW1l",
+        "AZURE_STORAGE_ENDPOINT": other_site.url,
+    }
+    project.write("pages.py", spider(shop, ["gs://google/a.jsonl", "az://azure/a.jsonl"]))
+    ran = project.run("crawl", "pages", env=env)
+    assert ran.status == 0, ran.stderr
+    assert [(unquote(put.path), json.loads(put.body)) for put in other_site.visits] == [
+        ("/google/a.jsonl", ITEM),
+        ("/azure/a.jsonl", ITEM),
+    ]
+    assert other_site.visits[1].headers["Authorization"].startswith("SharedKey me:")
 
 
 def test_a_checkpoint_keeps_a_crawl_until_it_is_delivered(project, shop, s3):
