@@ -638,6 +638,23 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /metrics:
+    get:
+      tags:
+      - service
+      summary: Get the service's metrics.
+      operationId: metrics
+      responses:
+        '200':
+          description: OpenMetrics text.
+          content:
+            application/openmetrics-text: {}
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /openapi.yaml:
     get:
       tags:

@@ -7,9 +7,11 @@ mod extract;
 mod guard;
 mod items;
 mod jobs;
+mod monitoring;
 mod parse;
 mod problem;
 mod python_json;
+mod reference;
 mod schedules;
 mod scrapyd;
 mod spiders;
@@ -65,6 +67,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(check::check_by_query, check::check))
         .routes(routes!(spiders::list_spiders))
         .routes(routes!(health))
+        .routes(routes!(monitoring::metrics))
         .routes(routes!(specification))
 }
 
@@ -76,6 +79,7 @@ pub fn router(service: Arc<Service>, guard: Guard) -> Router {
         .route_layer(guard.clone())
         .route_layer(middleware::map_response(scrapyd::reshape));
     let router = Router::from(routes())
+        .merge(reference::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(guard)

@@ -107,9 +107,24 @@ pub struct Args {
         hide_env_values = true
     )]
     webhook: Option<String>,
+    /// How the service writes its own log
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        env = "NETWEIR_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
     /// Serve the example project, and a small shop for it to crawl
     #[arg(long, env = "NETWEIR_DEMO", value_parser = clap::builder::BoolishValueParser::new())]
     demo: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 fn parse_bind(text: &str) -> Result<IpAddr, &'static str> {
@@ -163,8 +178,13 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr);
     let log = log.with_ansi(false).with_target(false);
     // It would report a failed write, as on a full disk, with a print that panics.
-    let log = log.log_internal_errors(false);
-    log.with_env_filter("netweir=info").init();
+    let log = log
+        .log_internal_errors(false)
+        .with_env_filter("netweir=info");
+    match args.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(failed)?;
     let ended = runtime.block_on(serve(args, projects, token, host));

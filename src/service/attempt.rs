@@ -14,6 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::listing::Runnable;
+use super::metrics::{self, Kind, Meter};
 use super::output::Output;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
 use super::{Service, redact, turns};
@@ -42,6 +43,7 @@ struct Attempt<'a> {
     service: &'a Service,
     id: String,
     project: String,
+    spider: String,
     lease: Lease,
     /// Set when a caller cancels or pauses the job.
     halt: &'a SetOnce<Reason>,
@@ -50,7 +52,15 @@ struct Attempt<'a> {
 }
 
 pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Option<()> {
-    let Claim { id, lease, order } = claim;
+    let Claim {
+        id,
+        lease,
+        order,
+        waited,
+    } = claim;
+    if let Some(time) = waited {
+        metrics::job_waited(&order.project, time);
+    }
     let found = service.spider_to_run(lease, &order).await?;
     let own = found.iter().map(|(_, spider)| &spider.settings);
     let secrets = redact::secrets(&order.inputs.args, own.chain([&order.inputs.settings]));
@@ -59,6 +69,7 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
         service,
         id,
         project: order.project.clone(),
+        spider: order.spider.clone(),
         lease,
         halt,
         log,
@@ -84,7 +95,9 @@ impl Attempt<'_> {
     async fn run(&self, spider: &Runnable, inputs: Inputs) -> Option<()> {
         let service = self.service;
         let committed = service.persist(|| service.store.committed(self.lease));
-        let plan = service.plan(spider, inputs, Mode::Journalled(committed.await?));
+        let committed = committed.await?;
+        let meter = Meter::new(&self.project, &self.spider, &committed.stats);
+        let plan = service.plan(spider, inputs, Mode::Journalled(committed));
         let strikes = service
             .persist(|| service.store.strikes(self.lease))
             .await?;
@@ -109,7 +122,10 @@ impl Attempt<'_> {
         };
         let (to_worker, ledgers_due) = unbounded_channel();
         let listen = async {
-            if !self.store_batches(inbox, to_worker, &mut output).await? {
+            if !self
+                .store_batches(inbox, to_worker, &mut output, meter)
+                .await?
+            {
                 self.inquire(&board, &strikes, &mut output, &process)
                     .await?;
             }
@@ -169,6 +185,7 @@ impl Attempt<'_> {
         mut inbox: Inbox<Batch>,
         to_worker: UnboundedSender<Vec<Bytes>>,
         output: &mut Output,
+        mut meter: Meter,
     ) -> Option<bool> {
         let mut due = None;
         loop {
@@ -181,6 +198,7 @@ impl Attempt<'_> {
                         continue;
                     }
                     let last = batch.outcome.is_some();
+                    meter.read(&batch.stats);
                     self.note(&output.lines_so_far());
                     batch.log = merge(&batch.log, &self.log.take());
                     due = None;
@@ -279,7 +297,8 @@ impl Attempt<'_> {
             return self.end(judged(Reason::Suspended, None)).await;
         }
         if !self.halt.initialized() {
-            tracing::warn!("job {}: {how}", self.id);
+            tracing::warn!(job = self.id, "{how}");
+            metrics::worker_died(&self.project, Kind::Job);
         }
         self.end(Ending::Lost(how)).await
     }
@@ -297,7 +316,8 @@ impl Attempt<'_> {
         if entry.ending.is_some() {
             service.queue.look_for_work();
             if state.is_over() {
-                tracing::info!("job {}: {}", self.id, state.name());
+                let (job, project, spider) = (&self.id, &self.project, &self.spider);
+                tracing::info!(job, project, spider, state = state.name(), "a job ended");
             }
         }
         Some(())

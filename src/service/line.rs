@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::loading::LOAD_LIMIT;
+use super::metrics::{self, Kind};
 use super::realtime::MOST_CALLS;
 use super::redact;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
@@ -247,6 +248,7 @@ impl Calls {
         self.print(&worker.output.last_words());
         if !dismissed {
             tracing::warn!("project {}: a realtime worker {}", self.project, death.how);
+            metrics::worker_died(&self.project, Kind::Realtime);
         }
         for (_, waiting) in self.waiting().drain() {
             let _ = waiting.caller.send(Err(death.clone()));

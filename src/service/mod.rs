@@ -18,6 +18,7 @@ mod jobs;
 mod line;
 mod listing;
 mod loading;
+mod metrics;
 mod news;
 mod output;
 mod overview;

@@ -45,6 +45,7 @@ enum Stay {
 /// The answer of one of the version's workers, or the fault that there was none in time.
 pub async fn answer(version: &Version, plan: Plan) -> Result<std::result::Result<Answer, Fault>> {
     let timeout = plan.timeout().expect("a call has a timeout");
+    let _timed = super::metrics::time_call(&version.launcher.name);
     let began = Instant::now();
     let mut passage = Passage {
         version,

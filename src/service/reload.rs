@@ -111,6 +111,7 @@ impl Reloader {
                 }
             }
             tracing::info!("project {}: reloaded", self.launcher.name);
+            super::metrics::reloaded(&self.launcher.name);
             (self.current, self.loading) = (project, Some(loading));
         }
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use super::line::Line;
+use super::metrics::{self, Kind};
 use super::pool::Pool;
 use super::template::{Launcher, Template, Worker};
 use crate::crawl::Project;
@@ -73,6 +74,7 @@ async fn replace_dead_templates(version: Weak<Version>) -> Option<()> {
         let death = version.upgrade()?.template.lock().await.death();
         death.await;
         let held = version.upgrade().filter(|one| !one.launcher.is_closed())?;
+        metrics::worker_died(&held.launcher.name, Kind::Template);
         match held.template().await {
             Ok(_) => tracing::warn!("project {}: its template was replaced", held.launcher.name),
             Err(cause) => tracing::error!("{cause}"),

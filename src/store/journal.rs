@@ -3,6 +3,8 @@
 //! An entry is one transaction, and commits only under the job's current lease. So a worker that
 //! was given up for dead cannot write, and no item is stored twice.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use sqlx::{Row, SqliteConnection};
 
@@ -28,6 +30,8 @@ pub struct Claim {
     pub id: String,
     pub lease: Lease,
     pub order: Order,
+    /// How long it had been due, if this is its first start.
+    pub waited: Option<Duration>,
 }
 
 /// How an attempt ended.
@@ -110,7 +114,7 @@ impl Store {
             "UPDATE jobs SET state = 'running', node = $1, started_at = COALESCE(started_at, $2),
                 epoch = epoch + 1, attempts = attempts + 1 - suspended, stalls = stalls + 1
              WHERE seq = $3
-             RETURNING seq, epoch, id, project, spider, priority,
+             RETURNING seq, epoch, id, project, spider, priority, created_at, run_at,
                 (SELECT private FROM inputs WHERE job = seq) AS private",
         )
         .bind(node)
@@ -119,13 +123,17 @@ impl Store {
         .fetch_one(&mut *tx)
         .await?;
         tx.commit().await?;
+        let epoch = row.try_get("epoch")?;
+        let due = row.try_get::<Option<i64>, _>("run_at")?.unwrap_or(0);
+        let due = due.max(row.try_get("created_at")?);
         Ok(Some(Claim {
             id: row.try_get("id")?,
             lease: Lease {
                 job: row.try_get("seq")?,
-                epoch: row.try_get("epoch")?,
+                epoch,
             },
             order: Order::read(row)?,
+            waited: (epoch == 1).then(|| Duration::from_millis((now() - due).max(0) as u64)),
         }))
     }
 

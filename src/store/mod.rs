@@ -5,6 +5,7 @@
 //! Statements outside this file use only what PostgreSQL also has.
 
 mod cadence;
+mod census;
 mod checks;
 mod control;
 mod definition;
