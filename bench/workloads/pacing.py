@@ -58,18 +58,25 @@ def due_work(count: int, gap: float, rig: Rig) -> Sample:
     return Sample({LATEST: max(late), "ms late, median": statistics.median(late)}, [{"count": 1}])
 
 
-def waiting(rig: Rig) -> Sample:
+def waiting(period: float | None, rig: Rig) -> Sample:
+    """With a `period`, one more request comes that often, so that the job keeps its worker."""
+
+    def is_waiting() -> bool:
+        job = fetch_json(port, f"/jobs/{job_id}")
+        return bool(job["stats"]["queued"] > DELAYED if period else job["run_at"])
+
     with rig.daemon("shop") as (daemon, port):
         daemon.settled_cpu()
         idle = memory_of(daemon.tree())
-        job_id = submit(port, "delayed", args={"count": DELAYED, "wait": 3600, "gap": 1})
-        daemon.wait_until(lambda: fetch_json(port, f"/jobs/{job_id}")["run_at"])
+        args = {"count": DELAYED, "wait": 3600, "gap": 1, "period": period}
+        job_id = submit(port, "delayed", args=args)
+        daemon.wait_until(is_waiting)
         before, began = daemon.settled_cpu(), time.monotonic()
         time.sleep(SECONDS)
         cpu = (cpu_of(daemon.tree()) - before) / (time.monotonic() - began)
         memory = (memory_of(daemon.tree()) - idle) / 1e6
         queued = fetch_json(port, f"/jobs/{job_id}")["stats"]["queued"]
-    return Sample({CPU: 100 * cpu, MEMORY: memory}, [{"count": queued}])
+    return Sample({CPU: 100 * cpu, MEMORY: memory}, [{"count": min(queued, DELAYED)}])
 
 
 def counted(count: int, items: Items) -> None:
@@ -98,7 +105,10 @@ WORKLOADS = [
     Workload(
         "delayed-requests",
         f"{DELAYED:,} requests that are not due",
-        [Side("ours", OURS, waiting)],
+        [
+            Side("worker given up", OURS, partial(waiting, None)),
+            Side("worker kept", OURS, partial(waiting, 2)),
+        ],
         [Target(CPU, None, "at most", 1), Target(MEMORY, None, "at most", 50)],
         partial(counted, DELAYED),
     ),

@@ -26,12 +26,18 @@ class Delayed(netweir.Spider):
     name = "delayed"
     allowed_domains = ["127.0.0.1"]
     settings = SETTINGS
+    period = None
 
     def start(self):
+        if self.period:
+            self.crawl(SITE, self.rest, crawl_period=self.period)
         first = time.time() + self.wait
         for n in range(self.count):
             due = first + n * self.gap
             self.crawl(f"{SITE}/?n={n}", crawl_at=due, callback_args=[due])
+
+    def rest(self, page):
+        pass
 
     def parse(self, page, due):
         return {"late": time.time() - due}
