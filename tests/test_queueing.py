@@ -269,3 +269,20 @@ def test_times_and_rates_may_be_objects_and_can_be_taken_off():
         netweir.CrawlRate(netweir.Spider)
     with pytest.raises(TypeError, match="goes on a spider class"):
         netweir.CrawlRate(1)(print)
+
+
+def test_the_crawl_begins_while_on_start_is_still_running(crawl, shop, tmp_path):
+    shop["/first"] = lambda _: (tmp_path / "fetched").touch() or "page"
+    ran = crawl(f"""
+        import os, time
+
+        class Early(netweir.Spider):
+            def on_start(self):
+                self.crawl(SITE + "/first")
+                while not os.path.exists({str(tmp_path / "fetched")!r}):
+                    time.sleep(0.01)
+
+            def parse(self, page):
+                return {{"status": page.status}}
+    """)
+    assert ran.items == [{"status": 200}]

@@ -111,7 +111,7 @@ class _Case:
         self._expect("callback", "the callback did not end")
         try:
             with self.queued.taking():
-                result = self.spider._call(self.method, page, **cb_kwargs)
+                result = self.spider._call_back(self.method, page, **cb_kwargs)
                 if _values.kind_of_result(result) == "async":
                     return self._await(result)
                 output = _outputs(result) + self.queued.requests

@@ -45,11 +45,11 @@ class BaseSpider(Spider):
             options["taskid"] = self.get_taskid({"url": url, **options})
         super().crawl(url, callback, **options)
 
-    def _call(self, callback: Callable[..., Any], page: Any, /, **cb_kwargs: Any) -> Any:
+    def _call_back(self, callback: Callable[..., Any], page: Any, /, **cb_kwargs: Any) -> Any:
         if (page.status == 304 or page.status >= 400) and not _handles(self, page):
             self.logger.warning("status %d: the callback was skipped for %s", page.status, page.url)
             return None
-        result = super()._call(callback, FulmarPage(page), **cb_kwargs)
+        result = super()._call_back(callback, FulmarPage(page), **cb_kwargs)
         return None if type(result) is dict and not result else result
 
 

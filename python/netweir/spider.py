@@ -64,7 +64,7 @@ class Spider:
     #: What the constructor was given, by which a checkpoint knows its crawl.
     _arguments: tuple[object, ...] = ()
     _crawl_rate: CrawlRate | None = None
-    #: Whether `_call` must see every page.
+    #: Whether `_call_back` must see every page.
     _adapts = False
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -104,7 +104,7 @@ class Spider:
         """Queue a request without `yield`. It takes `Request`'s keywords, and fulmar's."""
         _queueing.queue(self._crawl, _queueing.request(url, {"callback": callback, **options}))
 
-    def _call(self, callback: Callable[..., Any], page: Any, /, **cb_kwargs: Any) -> Any:
+    def _call_back(self, callback: Callable[..., Any], page: Any, /, **cb_kwargs: Any) -> Any:
         """Give a page to its callback."""
         return callback(page, *cb_kwargs.pop(_queueing.POSITIONAL, ()), **cb_kwargs)
 

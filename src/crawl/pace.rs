@@ -18,6 +18,7 @@ const LONGEST_PENALTY: Duration = Duration::from_secs(5);
 pub struct Pace {
     adaptive: Duration,
     stated: Duration,
+    /// Of late: it creeps up while replies are slower.
     quickest_reply: Option<Duration>,
     last_sent: Option<Instant>,
     resting_until: Option<Instant>,
@@ -77,7 +78,7 @@ impl Pace {
 
     pub fn observe(&mut self, response: &Response, settings: &Settings) {
         let quickest = self.quickest_reply.get_or_insert(response.latency);
-        *quickest = response.latency.min(*quickest);
+        *quickest = response.latency.min(*quickest + *quickest / 8);
         if !settings.throttle {
             return;
         }

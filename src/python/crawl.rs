@@ -1,13 +1,17 @@
 //! A spider's handle on its crawl: stats, state and the log.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::{self, ThreadId};
 
+use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
 use super::json::{from_python, to_python};
-use crate::crawl::Context;
+use super::sink::put;
+use super::spider::PySpider;
+use crate::crawl::{Context, Outlet};
 use crate::model::{Level, Log, Secrets};
 
 /// The crawl whose code ran last. Log records that name no crawl are its.
@@ -19,6 +23,8 @@ pub struct Crawl {
     uses_state: AtomicBool,
     /// What `Spider.crawl` has queued, until the running callback's outlet takes it.
     queued: Mutex<Vec<Py<PyAny>>>,
+    /// Takes them at once instead, while a `start()` that is no generator runs on that thread.
+    lent: Mutex<Option<(ThreadId, Arc<PySpider>, Outlet)>>,
 }
 
 impl Crawl {
@@ -27,11 +33,29 @@ impl Crawl {
             context,
             uses_state: AtomicBool::new(false),
             queued: Mutex::default(),
+            lent: Mutex::default(),
         }
     }
 
     pub fn make_current(&self) {
         *CURRENT.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&self.context);
+    }
+
+    /// Runs `work`, whose queued requests go straight to the outlet, since they may be millions.
+    pub fn lend<T>(
+        &self,
+        spider: Arc<PySpider>,
+        outlet: Outlet,
+        work: impl FnOnce() -> T,
+    ) -> (T, Outlet) {
+        *self.lent() = Some((thread::current().id(), spider, outlet));
+        let result = work();
+        let (_, _, outlet) = self.lent().take().expect("`queue` puts it back");
+        (result, outlet)
+    }
+
+    fn lent(&self) -> MutexGuard<'_, Option<(ThreadId, Arc<PySpider>, Outlet)>> {
+        self.lent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn take_queued(&self) -> Vec<Py<PyAny>> {
@@ -79,11 +103,24 @@ impl Crawl {
         result.map(drop)
     }
 
-    fn queue(&self, request: Py<PyAny>) {
-        // The request holds the spider, which holds this: left here, none would ever be freed.
-        if !self.context.is_stopped() {
-            (self.queued.lock().unwrap_or_else(PoisonError::into_inner)).push(request);
+    fn queue(&self, request: Bound<'_, PyAny>) -> PyResult<()> {
+        if self.context.is_stopped() {
+            return Ok(());
         }
+        // No batch goes out while a callback that has `state` runs, so all would be in one.
+        let lent = (self.lent()).take_if(|to| to.0 == thread::current().id() && !self.uses_state());
+        let Some(mut to) = lent else {
+            (self.queued.lock().unwrap_or_else(PoisonError::into_inner)).push(request.unbind());
+            return Ok(());
+        };
+        let taken = put(&to.1, &request, &mut to.2);
+        *self.lent() = Some(to);
+        taken
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let queued = self.queued.try_lock();
+        (queued.iter().flat_map(|queued| queued.iter())).try_for_each(|request| visit.call(request))
     }
 
     fn use_state(&self) {

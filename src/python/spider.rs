@@ -30,7 +30,7 @@ pub struct PySpider {
     rules: Vec<Py<PyAny>>,
     parts: PyOnceLock<Py<PyAny>>,
     hooks_outputs: bool,
-    /// Whether its `_call` stands between every page and its callback.
+    /// Whether its `_call_back` stands between every page and its callback.
     adapts: PyOnceLock<bool>,
     /// Whether it has spider middlewares.
     hooks_pages: bool,
@@ -91,7 +91,7 @@ impl PySpider {
         self.crawl.get().take_queued()
     }
 
-    /// The callback, or the spider's `_call` with it, if that has anything to do.
+    /// The callback, or the spider's `_call_back` with it, if that has anything to do.
     fn adapted<'py>(
         &self,
         callback: Bound<'py, PyAny>,
@@ -106,7 +106,7 @@ impl PySpider {
                 .unwrap_or(false)
         };
         if *self.adapts.get_or_try_init(py, adapts)? || live.cb_kwargs.iter().any(has_args) {
-            let call = spider.getattr(intern!(py, "_call"))?;
+            let call = spider.getattr(intern!(py, "_call_back"))?;
             return imported!(py, "functools", "partial")?.call1((call, callback));
         }
         Ok(callback)
@@ -345,15 +345,14 @@ impl Spider for PySpider {
         self.enter(|py| {
             let start = imported!(py, "netweir._building", "starter")
                 .and_then(|find| find.call1((&self.object,)));
-            drain(
-                py,
-                self.clone(),
-                start.and_then(|start| match self.hooks_outputs {
-                    true => self.hooked(intern!(py, "of_start"), start),
-                    false => start.call0(),
-                }),
-                outlet,
-            );
+            let (result, outlet) =
+                self.crawl
+                    .get()
+                    .lend(self.clone(), outlet, || match self.hooks_outputs {
+                        true => self.hooked(intern!(py, "of_start"), start?),
+                        false => start?.call0(),
+                    });
+            drain(py, self.clone(), result, outlet);
         });
     }
 

@@ -13,7 +13,7 @@ class SharedRate(netweir.Spider):
     settings = SETTINGS
 
     def start(self):
-        for n in range(100_000):
+        for n in range(2_000):
             yield netweir.Request(f"{SITE}/?n={n}", method="HEAD")
 
     def parse(self, page):
