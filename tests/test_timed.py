@@ -236,3 +236,21 @@ def test_a_pipeline_that_cannot_close_fails_a_job_that_would_wait(serve, shop):
     job = serve(timed=source).crawl("timed")
     assert (job["state"], job["finish_reason"]) == ("failed", "close_failed")
     assert "the database is gone" in job["error"]
+
+
+def test_min_items_ends_a_poll_that_has_dried_up(crawl, site):
+    site["/"] = ["news"] * 30 + ["nothing"]
+    parse = 'return {"new": 1} if page.text == "news" else None'
+    source = spider('self.crawl(SITE + "/", crawl_period=0.05)', parse)
+    ran = crawl(source, min_items=1, min_items_period=1)
+    assert len(ran.items) == 30 and "(too_few_items)" in ran.stderr
+
+
+@pytest.mark.parametrize(("least", "reason"), [(None, "too_few_items"), (0, "max_time")])
+def test_a_sample_spider_has_min_items_unless_it_is_turned_off(crawl, shop, least, reason):
+    source = """
+        class Pages(netweir.SampleSpider):
+            samples = [netweir.Sample(SITE + "/page/1", {"title": "/page/1"})]
+    """
+    ran = crawl(source, min_items=least, min_items_period=0.5, min_delay=0.05, max_time=2)
+    assert ran.items and f"({reason})" in ran.stderr

@@ -45,6 +45,8 @@ class Settings:
     max_errors: int | None = None
     max_time: float | None = None
     max_memory: int | None = None
+    min_items: int | None = None
+    min_items_period: float = 3600
     callback_timeout: float = 300
 
     cache: str | Path | None = None

@@ -114,6 +114,7 @@ pub enum Reason {
     ArchiveFailed,
     /// A probe reached its deadline.
     Timeout,
+    TooFewItems,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,6 +163,7 @@ impl Reason {
             Self::CodeChanged => "code_changed",
             Self::Stuck => "stuck",
             Self::Timeout => "timeout",
+            Self::TooFewItems => "too_few_items",
         }
     }
 }

@@ -53,6 +53,14 @@ pub enum Entry<'a> {
     Parked(Micros, Micros),
     #[serde(borrow)]
     Base(Base<'a>),
+    Period(Period),
+}
+
+/// The stats as they were when the current `min_items_period` began.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Period {
+    pub elapsed: f64,
+    pub items: u64,
 }
 
 /// All that earlier ledgers say, once their requests are finished. It counts only if they are gone.

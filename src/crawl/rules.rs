@@ -64,7 +64,7 @@ impl Rule {
         )
     }
 
-    fn is_learned(&self) -> bool {
+    pub(super) fn is_learned(&self) -> bool {
         matches!(self.extraction, Some(Extraction::Learned(_)))
     }
 

@@ -75,7 +75,11 @@ impl Run {
         }
         let (mut entries, last_id) = (lasting.clone(), self.last_id);
         let seen = self.seen.iter().map(|request| Entry::Seen(*request));
-        for entry in (seen.chain(self.agenda.entries())).chain(self.rules_entry()) {
+        let own = self
+            .rules_entry()
+            .into_iter()
+            .chain([Entry::Period(self.period)]);
+        for entry in seen.chain(self.agenda.entries()).chain(own) {
             encode(&mut entries, &entry);
         }
         self.compaction.base = Some(Written {

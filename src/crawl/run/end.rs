@@ -5,13 +5,37 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{CLOSE, Closing, Run, reached};
-use crate::crawl::{Cause, Fault, Outcome, Reason, verdict};
+use crate::crawl::journal::{Entry, Period};
+use crate::crawl::{Cause, Fault, Outcome, Reason, Rule, verdict};
 use crate::model::CrawlError;
 
 /// How long a stop waits for callbacks that may have changed `spider.state`.
 const WIND_DOWN: Duration = Duration::from_secs(2);
 
+/// A sample spider follows every link by default, and would otherwise wander for ever.
+const SAMPLE_MIN_ITEMS: u64 = 200;
+
 impl Run {
+    pub(super) fn check_min_items(&mut self, now: Instant) {
+        let is_learned = self.reader.rules.iter().any(Rule::is_learned);
+        let default = if is_learned { SAMPLE_MIN_ITEMS } else { 0 };
+        let least = self.settings.min_items.unwrap_or(default);
+        if least == 0 || self.probe.is_some() {
+            return;
+        }
+        self.update_stats(now);
+        let stats = self.context.stats();
+        let (elapsed, items) = (stats.elapsed, stats.items);
+        drop(stats);
+        if elapsed - self.period.elapsed >= self.settings.min_items_period.as_secs_f64() {
+            let before = std::mem::replace(&mut self.period, Period { elapsed, items });
+            self.report.note(&Entry::Period(self.period));
+            if items.saturating_sub(before.items) < least {
+                self.wind_down(Reason::TooFewItems);
+            }
+        }
+    }
+
     /// The requests that wait, for their turn or their time.
     pub(super) fn waiting(&self) -> usize {
         self.frontier.len() + self.agenda.len()

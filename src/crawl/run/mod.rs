@@ -41,7 +41,7 @@ use watch::Watch;
 use super::agenda::Agenda;
 use super::board::Board;
 use super::frontier::Frontier;
-use super::journal::{Part, START, Snapshot};
+use super::journal::{Part, Period, START, Snapshot};
 use super::outlet::{Event, Resume};
 use super::rules::Reader;
 use super::{
@@ -130,6 +130,7 @@ pub struct Run {
     began: Instant,
     /// When `max_time` is up.
     time_limit: Option<Instant>,
+    period: Period,
     /// A cause of failure that the stats do not show.
     fault: Option<Fault>,
     /// A stop that waits for `spider.state` to be read, and until when callbacks may go on.
@@ -275,6 +276,7 @@ impl Run {
                 .max_time
                 .map(|most| setup.began + most.saturating_sub(elapsed)),
             settings,
+            period: Period::default(),
             fault: None,
             stopping: None,
             stopped: None,
@@ -362,6 +364,9 @@ impl Run {
         if self.stopped.is_none() && !self.has_batch() && !self.is_replaying() {
             self.commit_long_producers(now, tick);
             self.cut_start_short();
+            if tick {
+                self.check_min_items(now);
+            }
             self.queue_what_is_due(now);
             self.dispatch(now);
             if self.stopping.is_none() {

@@ -180,6 +180,7 @@ impl Run {
                     self.note_named(&url);
                 }
                 Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned().into()),
+                Entry::Period(period) => self.period = period,
                 Entry::Fired(key, next) => self.agenda.fired(key, next),
                 Entry::Joined(id, round) => self.agenda.join(id, round),
                 Entry::SeenIn(round, request) => _ = self.agenda.see(round, request),

@@ -131,6 +131,8 @@ settings! {
     max_errors: Option<u64> = null, Maybe(Count(1)), Caller;
     max_time: Option<Duration> = null, Maybe(Timeout), Caller;
     max_memory: Option<u64> = null, Maybe(Count(1)), Caller;
+    min_items: Option<u64> = null, Maybe(Count(0)), Caller;
+    min_items_period: Duration = 3600, Timeout, Caller;
     callback_timeout: Duration = 300, Timeout, Caller;
 
     cache: Option<PathBuf> = null, Maybe(Location), Owner;
