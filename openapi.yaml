@@ -202,6 +202,105 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /crawl.json:
+    get:
+      tags:
+      - scrapyrt
+      summary: Run a spider as ScrapyRT does, with the parameters in the query.
+      operationId: crawl_by_query
+      parameters:
+      - name: spider_name
+        in: query
+        required: true
+        schema:
+          type: string
+      - name: url
+        in: query
+        description: Required without `spider_start`.
+        required: false
+        schema:
+          type: string
+      - name: callback
+        in: query
+        description: '`parse` by default.'
+        required: false
+        schema:
+          type: string
+      - name: errback
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: max_requests
+        in: query
+        description: The most pages to fetch; 0 is no limit.
+        required: false
+        schema:
+          type: integer
+          format: int64
+      - name: spider_start
+        in: query
+        description: Any text runs the spider's start requests first.
+        required: false
+        schema:
+          type: string
+      - name: crawl_args
+        in: query
+        description: 'The spider''s arguments: a JSON object, as text.'
+        required: false
+        schema:
+          type: string
+      - name: project
+        in: query
+        description: Needed only when several projects have the spider.
+        required: false
+        schema:
+          type: string
+      - name: timeout
+        in: query
+        description: Seconds for the whole call, 1000 by default.
+        required: false
+        schema:
+          type: number
+          format: double
+      responses:
+        '200':
+          description: '`status`, `items`, `items_dropped`, `stats` and `spider_name`; and `errors` and `warnings` if there are any.'
+          content:
+            application/json:
+              schema:
+                type: object
+        default:
+          description: Refused.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ScrapyrtError'
+    post:
+      tags:
+      - scrapyrt
+      summary: Run a spider as ScrapyRT does.
+      operationId: crawl
+      requestBody:
+        description: The parameters of GET, with `url`, `callback`, `errback` and the other keywords of `scrapy.Request` in the object `request`.
+        content:
+          application/json:
+            schema:
+              type: object
+        required: true
+      responses:
+        '200':
+          description: As for GET.
+          content:
+            application/json:
+              schema:
+                type: object
+        default:
+          description: Refused.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ScrapyrtError'
   /drain:
     get:
       tags:
@@ -527,6 +626,7 @@ paths:
           - json
           - csv
           - xml
+          - html
           - parquet
       responses:
         '200':
@@ -537,6 +637,7 @@ paths:
             text/csv: {}
             application/xml: {}
             application/vnd.apache.parquet: {}
+            text/html: {}
         default:
           description: Refused.
           content:
@@ -670,7 +771,7 @@ paths:
     get:
       tags:
       - realtime
-      summary: Run one page through a spider, with the options in the query.
+      summary: Run one page through a spider, with the options in the query. As a WebSocket, it gives events.
       operationId: parse_by_query
       parameters:
       - name: url
@@ -690,6 +791,7 @@ paths:
           - json
           - csv
           - xml
+          - html
           - parquet
       - name: spider
         in: query
@@ -806,7 +908,7 @@ paths:
           type: string
       responses:
         '200':
-          description: What came out or, with `format`, the items alone.
+          description: 'What came out or, with `format`, the items alone. With `Accept: text/event-stream`, events as they come: `item`, `request`, `dropped`, `failed` and, last, `end` or `problem`.'
           content:
             application/json:
               schema:
@@ -814,6 +916,11 @@ paths:
             application/x-ndjson: {}
             text/csv: {}
             application/xml: {}
+            text/html: {}
+            application/vnd.apache.parquet: {}
+            text/event-stream: {}
+        '204':
+          description: An event stream was asked for again, with `Last-Event-ID`.
         default:
           description: As for POST.
           content:
@@ -833,7 +940,7 @@ paths:
         required: true
       responses:
         '200':
-          description: What came out or, with `format`, the items alone.
+          description: 'What came out or, with `format`, the items alone. With `Accept: text/event-stream`, events as they come: `item`, `request`, `dropped`, `failed` and, last, `end` or `problem`.'
           content:
             application/json:
               schema:
@@ -841,6 +948,11 @@ paths:
             application/x-ndjson: {}
             text/csv: {}
             application/xml: {}
+            text/html: {}
+            application/vnd.apache.parquet: {}
+            text/event-stream: {}
+        '204':
+          description: An event stream was asked for again, with `Last-Event-ID`.
         default:
           description: Refused; or 502 if the page could not be fetched, 500 if its callback raised and 504 at the deadline, each with the members of a reply too.
           content:
@@ -1107,7 +1219,7 @@ paths:
     get:
       tags:
       - service
-      summary: List the spiders, and the files that did not load.
+      summary: List the spiders, the projects' own routes, and the files that did not load.
       operationId: list_spiders
       parameters:
       - name: project
@@ -1118,7 +1230,7 @@ paths:
           type: string
       responses:
         '200':
-          description: Both lists.
+          description: The lists.
           content:
             application/json:
               schema:
@@ -1659,6 +1771,7 @@ components:
             - json
             - csv
             - xml
+            - html
             - parquet
           - type: 'null'
           description: Reply with the items alone, in this format.
@@ -1773,6 +1886,32 @@ components:
           type: string
         stats:
           $ref: '#/components/schemas/Stats'
+    Route:
+      type: object
+      description: A project's own route.
+      required:
+      - project
+      - path
+      - methods
+      - file
+      properties:
+        description:
+          type:
+          - string
+          - 'null'
+          description: The first line of its docstring.
+        file:
+          type: string
+          description: From the project's root.
+        methods:
+          type: array
+          items:
+            type: string
+        path:
+          type: string
+          description: Where it is served.
+        project:
+          type: string
     Run:
       type: object
       description: A job or a check that a schedule made.
@@ -1900,6 +2039,24 @@ components:
             type: string
           minItems: 1
       additionalProperties: false
+    ScrapyrtError:
+      type: object
+      description: ScrapyRT's error.
+      required:
+      - status
+      - message
+      - code
+      properties:
+        code:
+          type: integer
+          format: int32
+          description: The HTTP status.
+          minimum: 0
+        message:
+          type: string
+        status:
+          type: string
+          description: Always `error`.
     Spider:
       type: object
       required:
@@ -1934,12 +2091,17 @@ components:
       type: object
       required:
       - spiders
+      - routes
       - errors
       properties:
         errors:
           type: array
           items:
             $ref: '#/components/schemas/LoadError'
+        routes:
+          type: array
+          items:
+            $ref: '#/components/schemas/Route'
         spiders:
           type: array
           items:

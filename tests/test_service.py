@@ -49,7 +49,7 @@ def test_spiders_are_listed(daemon):
         "allowed_domains": ["127.0.0.1"],
         "callbacks": ["parse"],
     }
-    assert daemon.get("/spiders").ok() == {"spiders": [books], "errors": []}
+    assert daemon.get("/spiders").ok() == {"spiders": [books], "routes": [], "errors": []}
 
 
 def test_a_file_that_does_not_load_costs_only_its_own_spiders(serve):
@@ -314,8 +314,9 @@ def test_the_examples_in_the_api_docs_work(demo):
     shop = re.search(r"The shop is at (\S+)", demo.output)[1]
     text = (ROOT / "docs/api.md").read_text().replace(":6800", f":{demo.port}")
     lines = re.findall(r"^curl .*", text, re.MULTILINE)
-    job, items, jobs, rules, called = (paste(line, SHOP=shop) for line in lines)
+    job, items, jobs, rules, called, streamed, events = (paste(line, SHOP=shop) for line in lines)
     assert (json.loads(job)["stats"]["items"], len(items.splitlines())) == (3, 2)
     assert [each["id"] for each in json.loads(jobs)["jobs"]] == ["cheap"]
     assert len(json.loads(rules)["items"]) == 3
     assert json.loads(called)["items"] == [{"title": "Emma", "in_stock": 12, "to_order": 0}]
+    assert len(streamed.splitlines()) == events.count("event: item\n") == 9

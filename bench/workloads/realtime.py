@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from .. import SOURCE, BenchError, shop
-from ..loopback import HOST, fetch_json
+from ..loopback import HOST, fetch, fetch_json
 from ..process import Process
-from ..programs import OURS, SCRAPYRT
-from ..rig import Rig
+from ..programs import OURS, SCRAPYRT, copy_project, with_scrapy
+from ..rig import Rig, scratch
 from ..workload import Items, Sample, Side, Target, Workload
 
 LATENCY = "median ms at 1"
@@ -74,6 +74,20 @@ def ours(rig: Rig) -> Sample:
         return under_load(rig, daemon, port, "/parse", spider="shop")
 
 
+def ours_as_scrapyrt(rig: Rig) -> Sample:
+    with rig.daemon("shop") as (daemon, port):
+        return under_load(rig, daemon, port, "/crawl.json", spider_name="shop")
+
+
+def ours_on_scrapy(rig: Rig) -> Sample:
+    flags = ["--project", str(copy_project(SCRAPYRT)), "--dir", str(scratch())]
+    # Scrapy's work is all in Python, so each of the two cores needs a worker.
+    flags += ["--realtime-workers", "2"]
+    with rig.server(OURS, "shop", "serve", *flags, env=with_scrapy()) as (daemon, port):
+        fetch(port, "/spiders")  # answers once the project has loaded
+        return under_load(rig, daemon, port, "/crawl.json", spider_name="shop")
+
+
 def scrapyrt(rig: Rig) -> Sample:
     with rig.server(SCRAPYRT, "shop", "--ip", HOST, "-S", "crawlers.realtime") as (server, port):
         return under_load(rig, server, port, "/crawl.json", spider_name="shop")
@@ -97,5 +111,22 @@ WORKLOADS = [
             Target(LATENCY, SCRAPYRT.label, "at most", 1 / 20),
         ],
         check,
-    )
+    ),
+    Workload(
+        "crawl-json",
+        "/crawl.json of one product page with our spider, beside /parse",
+        [Side(OURS.label, OURS, ours_as_scrapyrt), Side("our /parse", OURS, ours)],
+        [
+            Target(CALLS, "our /parse", "at least", 0.8),
+            Target(LATENCY, "our /parse", "at most", 1.2),
+        ],
+        check,
+    ),
+    Workload(
+        "crawl-json-scrapy",
+        "/crawl.json of one product page with an unchanged Scrapy project",
+        [Side(OURS.label, OURS, ours_on_scrapy), Side(SCRAPYRT.label, SCRAPYRT, scrapyrt)],
+        [Target(CALLS, SCRAPYRT.label, "at least", 2)],
+        check,
+    ),
 ]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from netweir.headers import Headers
     from netweir.item import Field, Item, css, xpath
     from netweir.rates import CrawlRate
+    from netweir.routes import Response, RouteError, RouteRequest, route
     from netweir.rules import Follow
     from netweir.samples import Mark, Sample, SampleSpider
     from netweir.settings import Settings
@@ -43,6 +44,9 @@ __all__ = [
     "Mark",
     "Page",
     "Request",
+    "Response",
+    "RouteError",
+    "RouteRequest",
     "Sample",
     "SampleSpider",
     "Selector",
@@ -54,6 +58,7 @@ __all__ = [
     "contracts",
     "css",
     "parse",
+    "route",
     "xpath",
 ]
 
@@ -67,6 +72,7 @@ _HOMES = {
     "headers": "Headers",
     "item": "Field Item css xpath",
     "rates": "CrawlRate",
+    "routes": "Response RouteError RouteRequest route",
     "rules": "Follow",
     "samples": "Mark Sample SampleSpider",
     "settings": "Settings",

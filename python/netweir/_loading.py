@@ -180,7 +180,12 @@ def find(file: str, name: str) -> type[Spider]:
 
 def inspect(file: str) -> list[dict[str, Any]]:
     """What the service and the commands need to know about each spider in the file."""
-    return [_describe(cls, file) for cls in spiders_in(file)]
+    found = [_describe(cls, file) for cls in spiders_in(file)]
+    if "netweir.routes" in sys.modules:
+        from netweir import _routing
+
+        found += _routing.inspect(file)
+    return found
 
 
 def _describe(cls: type[Spider], file: str) -> dict[str, Any]:

@@ -17,17 +17,13 @@ pub const LARGEST_BODY: usize = 10 << 20;
 /// The most that a caller may ask to wait.
 const LONGEST_WAIT: f64 = 86_400.0;
 
-/// A JSON object, whatever the Content-Type says.
-pub struct Body<T>(pub T);
+/// A body within the limit, as it came.
+pub struct Raw(pub Bytes);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+impl<S: Sync> FromRequest<S> for Raw {
     type Rejection = Problem;
 
     async fn from_request(mut request: Request, _: &S) -> Result<Self, Problem> {
-        let too_large = || {
-            let detail = format!("the body is larger than {} MiB", LARGEST_BODY >> 20);
-            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
-        };
         if declared_length(request.headers()) > Some(LARGEST_BODY) {
             return Err(too_large());
         }
@@ -37,12 +33,37 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             StatusCode::PAYLOAD_TOO_LARGE => too_large(),
             _ => invalid("the body could not be read", &refusal),
         })?;
+        Ok(Raw(bytes))
+    }
+}
+
+fn too_large() -> Problem {
+    let detail = format!("the body is larger than {} MiB", LARGEST_BODY >> 20);
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+/// A JSON object, whatever the Content-Type says.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        Body::read(&Raw::from_request(request, state).await?.0)
+    }
+}
+
+impl<T: DeserializeOwned> Body<T> {
+    pub fn read(bytes: &[u8]) -> Result<Self, Problem> {
+        if bytes.len() > LARGEST_BODY {
+            return Err(too_large());
+        }
         // serde would also take a list, as the fields in order.
         if !bytes.trim_ascii_start().starts_with(b"{") {
             let wanted = r#"the body must be a JSON object, such as {"spider": "books"}"#;
             return Err(Problem::invalid(wanted));
         }
-        match axum::Json::from_bytes(&bytes) {
+        match axum::Json::from_bytes(bytes) {
             Ok(axum::Json(value)) => Ok(Body(value)),
             Err(refusal) => Err(invalid("the JSON body is wrong", &refusal)),
         }

@@ -4,18 +4,20 @@
 //! another site are refused, GETs included, since `/parse` acts on one. A page can also point its
 //! own name at loopback and so pass for the same site; without a token, `Host` gives that away.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ipnet::IpNet;
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use url::{Position, Url};
 
-use super::Problem;
+use super::{Problem, scrapyrt};
 use crate::model::parse_url;
 use crate::service::TOKEN_VARIABLE;
 
@@ -23,6 +25,8 @@ pub struct Guard {
     pub token: Option<String>,
     /// From [`parse_origin`].
     pub origins: Vec<HeaderValue>,
+    /// Callers who need no token for `/crawl.json`.
+    pub trusted: Vec<IpNet>,
 }
 
 /// An origin as browsers write it.
@@ -33,22 +37,49 @@ pub fn parse_origin(text: &str) -> Result<HeaderValue, String> {
         .ok_or_else(|| "write an origin as https://app.example or http://localhost:3000".into())
 }
 
-pub async fn check(
-    State(guard): State<Arc<Guard>>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
-    let headers = request.headers();
-    guard.check_site(headers)?;
-    match &guard.token {
-        None => check_host(headers)?,
-        Some(_) if request.uri().path() == "/healthz" => {}
-        Some(token) => check_token(headers, token)?,
+pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
+    match guard.admit(&request) {
+        Ok(()) => {
+            if guard.token.is_some() {
+                // A project's routes are shown the headers.
+                request.headers_mut().remove(header::AUTHORIZATION);
+            }
+            next.run(request).await
+        }
+        Err(problem) if scrapyrt::serves(request.uri().path()) => scrapyrt::refusal(problem),
+        Err(problem) => problem.into_response(),
     }
-    Ok(next.run(request).await)
 }
 
 impl Guard {
+    fn admit(&self, request: &Request) -> Result<(), Problem> {
+        let headers = request.headers();
+        self.check_site(headers)?;
+        match &self.token {
+            None => check_host(headers),
+            Some(_) if request.uri().path() == "/healthz" || self.trusts(request) => Ok(()),
+            Some(token) => check_token(headers, token),
+        }
+    }
+
+    /// A page in a trusted machine's browser can point its own name here and so pass for the same
+    /// site. It is trusted only if its origin is allowed.
+    fn trusts(&self, request: &Request) -> bool {
+        let is_trusted = |peer: &ConnectInfo<SocketAddr>| {
+            let address = peer.ip().to_canonical();
+            self.trusted.iter().any(|range| range.contains(&address))
+        };
+        let source = source(request.headers());
+        scrapyrt::serves(request.uri().path())
+            && request.extensions().get().is_some_and(is_trusted)
+            && (source.is_none() || self.allows(source))
+    }
+
+    fn allows(&self, source: Option<&str>) -> bool {
+        let origin = source.and_then(origin_of);
+        origin.is_some_and(|one| self.origins.iter().any(|other| *other == one))
+    }
+
     /// Lets the allowed origins read replies.
     pub(super) fn cors(&self) -> Option<CorsLayer> {
         (!self.origins.is_empty()).then(|| {
@@ -61,8 +92,7 @@ impl Guard {
     }
 
     fn check_site(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        // Over plain HTTP to another machine, an image's GET has only a Referer to tell by.
-        let source = text(headers, "origin").or_else(|| text(headers, "referer"));
+        let source = source(headers);
         let page = source.and_then(|source| Url::parse(source).ok());
         let same_site = match (text(headers, "sec-fetch-site"), &page) {
             (Some(site), _) => matches!(site, "same-origin" | "none"),
@@ -71,17 +101,26 @@ impl Guard {
             }),
             (None, None) => source.is_none(),
         };
-        let origin = page.map(|page| page.origin().ascii_serialization());
-        if same_site || (origin.iter()).any(|one| self.origins.iter().any(|other| other == one)) {
+        if same_site || self.allows(source) {
             return Ok(());
         }
         let detail = format!(
             "requests from another site's page are refused; \
              to allow them, start the service with --allow-origin {}",
-            origin.as_deref().unwrap_or("ORIGIN")
+            source.and_then(origin_of).as_deref().unwrap_or("ORIGIN")
         );
         Err(Problem::new(StatusCode::FORBIDDEN, detail))
     }
+}
+
+/// The page that made a request. Over plain HTTP to another machine, an image's GET has only a
+/// Referer to tell by.
+fn source(headers: &HeaderMap) -> Option<&str> {
+    text(headers, "origin").or_else(|| text(headers, "referer"))
+}
+
+fn origin_of(source: &str) -> Option<String> {
+    Some(Url::parse(source).ok()?.origin().ascii_serialization())
 }
 
 /// A value that is not ASCII is present, and matches nothing.

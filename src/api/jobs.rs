@@ -206,7 +206,7 @@ pub struct Export {
 #[utoipa::path(get, path = "/jobs/{id}/items", tag = "jobs", params(("id" = String, Path), Export), responses(
     (status = 200, description = "The items.",
         content(("application/x-ndjson"), ("application/json"), ("text/csv"), ("application/xml"),
-            ("application/vnd.apache.parquet"))),
+            ("application/vnd.apache.parquet"), ("text/html"))),
     (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn get_items(

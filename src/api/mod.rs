@@ -12,9 +12,13 @@ mod parse;
 mod problem;
 mod python_json;
 mod reference;
+mod routes;
 mod schedules;
 mod scrapyd;
+mod scrapyrt;
 mod spiders;
+mod stream;
+mod wanted;
 
 use std::sync::{Arc, LazyLock};
 
@@ -66,6 +70,8 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(parse::parse_by_query, parse::parse))
         .routes(routes!(check::check_by_query, check::check))
         .routes(routes!(spiders::list_spiders))
+        .merge(routes::routes())
+        .merge(scrapyrt::routes())
         .routes(routes!(health))
         .routes(routes!(monitoring::metrics))
         .routes(routes!(specification))

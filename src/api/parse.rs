@@ -1,19 +1,21 @@
 //! `/parse`: one page through a spider, while the caller waits.
 
 use axum::extract::State;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Body, Nothing, Query, seconds};
+use super::stream::{self, Wish};
+use super::wanted::Wanted;
 use super::{App, Problem, items};
-use crate::crawl::{Cause, Probe};
+use crate::crawl::{Form, Probe};
 use crate::export::Format;
-use crate::model::settings::parse_headers;
-use crate::model::{Callback, Object, Request, Stored, parse_url};
-use crate::service::{Call, Parsed};
+use crate::model::{Object, Request, parse_url};
+use crate::service::{Call, Parsed, Ties};
 use crate::worker::Reply;
 
 const DEFAULT_TIMEOUT: f64 = 30.0;
@@ -117,48 +119,20 @@ fn texts(name: &str, object: Option<Object>) -> Result<Vec<(String, String)>, St
 
 impl ParseOptions {
     fn request(&mut self) -> Result<Request, String> {
-        let mut request = Request::get(parse_url(&self.url)?);
-        if let Some(name) = self.callback.take() {
-            request.callback = Callback::Method(name.into());
-        }
-        let details = request.details_mut();
-        details.from_caller = true;
-        if let Some(method) = &self.method {
-            let known = method.to_uppercase().parse().ok();
-            details.method = (known.filter(|known| known != Method::CONNECT))
-                .ok_or_else(|| format!("method {method:?} is not one that fetches a page"))?;
-        }
-        details.body = self.body.take().unwrap_or_default().into();
-        details.headers = parse_headers(texts("headers", self.headers.take())?)?;
-        details.cookies = texts("cookies", self.cookies.take())?;
-        let breaks = |text: &str| text.contains(|c: char| c == ';' || c.is_control());
-        let mut cookies = details.cookies.iter();
-        if let Some((name, _)) = cookies.find(|(name, value)| breaks(name) || breaks(value)) {
-            return Err(format!(
-                "cookies: {name:?} holds a semicolon or a control character"
-            ));
-        }
-        // Passed on to a later request, it would send the spider's credentials through that proxy.
-        if self
-            .meta
-            .as_ref()
-            .is_some_and(|meta| meta.contains_key("proxy"))
-        {
-            return Err(
-                "meta cannot hold \"proxy\"; use the proxy setting, with --allow-setting".into(),
-            );
-        }
-        if self.meta.is_some() || self.cb_kwargs.is_some() {
-            let json = |object: Option<Object>| Value::from(object.unwrap_or_default()).to_string();
-            details.carried.stored = Stored::Json {
-                meta: json(self.meta.take()),
-                cb_kwargs: json(self.cb_kwargs.take()),
-            };
-        }
-        Ok(request)
+        let wanted = Wanted {
+            url: parse_url(&self.url)?,
+            callback: self.callback.take(),
+            method: self.method.take(),
+            body: self.body.take().unwrap_or_default().into(),
+            headers: texts("headers", self.headers.take())?,
+            cookies: texts("cookies", self.cookies.take())?,
+            meta: self.meta.take(),
+            cb_kwargs: self.cb_kwargs.take(),
+        };
+        wanted.request()
     }
 
-    fn call(mut self) -> Result<Call, Problem> {
+    fn call(mut self, form: Form) -> Result<Call, Problem> {
         let timeout = seconds("timeout", self.timeout.unwrap_or(DEFAULT_TIMEOUT))?;
         for (name, is_zero) in [
             ("timeout", timeout.is_zero()),
@@ -181,6 +155,7 @@ impl ParseOptions {
                 depth: self.depth.unwrap_or(1),
                 max_requests: self.max_requests,
                 timeout,
+                form,
                 ..Probe::default()
             }),
             project: self.project,
@@ -191,50 +166,86 @@ impl ParseOptions {
     }
 }
 
-/// Run one page through a spider, with the options in the query.
+/// Run one page through a spider, with the options in the query. As a WebSocket, it gives events.
 #[utoipa::path(get, path = "/parse", tag = "realtime", params(ParseQuery), responses(
-    (status = 200, description = "What came out or, with `format`, the items alone.",
-        content((Reply = "application/json"), ("application/x-ndjson"), ("text/csv"), ("application/xml"))),
+    (status = 200, description = "What came out or, with `format`, the items alone. With `Accept: text/event-stream`, events as they come: `item`, `request`, `dropped`, `failed` and, last, `end` or `problem`.",
+        content((Reply = "application/json"), ("application/x-ndjson"), ("text/csv"), ("application/xml"), ("text/html"), ("application/vnd.apache.parquet"), ("text/event-stream"))),
+    (status = 204, description = "An event stream was asked for again, with `Last-Event-ID`."),
     (status = "default", description = "As for POST.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn parse_by_query(
     State(app): State<App>,
+    wish: Wish,
     Query(query): Query<ParseQuery>,
 ) -> Result<Response, Problem> {
-    respond(&app, query.options()?).await
+    respond(&app, query.options()?, wish).await
 }
 
 /// Run one page through a spider.
 #[utoipa::path(post, path = "/parse", tag = "realtime", request_body = ParseOptions, responses(
-    (status = 200, description = "What came out or, with `format`, the items alone.",
-        content((Reply = "application/json"), ("application/x-ndjson"), ("text/csv"), ("application/xml"))),
+    (status = 200, description = "What came out or, with `format`, the items alone. With `Accept: text/event-stream`, events as they come: `item`, `request`, `dropped`, `failed` and, last, `end` or `problem`.",
+        content((Reply = "application/json"), ("application/x-ndjson"), ("text/csv"), ("application/xml"), ("text/html"), ("application/vnd.apache.parquet"), ("text/event-stream"))),
+    (status = 204, description = "An event stream was asked for again, with `Last-Event-ID`."),
     (status = "default", body = Problem, content_type = "application/problem+json",
         description = "Refused; or 502 if the page could not be fetched, 500 if its callback raised and 504 at the deadline, each with the members of a reply too."),
 ))]
 pub async fn parse(
     State(app): State<App>,
+    wish: Wish,
     _: Query<Nothing>,
     Body(options): Body<ParseOptions>,
 ) -> Result<Response, Problem> {
-    respond(&app, options).await
+    respond(&app, options, wish).await
 }
 
-async fn respond(app: &App, options: ParseOptions) -> Result<Response, Problem> {
+async fn respond(app: &App, options: ParseOptions, wish: Wish) -> Result<Response, Problem> {
     let format = options.format;
-    let Parsed { body, fault } = app.parse(options.call()?).await?;
-    let Some(fault) = fault else {
-        if let Some(format) = format {
-            return Ok(items::of_reply(format, body).await);
+    match (wish, format) {
+        (Wish::Socket(_), Some(_)) => Err(Problem::invalid(
+            "a WebSocket carries events; leave format out",
+        )),
+        (Wish::Socket(upgrade), None) => {
+            stream::socket(app, options.call(Form::Events)?, *upgrade).await
         }
-        let json = HeaderValue::from_static("application/json");
-        return Ok(([(header::CONTENT_TYPE, json)], body).into_response());
-    };
-    let status = match fault.cause {
-        Cause::Plan => StatusCode::BAD_REQUEST,
-        Cause::Address => StatusCode::FORBIDDEN,
-        Cause::Spider => StatusCode::INTERNAL_SERVER_ERROR,
-        Cause::Site => StatusCode::BAD_GATEWAY,
-        Cause::Deadline => StatusCode::GATEWAY_TIMEOUT,
-    };
-    Err(Problem::new(status, fault.message).extended(body))
+        (Wish::Events, None) => stream::events(app, options.call(Form::Events)?).await,
+        (Wish::EventsAgain, None) => Ok(stream::no_more_events()),
+        (Wish::Plain | Wish::Events | Wish::EventsAgain, Some(Format::Jsonl)) => {
+            stream::lines(app, options.call(Form::Items)?).await
+        }
+        (_, Some(format)) => {
+            let reply = whole(app, options, Ties::default()).await?;
+            Ok(items::of_reply(format, reply).await)
+        }
+        (_, None) => {
+            let reply = whole(app, options, Ties::default()).await?;
+            let json = HeaderValue::from_static("application/json");
+            Ok(([(header::CONTENT_TYPE, json)], reply).into_response())
+        }
+    }
+}
+
+async fn whole(app: &App, options: ParseOptions, ties: Ties) -> Result<Bytes, Problem> {
+    let prepared = app
+        .prepare(options.call(Form::Whole)?, |_, _| Ok(()))
+        .await?;
+    let Parsed { body, fault } = app.run(prepared, ties).await?;
+    match fault {
+        None => Ok(body),
+        Some(fault) => Err(Problem::from(fault).extended(body)),
+    }
+}
+
+/// Answers `request.parse` in a route of that project.
+pub async fn for_route(
+    app: &App,
+    project: &str,
+    options: &[u8],
+    ties: Ties,
+) -> Result<Bytes, Problem> {
+    let Body::<ParseOptions>(mut options) = Body::read(options)?;
+    if options.format.is_some() {
+        return Err(Problem::invalid("request.parse takes no format"));
+    }
+    options.project.get_or_insert_with(|| project.to_owned());
+    whole(app, options, ties).await
 }

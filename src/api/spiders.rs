@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::Query;
+use super::routes::Listed;
 use super::{App, Problem};
 
 #[derive(Deserialize, IntoParams)]
@@ -19,6 +20,7 @@ pub struct Scope {
 #[derive(Default, Serialize, ToSchema)]
 pub struct Spiders {
     spiders: Vec<Spider>,
+    routes: Vec<Listed>,
     errors: Vec<LoadError>,
 }
 
@@ -42,9 +44,9 @@ struct LoadError {
     message: String,
 }
 
-/// List the spiders, and the files that did not load.
+/// List the spiders, the projects' own routes, and the files that did not load.
 #[utoipa::path(get, path = "/spiders", tag = "service", params(Scope), responses(
-    (status = 200, description = "Both lists.", body = Spiders),
+    (status = 200, description = "The lists.", body = Spiders),
     (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn list_spiders(
@@ -62,6 +64,8 @@ pub async fn list_spiders(
             allowed_domains: one.allowed_domains.clone(),
             callbacks: one.callbacks.clone(),
         }));
+        let routes = listing.routes.iter();
+        (all.routes).extend(routes.map(|route| Listed::of(&served.name, route)));
         all.errors
             .extend(listing.errors.iter().map(|one| LoadError {
                 project: served.name.clone(),

@@ -116,6 +116,9 @@ pub struct Args {
         ignore_case = true
     )]
     log_format: LogFormat,
+    /// An address or range whose callers need no token for /crawl.json
+    #[arg(long, value_name = "CIDR", env = "NETWEIR_TRUST", value_delimiter = ',', value_parser = parse_range)]
+    trust: Vec<IpNet>,
     /// Serve the example project, and a small shop for it to crawl
     #[arg(long, env = "NETWEIR_DEMO", value_parser = clap::builder::BoolishValueParser::new())]
     demo: bool,
@@ -327,8 +330,15 @@ async fn serve(
     let service = Arc::new(Service::open(config, &folder).await.map_err(Exit::Failed)?);
     check_served(&service, &args.python, args.allow_deploy).map_err(Exit::Usage)?;
     let has_token = token.is_some();
-    let origins = args.allow_origin;
-    let router = api::router(service.clone(), Guard { token, origins });
+    let (origins, trusted) = (args.allow_origin, args.trust);
+    let router = api::router(
+        service.clone(),
+        Guard {
+            token,
+            origins,
+            trusted,
+        },
+    );
 
     let servers = Servers::default();
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.1).collect();
@@ -380,7 +390,8 @@ struct Servers {
 impl Servers {
     fn start(&self, listener: TcpListener, router: Router) {
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let server = axum::serve(listener, router.into_make_service());
+        let service = router.into_make_service_with_connect_info::<SocketAddr>();
+        let server = axum::serve(listener, service);
         let server = server.with_graceful_shutdown(self.closing.clone().cancelled_owned());
         self.tasks.spawn(server.into_future());
     }

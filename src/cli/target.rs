@@ -151,7 +151,8 @@ fn in_file(file: &Path, name: Option<&str>, host: &dyn Host) -> Result<SpiderInf
     let file = readable(file)?;
     host.install(&Project::around(&file))
         .map_err(Exit::Failed)?;
-    let spiders = host.inspect(&file).map_err(Exit::Failed)?;
+    let mut spiders = host.inspect(&file).map_err(Exit::Failed)?;
+    spiders.retain(|spider| spider.route.is_none());
     let names: Vec<_> = spiders.iter().map(|spider| spider.name.clone()).collect();
     let name = match (name, &names[..]) {
         (Some(name), _) => name,

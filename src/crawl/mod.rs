@@ -23,6 +23,7 @@ mod plan;
 mod project;
 mod robots;
 mod robots_txt;
+pub mod route;
 mod rules;
 mod run;
 mod samples;

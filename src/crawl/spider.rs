@@ -14,6 +14,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::feeds::Sitemaps;
+use super::route::{Cancel, Desk, Visit};
 use super::{
     Batch, Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule,
     Witness,
@@ -56,6 +57,9 @@ pub trait Host: Send + Sync {
         context: Arc<Context>,
         reply: Reply<Result<Opened, Refusal>>,
     );
+
+    /// Calls a project's route. One that has to wait can be cancelled.
+    fn route(&'static self, visit: &Visit, context: Arc<Context>, desk: Desk) -> Option<Cancel>;
 
     /// Whether any `async` callback is under way.
     fn has_coroutines(&self) -> bool;

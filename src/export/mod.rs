@@ -36,6 +36,7 @@ impl Format {
             Format::Json => "application/json",
             Format::Csv => "text/csv; charset=utf-8",
             Format::Xml => "application/xml",
+            Format::Html => "text/html; charset=utf-8",
             #[cfg(feature = "parquet")]
             Format::Parquet => "application/vnd.apache.parquet",
         }
@@ -52,6 +53,7 @@ impl Format {
             Format::Jsonl | Format::Csv => b"",
             Format::Json => b"\n]\n",
             Format::Xml => b"</items>\n",
+            Format::Html => b"</table>\n",
             #[cfg(feature = "parquet")]
             Format::Parquet => b"",
         }
@@ -98,6 +100,7 @@ impl Encoder {
         match self.format {
             Format::Jsonl => out.extend_from_slice(std::mem::take(lines)),
             Format::Csv => self.table.write(first, lines, &mut out),
+            Format::Html => self.table.write_html(first, lines, &mut out),
             #[cfg(feature = "parquet")]
             Format::Parquet => return self.columnar.piece(&mut self.table, lines),
             Format::Json => {

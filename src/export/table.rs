@@ -1,5 +1,7 @@
 //! Items as CSV. No field is lost, no two columns share a heading, and no cell is a formula.
 
+mod html;
+
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};

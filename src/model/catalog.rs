@@ -22,6 +22,16 @@ pub struct SpiderInfo {
     pub reserved: Vec<String>,
     /// The settings that its class changes. They may hold credentials.
     pub settings: Object,
+    /// Set if this is no spider but a route, whose path is the name.
+    #[serde(default)]
+    pub route: Option<RouteInfo>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RouteInfo {
+    pub methods: Vec<String>,
+    /// In seconds.
+    pub timeout: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +92,7 @@ impl Catalog {
         match loaded {
             Ok(spiders) => spiders
                 .into_iter()
+                .filter(|spider| spider.route.is_none())
                 .for_each(|spider| self.add_spider(spider)),
             Err(message) => self.errors.push(FileError { file, message }),
         }

@@ -11,6 +11,7 @@ pub enum Format {
     Json,
     Csv,
     Xml,
+    Html,
     #[cfg(feature = "parquet")]
     Parquet,
 }

@@ -14,7 +14,7 @@ pub mod settings;
 mod stats;
 mod timing;
 
-pub use catalog::{Catalog, FileError, SpiderInfo};
+pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo};
 pub use failure::{Failure, FailureKind};
 pub use feed::{Cloud, Feed, Naming};
 pub use format::Format;

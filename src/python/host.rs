@@ -20,6 +20,7 @@ use super::rule::Rule;
 use super::spider::PySpider;
 use super::{imported, json, options, settings};
 use crate::cli::Checkpoint;
+use crate::crawl::route::{Cancel, Desk, Visit};
 use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
 use crate::export::{Destination, Writer};
 use crate::model::{CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
@@ -390,6 +391,10 @@ impl Host for PythonHost {
             }
             Err(error) => reply(Err(refusal(py, &error))),
         });
+    }
+
+    fn route(&'static self, visit: &Visit, context: Arc<Context>, desk: Desk) -> Option<Cancel> {
+        super::route::call(self, visit, context, desk)
     }
 
     fn has_coroutines(&self) -> bool {

@@ -13,6 +13,7 @@ mod notice;
 mod options;
 mod page;
 mod request;
+mod route;
 mod rule;
 mod samples;
 pub mod select;

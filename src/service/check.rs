@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::listing::Runnable;
-use super::{Result, Service, recovery};
+use super::{Result, Service, Ties, recovery};
 use crate::crawl::{CheckReport, Checked, Mode, SPIDERS_CHECKED_AT_ONCE};
 use crate::store::Inputs;
 
@@ -45,7 +45,7 @@ impl Service {
         let plan = self.plan(spider, Inputs::default(), Mode::Plain);
         let mut plan = plan.into_check(spider, timeout);
         plan.reset(&["cache"]);
-        let why = match recovery::answer(&spider.version, plan).await {
+        let why = match recovery::answer(&spider.version, plan, Ties::default()).await {
             Ok(Ok(answer)) => match serde_json::from_slice(&answer.body) {
                 Ok(results) => return results,
                 Err(cause) => format!("the worker's answer cannot be read: {cause}"),

@@ -20,8 +20,9 @@ use super::realtime::MOST_CALLS;
 use super::redact;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
 use crate::crawl::Plan;
+use crate::crawl::route::Visit;
 use crate::model::{Secrets, printable};
-use crate::worker::messages::{Answer, FromRealtime, ToRealtime};
+use crate::worker::messages::{Answer, FromRealtime, Note, ToRealtime};
 use crate::worker::slate::{Slate, Task};
 
 /// A main thread that gets no further for this long is stuck.
@@ -56,6 +57,49 @@ struct Waiting {
     caller: oneshot::Sender<Result<Answer, Death>>,
     /// To keep out of what the worker prints meanwhile.
     secrets: Option<Secrets>,
+    notes: Option<(mpsc::UnboundedSender<Said>, WayBack)>,
+}
+
+pub enum Work {
+    Crawl(Arc<Plan>),
+    Route(Arc<Visit>),
+}
+
+impl Work {
+    pub fn file(&self) -> &Path {
+        match self {
+            Work::Crawl(plan) => &plan.file,
+            Work::Route(visit) => &visit.file,
+        }
+    }
+}
+
+/// What joins a call to others than the one who waits for its answer. Most calls have none.
+#[derive(Default)]
+pub struct Ties {
+    /// Takes what it says before its answer.
+    pub(super) notes: Option<mpsc::UnboundedSender<Said>>,
+    /// Set, once the call has left a worker, if it sent more than GETs from there.
+    pub(super) committed: Option<Arc<AtomicBool>>,
+    /// Set while it waits for calls of its own, which may be what holds its worker up.
+    pub(super) asking: Option<Arc<AtomicBool>>,
+}
+
+pub type Said = (Note, WayBack);
+
+/// To a call on a worker. It does not keep the worker from leaving.
+#[derive(Clone)]
+pub struct WayBack {
+    messages: mpsc::WeakSender<ToRealtime>,
+    pub call: u64,
+}
+
+impl WayBack {
+    pub async fn tell(&self, message: ToRealtime) {
+        if let Some(messages) = self.messages.upgrade() {
+            let _ = messages.send(message).await;
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -71,6 +115,7 @@ pub struct Seat {
     pub line: Arc<Line>,
     pub call: u64,
     pub answer: oneshot::Receiver<Result<Answer, Death>>,
+    committed: Option<Arc<AtomicBool>>,
 }
 
 impl Seat {
@@ -85,7 +130,9 @@ impl Drop for Seat {
         let Line {
             messages, calls, ..
         } = &*self.line;
-        calls.slate.unseat(self.call);
+        if calls.slate.unseat(self.call) {
+            (self.committed.iter()).for_each(|flag| flag.store(true, Relaxed));
+        }
         if calls.waiting().remove(&self.call).is_some() {
             // With no room for this, the crawl still ends at its deadline.
             let _ = messages.try_send(ToRealtime::Abandon(self.call));
@@ -155,21 +202,39 @@ impl Line {
         }
     }
 
-    /// `spent` is how much of the plan's time has gone. `None` if the worker reads no more.
-    pub fn call(self: Arc<Self>, plan: &Arc<Plan>, spent: Duration) -> Option<Seat> {
+    /// `spent` is how much of the call's time has gone. `None` if the worker reads no more.
+    pub fn call(self: Arc<Self>, work: &Work, ties: &Ties, spent: Duration) -> Option<Seat> {
         let numbers = std::iter::repeat_with(|| self.numbered.fetch_add(1, Relaxed));
         let call = (numbers.take(MOST_CALLS + 1)).find(|call| self.calls.slate.seat(*call))?;
         let (caller, answer) = oneshot::channel();
-        let has_inputs = !plan.args.is_empty() || !plan.settings.is_empty();
-        let secrets = has_inputs.then(|| redact::secrets(&plan.args, [&plan.settings]));
-        (self.calls.waiting()).insert(call, Waiting { caller, secrets });
+        let (secrets, message) = match work {
+            Work::Crawl(plan) => {
+                let has_inputs = !plan.args.is_empty() || !plan.settings.is_empty();
+                let secrets = has_inputs.then(|| redact::secrets(&plan.args, [&plan.settings]));
+                let plan = plan.clone();
+                (secrets, ToRealtime::Call { call, plan, spent })
+            }
+            Work::Route(visit) => {
+                let visit = visit.clone();
+                (None, ToRealtime::Visit { call, visit, spent })
+            }
+        };
+        let notes = ties.notes.clone().map(|notes| {
+            let messages = self.messages.downgrade();
+            (notes, WayBack { messages, call })
+        });
+        let waiting = Waiting {
+            caller,
+            secrets,
+            notes,
+        };
+        self.calls.waiting().insert(call, waiting);
         let seat = Seat {
             line: self,
             call,
             answer,
+            committed: ties.committed.clone(),
         };
-        let plan = plan.clone();
-        let message = ToRealtime::Call { call, plan, spent };
         seat.line.messages.try_send(message).is_ok().then_some(seat)
     }
 }
@@ -215,6 +280,10 @@ impl Calls {
                 };
                 let answer = match message {
                     Some(FromRealtime::Answer(answer)) => answer,
+                    Some(FromRealtime::Note(call, note)) => {
+                        self.pass_on(call, note);
+                        continue;
+                    }
                     None => return,
                 };
                 let call = answer.call;
@@ -252,6 +321,12 @@ impl Calls {
         }
         for (_, waiting) in self.waiting().drain() {
             let _ = waiting.caller.send(Err(death.clone()));
+        }
+    }
+
+    fn pass_on(&self, call: u64, note: Note) {
+        if let Some((notes, back)) = self.waiting().get(&call).and_then(|one| one.notes.as_ref()) {
+            let _ = notes.send((note, back.clone()));
         }
     }
 

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::loading::Loading;
+use super::routes::{self, Route};
 use super::version::Version;
 use crate::model::{Catalog, FileError, SpiderInfo};
 
@@ -35,6 +36,7 @@ impl Runnable {
 #[derive(Clone, Default)]
 pub struct Listing {
     pub spiders: Vec<Arc<Runnable>>,
+    pub routes: Vec<Arc<Route>>,
     /// With paths from the project's root.
     pub errors: Vec<FileError>,
     /// Knows why a name is not among the spiders.
@@ -80,6 +82,7 @@ impl Listing {
         spiders.sort_by(|a, b| a.relative_file().cmp(b.relative_file()));
         Listing {
             spiders,
+            routes: routes::after(&self.routes, loading, &mut catalog.errors),
             errors: catalog.errors.clone(),
             catalog,
         }

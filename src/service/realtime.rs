@@ -2,12 +2,15 @@
 //!
 //! A call is answered by its deadline whatever its worker does, and never touches the database.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use tokio::sync::SemaphorePermit;
 
-use super::{Error, Result, Service, recovery};
-use crate::crawl::{Batch, Fault, Mode, Probe};
-use crate::model::{Callback, Object};
+use super::version::Version;
+use super::{Error, Result, Service, Ties, recovery};
+use crate::crawl::{Batch, Fault, Mode, Plan, Probe};
+use crate::model::{Callback, Object, SpiderInfo};
 use crate::store::Inputs;
 use crate::worker::Reply;
 use crate::worker::messages::Answer;
@@ -23,22 +26,35 @@ pub struct Call {
     pub probe: Box<Probe>,
 }
 
+/// A call that has passed the checks.
+pub struct Prepared<'a> {
+    permit: SemaphorePermit<'a>,
+    version: Arc<Version>,
+    plan: Plan,
+}
+
 pub struct Parsed {
-    /// A [`Reply`] as JSON.
+    /// JSON in the probe's form, which by default is a [`Reply`].
     pub body: Bytes,
     pub fault: Option<Fault>,
 }
 
 impl Service {
-    /// Runs one page through a spider. Dropping the future stops the crawl.
-    pub async fn parse(&self, call: Call) -> Result<Parsed> {
-        let _permit = self.admit_call()?;
+    /// Finds a call's spider and checks the call. `vet` sees the two first.
+    pub async fn prepare(
+        &self,
+        mut call: Call,
+        vet: fn(&SpiderInfo, &mut Call) -> Result<()>,
+    ) -> Result<Prepared<'_>> {
+        let permit = self.admit_call()?;
         let (project, request) = (call.project.as_deref(), call.probe.request.as_ref());
         let (served, spider) = match (&call.spider, request) {
             (Some(name), _) => self.spider_named(project, name).await?,
             (None, Some(request)) => self.spider_covering(project, &request.url).await?,
             (None, None) => return Err(Error::Invalid("name a spider or a URL".into())),
         };
+        vet(&spider, &mut call)?;
+        let request = call.probe.request.as_ref();
         self.check(&spider, &call.args, &call.settings)?;
         if let Some(Callback::Method(name)) = request.map(|request| &request.callback) {
             spider.check_callback(name).map_err(Error::Invalid)?;
@@ -50,10 +66,26 @@ impl Service {
         };
         let inputs = self.with_archives_placed(served, inputs);
         let plan = self.plan(&spider, inputs, Mode::Probe(call.probe));
-        Ok(match recovery::answer(&spider.version, plan).await? {
+        let version = spider.version.clone();
+        Ok(Prepared {
+            permit,
+            version,
+            plan,
+        })
+    }
+
+    /// Runs a call on a worker. Dropping the future stops the crawl.
+    pub async fn run(&self, prepared: Prepared<'_>, ties: Ties) -> Result<Parsed> {
+        let Prepared {
+            permit: _permit,
+            version,
+            plan,
+        } = prepared;
+        let spider = plan.spider.clone();
+        Ok(match recovery::answer(&version, plan, ties).await? {
             Ok(Answer { body, fault, .. }) => Parsed { body, fault },
             Err(late) => Parsed {
-                body: Reply::render(&spider.name, &Batch::default()),
+                body: Reply::render(&spider, &Batch::default()),
                 fault: Some(late),
             },
         })

@@ -1,16 +1,17 @@
 //! Sees one realtime call through to its answer, whatever becomes of the workers that it is given.
 //!
 //! A call has one timer. It first rings when a worker could have stuck, which is long after an
-//! ordinary call has ended. A call runs a second time only if it has sent nothing but GETs, and
-//! never after it has killed a worker.
+//! ordinary call has ended. A call runs a second time only if it has sent nothing but GETs and
+//! no output, and never after it has killed a worker.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout_at};
 
-use super::line::{Death, GRACE, Line, STUCK_AFTER, Seat};
+use super::line::{Death, GRACE, Line, STUCK_AFTER, Seat, Ties, Work};
 use super::pool::{Choice, MOST_EXTRA};
 use super::version::Version;
 use super::{Error, Result};
@@ -27,9 +28,13 @@ const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// After this many moves a call is slower to leave a worker, since each move fetches again.
 const QUICK_MOVES: u32 = 2;
 
-struct Passage<'a> {
+/// An answer, or the fault that there was none in time.
+pub type Ending = std::result::Result<Answer, Fault>;
+
+pub struct Passage<'a> {
     version: &'a Version,
-    plan: Arc<Plan>,
+    work: Work,
+    began: Instant,
     deadline: Instant,
     moves: u32,
     /// It was on a worker that died of no known call, so it may be the cause.
@@ -42,41 +47,65 @@ enum Stay {
     Recalled,
 }
 
-/// The answer of one of the version's workers, or the fault that there was none in time.
-pub async fn answer(version: &Version, plan: Plan) -> Result<std::result::Result<Answer, Fault>> {
-    let timeout = plan.timeout().expect("a call has a timeout");
+/// Has one of the version's workers run the plan.
+pub async fn answer(version: &Version, plan: Plan, ties: Ties) -> Result<Ending> {
     let _timed = super::metrics::time_call(&version.launcher.name);
-    let began = Instant::now();
-    let mut passage = Passage {
-        version,
-        plan: Arc::new(plan),
-        deadline: began + timeout,
-        moves: 0,
-        suspect: false,
-    };
-    let mut timer = pin!(sleep_until(passage.look_after(began, STUCK_AFTER)));
+    let mut passage = Passage::new(version, Work::Crawl(plan.into()));
     loop {
-        let line = passage.line().await?;
-        let seat = line.call(&passage.plan, began.elapsed());
-        let seat = seat.ok_or_else(|| lost("takes no more calls"))?;
-        match passage.stay(seat, timer.as_mut()).await? {
-            Stay::Answered(answer) => return Ok(Ok(answer)),
-            Stay::Recalled if Instant::now() < passage.deadline => passage.moves += 1,
-            Stay::Recalled | Stay::Late => break,
+        if let Some(ending) = passage.leg(&ties).await? {
+            return Ok(ending);
         }
     }
-    let message = format!("the spider gave no answer in {} s", timeout.as_secs_f64());
-    Ok(Err(Fault::new(Cause::Deadline, message)))
 }
 
 impl Passage<'_> {
+    pub fn new(version: &Version, work: Work) -> Passage<'_> {
+        let timeout = match &work {
+            Work::Crawl(plan) => plan.timeout().expect("a call has a timeout"),
+            Work::Route(visit) => visit.timeout,
+        };
+        let began = Instant::now();
+        Passage {
+            version,
+            work,
+            began,
+            deadline: began + timeout,
+            moves: 0,
+            suspect: false,
+        }
+    }
+
+    /// Gives the call to one worker. `None` if it has been taken back, and is to run again.
+    pub async fn leg(&mut self, ties: &Ties) -> Result<Option<Ending>> {
+        let timer = pin!(sleep_until(self.look_after(self.began, STUCK_AFTER)));
+        let line = self.line().await?;
+        let seat = line.call(&self.work, ties, self.began.elapsed());
+        let seat = seat.ok_or_else(|| lost("takes no more calls"))?;
+        match self.stay(seat, ties, timer).await? {
+            Stay::Answered(answer) => Ok(Some(Ok(answer))),
+            Stay::Recalled if Instant::now() < self.deadline => {
+                self.moves += 1;
+                Ok(None)
+            }
+            Stay::Recalled | Stay::Late => {
+                let who = match self.work {
+                    Work::Crawl(_) => "spider",
+                    Work::Route(_) => "route",
+                };
+                let seconds = (self.deadline - self.began).as_secs_f64();
+                let message = format!("the {who} gave no answer in {seconds} s");
+                Ok(Some(Err(Fault::new(Cause::Deadline, message))))
+            }
+        }
+    }
+
     fn look_after(&self, now: Instant, pause: Duration) -> Instant {
         (now + pause).min(self.deadline + LATENESS)
     }
 
     fn choose(&self) -> Choice {
         let alone = self.suspect || self.moves >= QUICK_MOVES;
-        self.version.pool.choose(&self.plan.file, alone)
+        self.version.pool.choose(self.work.file(), alone)
     }
 
     async fn line(&self) -> Result<Arc<Line>> {
@@ -103,7 +132,12 @@ impl Passage<'_> {
         })
     }
 
-    async fn stay(&mut self, mut seat: Seat, mut timer: Pin<&mut Sleep>) -> Result<Stay> {
+    async fn stay(
+        &mut self,
+        mut seat: Seat,
+        ties: &Ties,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Result<Stay> {
         loop {
             tokio::select! {
                 biased;
@@ -119,10 +153,11 @@ impl Passage<'_> {
                 seat.line.missed_deadline();
                 return Ok(Stay::Late);
             }
-            let (task, time) = seat.line.obstacle(&self.plan.file).unzip();
+            let (task, time) = seat.line.obstacle(self.work.file()).unzip();
             let time = time.unwrap_or_default();
             let left = STUCK_AFTER.saturating_sub(time);
             if let Some(task) = task.filter(|_| left.is_zero())
+                && !ties.asking.iter().any(|asking| asking.load(Relaxed))
                 && self.should_leave(&seat, task, time)
             {
                 if seat.recall() {
@@ -153,7 +188,7 @@ impl Passage<'_> {
             None => false,
             Some(Task::Call(call)) => call == seat.call,
             Some(Task::Unknown) => std::mem::replace(&mut self.suspect, true),
-            Some(import) => import == Task::loading(&self.plan.file),
+            Some(import) => import == Task::loading(self.work.file()),
         };
         if is_to_blame || self.version.launcher.is_closed() {
             Err(lost(&death.how))
@@ -169,8 +204,9 @@ fn lost(how: &str) -> Error {
     Error::Unavailable(format!("the worker that had this call {how}"))
 }
 
-fn unrepeatable(how: &str) -> Error {
+pub fn unrepeatable(how: &str) -> Error {
     lost(&format!(
-        "{how}; the call was not run again, because it had sent a request other than GET"
+        "{how}; the call was not run again, because it had sent a request other than GET, \
+         or begun its reply"
     ))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::crawl::route::Visit;
 use crate::crawl::{Fault, Plan, Project, Reason};
 use crate::model::SpiderInfo;
 
@@ -66,6 +67,21 @@ pub enum ToRealtime {
         /// How much of the plan's time has gone already.
         spent: Duration,
     },
+    /// A call of a project's route.
+    Visit {
+        call: u64,
+        visit: Arc<Visit>,
+        spent: Duration,
+    },
+    /// The caller has taken a [`Note::Part`], and wants the next.
+    More(u64),
+    /// Answers a [`Note::Question`] as `/parse` would.
+    Told {
+        call: u64,
+        question: u64,
+        status: u16,
+        body: Bytes,
+    },
     /// The caller has left.
     Abandon(u64),
     /// No more calls will come.
@@ -75,12 +91,22 @@ pub enum ToRealtime {
 #[derive(Serialize, Deserialize)]
 pub enum FromRealtime {
     Answer(Answer),
+    Note(u64, Note),
+}
+
+/// What a call says before its answer.
+#[derive(Serialize, Deserialize)]
+pub enum Note {
+    /// The next lines of a stream.
+    Part(Bytes),
+    /// A route's call of `request.parse`: its number, and its options as JSON.
+    Question(u64, Bytes),
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Answer {
     pub call: u64,
-    /// A [`Reply`](super::Reply) as JSON, or for a check its results.
+    /// JSON in the probe's form, or a check's results; from a route, MessagePack.
     pub body: Bytes,
     pub fault: Option<Fault>,
     /// Its warnings and errors, as whole lines.

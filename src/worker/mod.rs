@@ -6,7 +6,11 @@
 mod job;
 pub mod messages;
 mod realtime;
+mod reply;
+mod route;
+mod scrapyrt;
 pub mod slate;
+mod stream;
 mod template;
 pub mod turns;
 pub mod wire;
@@ -17,7 +21,8 @@ use std::path::PathBuf;
 
 use crate::crawl::Host;
 use messages::{Inspected, Role};
-pub use realtime::Reply;
+pub use reply::Reply;
+pub use scrapyrt::as_python_writes;
 pub use template::run as run_template;
 
 fn work(role: Role, host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {

@@ -5,28 +5,21 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use futures_util::FutureExt;
-use serde::Serialize;
-use serde_json::Value;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
-use utoipa::ToSchema;
 
-use super::messages::{Answer, FromRealtime, ToRealtime};
+use super::messages::{Answer, FromRealtime, Note, ToRealtime};
+use super::reply::{self, Reply, Troubles};
 use super::slate::{Slate, Task};
-use super::wire;
-use crate::crawl::{
-    self, Batch, Cause, Checked, Dropped, Engine, Fault, Host, Mode, Outcome, Plan, Reason,
-    Unfollowed, Witness,
-};
-use crate::model::{CrawlError, Stats};
-
-/// The most of one call's warnings and errors that go to the daemon's log.
-const MOST_LOGGED: usize = 32 << 10;
+use super::{route, scrapyrt, stream, wire};
+use crate::crawl::{self, Checked, Engine, Form, Host, Mode, Plan, Witness};
 
 pub fn run(host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {
     let ((), mut files) = wire::read_with_descriptors(&socket)?;
@@ -60,34 +53,89 @@ impl Witness for Noted {
     }
 }
 
+/// For a call that talks with the daemon before its answer.
+pub struct Link {
+    pub call: u64,
+    pub heard: UnboundedReceiver<ToRealtime>,
+    said: UnboundedSender<FromRealtime>,
+    slate: Arc<Slate>,
+}
+
+impl Link {
+    pub fn say(&self, note: Note) {
+        let _ = self.said.send(FromRealtime::Note(self.call, note));
+    }
+
+    /// Whether the call is still this worker's. If so it will not run again elsewhere.
+    pub fn commit(&self) -> bool {
+        self.slate.commit(self.call)
+    }
+}
+
 async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Result<()> {
     let engine_for = |task| engine.witnessed(Noted(slate.clone(), task));
-    let mut loaded = HashSet::default();
+    let mut loaded = HashSet::<std::path::PathBuf>::default();
+    // Apart from the call, so that a slow import does not pass for a stuck callback.
+    let mut engine_after = |file: &Path, call| {
+        if !loaded.contains(file) {
+            loaded.insert(file.to_owned());
+            engine_for(Task::loading(file)).load(file);
+        }
+        engine_for(Task::Call(call))
+    };
+    let (said, mut notes) = unbounded_channel();
+    let link = |call| {
+        let (tell, heard) = unbounded_channel();
+        let (said, slate) = (said.clone(), slate.clone());
+        (
+            Link {
+                call,
+                heard,
+                said,
+                slate,
+            },
+            Some(tell),
+        )
+    };
     let (mut inbox, mut outbox) = wire::open(socket)?;
     let mut crawls = JoinSet::new();
-    let mut calls = HashMap::<u64, AbortHandle>::default();
+    let mut calls = HashMap::<u64, (AbortHandle, Option<UnboundedSender<ToRealtime>>)>::default();
     loop {
         tokio::select! {
             message = inbox.next() => match message {
                 Some(ToRealtime::Call { call, plan, spent }) => {
                     let mut plan = Arc::unwrap_or_clone(plan);
                     plan.spend(spent);
-                    // Apart from the call, so that a slow import does not pass for a stuck callback.
-                    if !loaded.contains(&plan.file) {
-                        loaded.insert(plan.file.clone());
-                        engine_for(Task::loading(&plan.file)).load(&plan.file);
+                    let (engine, form) = (engine_after(&plan.file, call), form_of(&plan));
+                    calls.insert(call, if form.streams() {
+                        let (link, tell) = link(call);
+                        (crawls.spawn(stream::answer(engine, plan, form, link)), tell)
+                    } else {
+                        (crawls.spawn(answer(engine, call, plan)), None)
+                    });
+                }
+                Some(ToRealtime::Visit { call, visit, spent }) => {
+                    let (engine, (link, tell)) = (engine_after(&visit.file, call), link(call));
+                    let answer = route::answer(engine, visit, spent, link);
+                    calls.insert(call, (crawls.spawn(answer), tell));
+                }
+                Some(message @ (ToRealtime::More(call) | ToRealtime::Told { call, .. })) => {
+                    if let Some((_, Some(tell))) = calls.get(&call) {
+                        let _ = tell.send(message);
                     }
-                    let engine = engine_for(Task::Call(call));
-                    calls.insert(call, crawls.spawn(answer(engine, call, plan)));
                 }
                 Some(ToRealtime::Abandon(call)) => {
-                    calls.remove(&call).inspect(AbortHandle::abort);
+                    calls.remove(&call).inspect(|call| call.0.abort());
                 }
                 Some(ToRealtime::Leave) | None => return Ok(()),
             },
+            Some(note) = notes.recv() => outbox.send(&note).await?,
             Some(first) = crawls.join_next() => {
-                // All that are ready go in one write.
+                // All that are ready go in one write, each after its call's last notes.
                 for ended in std::iter::successors(Some(first), |_| crawls.try_join_next()) {
+                    while let Ok(note) = notes.try_recv() {
+                        outbox.queue(&note)?;
+                    }
                     match ended {
                         Ok(answer) => {
                             calls.remove(&answer.call);
@@ -103,31 +151,35 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
     }
 }
 
+fn form_of(plan: &Plan) -> Form {
+    match &plan.mode {
+        Mode::Probe(probe) => probe.form,
+        _ => Form::Whole,
+    }
+}
+
 async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
     if matches!(plan.mode, Mode::Trial(_)) {
         return answer_check(engine, call, plan).await;
     }
     let spider = plan.spider.clone();
-    // A bug that one page runs into must not cost the other calls their worker.
-    let crawl = AssertUnwindSafe(async { engine.crawl(plan).finish().await });
-    let batch = crawl.catch_unwind().await.unwrap_or_else(|_| {
-        let message = "the crawl hit a bug; the service's log says where";
-        let (reason, fault) = (Reason::Cancelled, Some(Fault::new(Cause::Spider, message)));
-        Batch {
-            outcome: Some(Outcome { reason, fault }),
-            ..Batch::default()
-        }
-    });
-    let body = Reply::render(&spider, &batch);
-    let fault = batch.outcome.and_then(|outcome| outcome.fault);
-    let late = matches!(&fault, Some(fault) if fault.cause == Cause::Deadline);
-    Answer {
-        call,
-        body,
-        fault,
-        log: troubles(&batch.log),
-        late,
+    let scrapyrt = match form_of(&plan) {
+        Form::Scrapyrt { limit, warns } => Some(scrapyrt::Call::begin(limit, warns)),
+        _ => None,
+    };
+    let batch = reply::unless_bug(async { engine.crawl(plan).finish().await }).await;
+    let mut log = Troubles::default();
+    log.add(&batch.log);
+    let fault = (batch.outcome.as_ref()).and_then(|outcome| outcome.fault.clone());
+    let Some(scrapyrt) = scrapyrt else {
+        return reply::answer(call, Reply::render(&spider, &batch), fault, log);
+    };
+    let mut answer = reply::answer(call, Bytes::new(), fault, log);
+    match scrapyrt.render(&spider, &batch) {
+        Ok(body) => (answer.body, answer.fault) = (body, None),
+        Err(fault) => answer.fault = Some(fault),
     }
+    answer
 }
 
 async fn answer_check(engine: Engine, call: u64, plan: Plan) -> Answer {
@@ -146,85 +198,5 @@ async fn answer_check(engine: Engine, call: u64, plan: Plan) -> Answer {
         fault: None,
         log: String::new(),
         late,
-    }
-}
-
-/// The warnings and errors of a log, without their times.
-fn troubles(log: &str) -> String {
-    let (mut kept, mut keeps) = (String::new(), false);
-    for mut line in log.split_inclusive('\n') {
-        // The later lines of an entry are indented.
-        if let Some((time, entry)) = line.split_once(' ')
-            && !time.is_empty()
-        {
-            keeps = !entry.starts_with("DEBUG ") && !entry.starts_with("INFO ");
-            line = entry;
-        }
-        if keeps && kept.len() + line.len() > MOST_LOGGED {
-            kept += &line[..line.floor_char_boundary(MOST_LOGGED - kept.len())];
-            return kept + "\n(the rest of this call's log is left out)\n";
-        } else if keeps {
-            kept += line;
-        }
-    }
-    kept
-}
-
-/// What a realtime call gave.
-#[derive(Serialize, ToSchema)]
-pub struct Reply<'a> {
-    spider: &'a str,
-    #[schema(value_type = Vec<Object>)]
-    items: [Value; 0],
-    /// The requests that came out and were not fetched.
-    requests: &'a [Unfollowed],
-    /// The items that were left out on purpose.
-    dropped: &'a [Dropped],
-    errors: &'a [CrawlError],
-    stats: &'a Stats,
-}
-
-impl Reply<'_> {
-    /// The batch's items are JSON already, so they are copied into the empty list unparsed.
-    pub fn render(spider: &str, batch: &Batch) -> Bytes {
-        const ITEMS: &[u8] = br#","items":["#;
-        let mut json = Vec::with_capacity(batch.items.len() + 1024);
-        let reply = Reply {
-            spider,
-            items: [],
-            requests: &batch.requests,
-            dropped: &batch.dropped,
-            errors: &batch.errors,
-            stats: &batch.stats,
-        };
-        serde_json::to_writer(&mut json, &reply).expect("a reply is plain data");
-        // Quotes inside the spider's name are escaped, so the first match is the list.
-        let list = memchr::memmem::find(&json, ITEMS).expect("a reply has items") + ITEMS.len();
-        let lines = batch.items.strip_suffix(b"\n").unwrap_or_default().iter();
-        let items = lines.map(|&byte| if byte == b'\n' { b',' } else { byte });
-        json.splice(list..list, items);
-        json.into()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    #[test]
-    fn a_reply_holds_its_items_whatever_the_spider_is_called() {
-        let name = r#"a","items":["#;
-        for (lines, items) in [
-            ("", json!([])),
-            ("{\"a\":\"\\n\"}\n{}\n", json!([{"a": "\n"}, {}])),
-        ] {
-            let batch = Batch {
-                items: lines.into(),
-                ..Batch::default()
-            };
-            let reply: Value = serde_json::from_slice(&Reply::render(name, &batch)).unwrap();
-            assert_eq!((&reply["spider"], &reply["items"]), (&json!(name), &items));
-        }
     }
 }

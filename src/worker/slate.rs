@@ -21,7 +21,7 @@ use nix::time::{ClockId, clock_gettime};
 const SEATS: usize = 2048;
 const SIZE: NonZeroUsize = NonZeroUsize::new(size_of::<Cells>()).unwrap();
 
-/// Set in a seat once its call has sent a request that is not a GET.
+/// Set in a seat once its call has sent a request that is not a GET, or output to its caller.
 const COMMITTED: u64 = 1 << 63;
 /// Set in `task` for an import.
 const LOADING: u64 = 1 << 63;
@@ -91,8 +91,9 @@ impl Slate {
         seat.compare_exchange(0, call, SeqCst, SeqCst).is_ok()
     }
 
-    pub fn unseat(&self, call: u64) {
-        self.seat_of(call).store(0, SeqCst);
+    /// Frees the seat, and tells whether the call was committed.
+    pub fn unseat(&self, call: u64) -> bool {
+        self.seat_of(call).swap(0, SeqCst) == call | COMMITTED
     }
 
     /// Whether the call has sent only GETs. If so it will send nothing else, and can run again.
@@ -178,7 +179,7 @@ mod tests {
 
         let next = 1 + SEATS as u64;
         assert!(!daemon.seat(next));
-        daemon.unseat(1);
+        assert!(daemon.unseat(1) && !daemon.unseat(2));
         assert!(daemon.seat(next) && !worker.commit(1) && daemon.recall(next));
     }
 }
