@@ -152,11 +152,7 @@ class _Case:
                 self._note(title, "passed")
 
     def _note(self, contract: str, outcome: str, error: BaseException | None = None) -> None:
-        message = traceback = None
-        if error is not None:
-            _, message, traceback = _logs.describe(error)
-            message = str(error) if outcome == "failed" and str(error) else message
-        self.results.append(self._result(contract, outcome, message) | {"traceback": traceback})
+        self.results.append(self._result(contract, outcome, None) | explain(outcome, error))
 
     def _result(self, contract: str, outcome: str, message: str | None) -> dict[str, Any]:
         subject = {"spider": self.spider.name, "callback": self.callback, "url": self.url}
@@ -171,6 +167,15 @@ class _Case:
         if not self.results:
             self._note("@url", "passed")
         self.spider._crawl.report_case(self.number, self.results)
+
+
+def explain(outcome: str, error: BaseException | None) -> dict[str, str | None]:
+    """The message and traceback of a result."""
+    message = traceback = None
+    if error is not None:
+        _, message, traceback = _logs.describe(error)
+        message = str(error) if outcome == "failed" and str(error) else message
+    return {"message": message, "traceback": traceback}
 
 
 def _fetchable(url: object) -> str:

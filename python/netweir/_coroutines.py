@@ -12,6 +12,8 @@ from netweir import _logs, _native, _queueing
 class _Loop(asyncio.SelectorEventLoop):
     """Tells whose task it is running, so that one which sticks or crashes is known."""
 
+    is_taken = False
+
     def call_soon(
         self,
         callback: Callable[..., object],
@@ -23,11 +25,25 @@ class _Loop(asyncio.SelectorEventLoop):
         return super().call_soon(callback, *args, context=context)
 
 
+_reserved: list[_Loop] = []
+
+
+def reserve_loop() -> None:
+    """Make the loop that will run this thread's current one, before it has any work."""
+    if not _reserved:
+        _reserved.append(_Loop())
+    asyncio.set_event_loop(_reserved[0])
+
+
 class Coroutines:
     """An event loop that runs only while the engine has nothing else for this thread to do."""
 
     def __init__(self) -> None:
-        self._loop = _Loop()
+        if not _reserved or _reserved[0].is_taken:
+            _reserved[:] = [_Loop()]
+        self.loop = _reserved[0]
+        self.loop.is_taken = True
+        self.before_close: list[Callable[[], object]] = []
         self._tasks: dict[asyncio.Task[None], tuple[_native.Crawl, _native.Sink]] = {}
         self._bell: int | None = None
         self._sweep()
@@ -37,7 +53,7 @@ class Coroutines:
         context = contextvars.copy_context()
         context.run(_logs.crawl.set, crawl)
         context.run(_queueing.taker.set, getattr(sink, "queue", None))
-        task = context.run(self._loop.create_task, self._drain(result, sink))
+        task = context.run(self.loop.create_task, self._drain(result, sink))
         self._tasks[task] = crawl, sink
         task.add_done_callback(self._forget)
 
@@ -51,31 +67,41 @@ class Coroutines:
         """Run until `bell` is readable or the last callback ends. Tell whether tasks are left."""
         if self._bell is None:
             self._bell = bell
-            self._loop.add_reader(bell, self._loop.stop)
+            self.loop.add_reader(bell, self.loop.stop)
         # A notebook calls `Spider.run` from inside a loop of its own.
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
         try:
-            self._loop.run_forever()
+            self.loop.run_forever()
+        except SystemExit as error:
+            # It has ended a task of Scrapy's, whose crawl would wait for that for ever.
+            for task, (_, sink) in self._tasks.items():
+                if hasattr(sink, "take_exit") and sink.take_exit(error):
+                    task.cancel()
+                    break
+            else:
+                raise
         finally:
             asyncio._set_running_loop(outer)
-        return bool(self._tasks or asyncio.all_tasks(self._loop))
+        return bool(self._tasks or asyncio.all_tasks(self.loop))
 
     def close(self) -> None:
         """Cancel what is left, and let it clean up."""
         if self._bell is not None:
-            self._loop.remove_reader(self._bell)
+            self.loop.remove_reader(self._bell)
         if asyncio._get_running_loop() is None:
             self._tasks.clear()
-            if left := asyncio.all_tasks(self._loop):
+            if left := asyncio.all_tasks(self.loop):
                 for task in left:
                     task.cancel()
-                self._loop.run_until_complete(asyncio.wait(left, timeout=1))
-        self._loop.close()
+                self.loop.run_until_complete(asyncio.wait(left, timeout=1))
+        while self.before_close:
+            self.before_close.pop()()
+        self.loop.close()
 
     def _sweep(self) -> None:
         """Cancel the callbacks that have waited too long."""
-        self._loop.call_later(0.25, self._sweep)
+        self.loop.call_later(0.25, self._sweep)
         for task, (_, sink) in list(self._tasks.items()):
             if sink.is_overdue():
                 sink.fail(TimeoutError("the callback gave nothing within callback_timeout"))
@@ -83,7 +109,7 @@ class Coroutines:
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         if self._tasks.pop(task, None) and not self._tasks:
-            self._loop.stop()
+            self.loop.stop()
 
     async def _drain(self, result: object, sink: _native.Sink) -> None:
         try:

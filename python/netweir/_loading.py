@@ -32,18 +32,28 @@ class _Sources:
     def __init__(self, folder: str, sources: dict[str, bytes]) -> None:
         self.folder = folder
         self.sources = sources
+        #: The settings module, in a Scrapy project.
+        self.scrapy_settings: str | None = None
         self.folders: set[str] = set()
         self.code: dict[str, types.CodeType] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        for folder in path or [self.folder]:
+        if self.scrapy_settings and name in sys.stdlib_module_names:
+            return None  # Scrapy puts the project last on the path.
+        for folder in path or self.roots:
             base = os.path.join(folder, name.rpartition(".")[2])
             for file in (f"{base}/__init__.py", f"{base}.py"):
                 if file in self.sources:
                     return _spec(name, file)
         return self._namespace(name, path)
+
+    @property
+    def roots(self) -> list[str]:
+        """A spiders/ folder that Scrapy does not read is as it would be without the scrapy.cfg."""
+        plain = f"{self.folder}/spiders"
+        return [self.folder, plain] if self.scrapy_settings and plain in sys.path else [self.folder]
 
     def _namespace(
         self, name: str, path: Sequence[str] | None
@@ -58,15 +68,15 @@ class _Sources:
         return spec
 
 
-_project = _Sources("", {})
+current = _Sources("", {})
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
     def get_code(self, fullname: str) -> types.CodeType | None:
-        source = _project.sources.get(self.path)
+        source = current.sources.get(self.path)
         if source is None:
             source = self.get_data(self.path)
-        code = _project.code.get(self.path) or self.source_to_code(source, self.path)
+        code = current.code.get(self.path) or self.source_to_code(source, self.path)
         # Tracebacks then show the lines that ran. With no time, the entry is never refreshed.
         lines = importlib.util.decode_source(source).splitlines(keepends=True)
         linecache.cache[self.path] = (len(source), None, lines, self.path)
@@ -77,29 +87,30 @@ def _spec(name: str, file: str) -> importlib.machinery.ModuleSpec | None:
     return importlib.util.spec_from_file_location(name, file, loader=_Loader(name, file))
 
 
-def install(folder: str, sources: list[tuple[str, bytes]]) -> None:
+def install(folder: str, sources: list[tuple[str, bytes]], scrapy_settings: str | None) -> None:
     """Put the project first on the import path."""
-    if _project.folder not in ("", folder):
-        both = f"{folder} cannot be loaded beside {_project.folder}"
+    if current.folder not in ("", folder):
+        both = f"{folder} cannot be loaded beside {current.folder}"
         raise RuntimeError(f"{both}: a process holds one project, so give each its own")
-    _project.folder, _project.sources = folder, dict(sources)
-    for file in _project.sources:
+    current.folder, current.sources = folder, dict(sources)
+    current.scrapy_settings = scrapy_settings
+    for file in current.sources:
         while (file := os.path.dirname(file)).startswith(f"{folder}/"):
-            _project.folders.add(file)
+            current.folders.add(file)
     _expose()
     _logs.capture()
 
 
 def _expose() -> None:
-    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _project)
-    sys.path.insert(0, _project.folder)
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), current)
+    sys.path.insert(len(sys.path) if current.scrapy_settings else 0, current.folder)
 
 
 @contextlib.contextmanager
 def hidden() -> Iterator[None]:
     """Take the installed project off the import path for a while."""
-    sys.meta_path.remove(_project)
-    sys.path.remove(_project.folder)
+    sys.meta_path.remove(current)
+    sys.path.remove(current.folder)
     try:
         yield
     finally:
@@ -108,27 +119,34 @@ def hidden() -> Iterator[None]:
 
 def imports() -> tuple[set[str], bool]:
     """The top-level modules that the project seems to use, and whether any is a library."""
-    text = b"\n".join(_project.sources.values()).decode(errors="replace")
+    text = b"\n".join(current.sources.values()).decode(errors="replace")
     named = set(re.findall(r"^[ \t]*(?:from|import) +(\w+)", text, re.MULTILINE))
     if "async def" in text:
         named.add("asyncio")
     own = {
-        file[len(_project.folder) :].split("/")[1].removesuffix(".py") for file in _project.sources
+        file[len(current.folder) :].split("/")[1].removesuffix(".py") for file in current.sources
     }
     return named, bool(named - own - sys.stdlib_module_names - {"netweir"})
 
 
 def compile_all() -> None:
     """Compile now what every fork would otherwise compile for itself."""
-    for file, source in _project.sources.items():
+    for file, source in current.sources.items():
         try:
-            _project.code[file] = compile(source, file, "exec", dont_inherit=True)
+            current.code[file] = compile(source, file, "exec", dont_inherit=True)
         except (SyntaxError, ValueError):
             continue  # Whoever imports the file gets the error.
 
 
 def load(file: str) -> types.ModuleType:
     """Run the file, unless it has been run."""
+    if file not in _modules and current.scrapy_settings:
+        from netweir._scrapy import project
+
+        if not project.is_plain(file):
+            _modules[file] = project.load(file)
+        elif os.path.dirname(file) not in sys.path:
+            sys.path.insert(1, os.path.dirname(file))
     if file not in _modules:
         name = os.path.basename(file).removesuffix(".py")
         module = sys.modules.get(name)
@@ -180,6 +198,18 @@ def find(file: str, name: str) -> type[Spider]:
 
 def inspect(file: str) -> list[dict[str, Any]]:
     """What the service and the commands need to know about each spider in the file."""
+    if not current.scrapy_settings:
+        return _inspect_own(file)
+    from netweir._scrapy import project
+
+    if project.holds_spiders(file):
+        return _inspect_own(file) + project.inspect(file)
+    if project.is_marker(file):
+        return project.inspect(file)
+    return _inspect_own(file) if project.is_plain(file) else []
+
+
+def _inspect_own(file: str) -> list[dict[str, Any]]:
     found = [_describe(cls, file) for cls in spiders_in(file)]
     if "netweir.routes" in sys.modules:
         from netweir import _routing
@@ -235,6 +265,6 @@ def locate(error: BaseException) -> str:
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
-    ours = [(file, line) for file, line in places if file.startswith(_project.folder + "/")]
-    where = [f"{os.path.relpath(file, _project.folder)}, line {line}: " for file, line in ours[-1:]]
+    ours = [(file, line) for file, line in places if file.startswith(current.folder + "/")]
+    where = [f"{os.path.relpath(file, current.folder)}, line {line}: " for file, line in ours[-1:]]
     return "".join(where) + message.partition("\n")[0]

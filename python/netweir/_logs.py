@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from netweir import _native
 
@@ -16,10 +16,17 @@ crawl: contextvars.ContextVar[_native.Crawl | None] = contextvars.ContextVar("cr
 _PACKAGE = __file__.rpartition("/")[0] + "/"
 
 
+_Route = Callable[[logging.LogRecord], tuple[_native.Crawl, int] | None]
+
+
 class _Handler(logging.Handler):
+    route: _Route | None = None
+
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            _native.log(crawl.get(), record.levelno, f"[{record.name}] {self.format(record)}")
+            owner, level = (self.route and self.route(record)) or (crawl.get(), 0)
+            if record.levelno >= level:
+                _native.log(owner, record.levelno, f"[{record.name}] {self.format(record)}")
         except Exception:
             self.handleError(record)
 
@@ -30,6 +37,11 @@ _handler = _Handler()
 def capture() -> None:
     """Take every record of this process."""
     logging.root.addHandler(_handler)
+
+
+def divert(route: _Route) -> None:
+    """Let `route` say whose a record is, and the level of that crawl's log."""
+    _handler.route = route
 
 
 @contextlib.contextmanager

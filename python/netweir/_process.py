@@ -34,9 +34,20 @@ def preload(modules: list[str]) -> None:
     with _loading.hidden():
         for name in (*_ALWAYS.split(), *common, *modules):
             importlib.import_module(name)
+        if _loading.current.scrapy_settings:
+            _preload_scrapy()
     _loading.compile_all()
     # The collector would otherwise write to, and so copy, every inherited page.
     gc.freeze()
+
+
+def _preload_scrapy() -> None:
+    from netweir._scrapy import project
+
+    # If it is missing or broken, each file that imports it says so.
+    if project.uses_scrapy():
+        with contextlib.suppress(ImportError):
+            importlib.import_module("netweir._scrapy.preload").preload()
 
 
 def fork() -> int:

@@ -28,6 +28,7 @@ pub struct Spiders {
 struct Spider {
     project: String,
     name: String,
+    kind: crate::model::SpiderKind,
     /// From the project's root.
     file: String,
     /// The first line of its docstring.
@@ -59,6 +60,7 @@ pub async fn list_spiders(
         all.spiders.extend(listing.spiders.iter().map(|one| Spider {
             project: served.name.clone(),
             name: one.name.clone(),
+            kind: one.kind,
             file: one.relative_file().display().to_string(),
             description: one.description.clone(),
             allowed_domains: one.allowed_domains.clone(),

@@ -13,7 +13,7 @@ use crate::model::{printable, settings};
 
 #[derive(clap::Args)]
 pub struct List {
-    /// The project's folder [default: the nearest one with spiders/, looking upwards]
+    /// The project's folder [default: the nearest one with spiders/ or scrapy.cfg, looking upwards]
     #[arg(long, value_name = "PATH")]
     project: Option<PathBuf>,
 }

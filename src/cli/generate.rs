@@ -152,7 +152,7 @@ impl NewFile {
             return Err(Exit::Usage(message));
         }
         let project = target::project_if_any(project)?;
-        let folder = project.as_ref().map(|project| project.folder.clone());
+        let folder = project.as_ref().map(Project::spiders_folder);
         let path = folder.unwrap_or_default().join(format!("{module}.py"));
         let overwrites = force == Some(true);
         if !overwrites && path.symlink_metadata().is_ok() {

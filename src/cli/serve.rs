@@ -157,6 +157,10 @@ fn parse_python(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 fn parse_setting(name: &str) -> Result<String, String> {
+    // Scrapy's are in capitals, and a project may have any of its own.
+    if !name.is_empty() && !name.contains(char::is_lowercase) {
+        return Ok(name.to_owned());
+    }
     settings::declared(name).map(|setting| setting.name.to_owned())
 }
 

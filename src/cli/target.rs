@@ -27,7 +27,7 @@ pub struct Options {
     /// Apply the SETTINGS of this module, such as `settings` for spiders/settings.py
     #[arg(long, value_name = "MODULE")]
     settings: Option<String>,
-    /// The project's folder [default: the nearest one with spiders/, looking upwards]
+    /// The project's folder [default: the nearest one with spiders/ or scrapy.cfg, looking upwards]
     #[arg(long, value_name = "PATH")]
     project: Option<PathBuf>,
     /// Allow private addresses in this range, besides those that the spider names; repeatable
@@ -85,7 +85,10 @@ impl Options {
     /// The plan of a plain crawl. With no spider it has no file, and the caller supplies one.
     pub fn plan_for(&self, spider: Option<&SpiderInfo>, host: &dyn Host) -> Result<Plan, Exit> {
         let args = pairs("-a", &self.args, |_, text| Ok(text.into()))?;
-        let typed = pairs("-s", &self.set, settings::from_text)?;
+        let typed = match spider.is_some_and(SpiderInfo::is_scrapy) {
+            true => pairs("-s", &self.set, crate::model::scrapy::from_text)?,
+            false => pairs("-s", &self.set, settings::from_text)?,
+        };
         // The operator may replace a list of URLs, which a caller of the service may not.
         let others = args
             .iter()
@@ -111,6 +114,7 @@ impl Options {
         Ok(Plan {
             spider: spider.map_or("default", |spider| &spider.name).into(),
             file: spider.map(|spider| spider.file.clone()).unwrap_or_default(),
+            kind: spider.map(|spider| spider.kind).unwrap_or_default(),
             args,
             settings,
             trusted: true,

@@ -52,6 +52,8 @@ impl How {
             (None, Some(url)) => self.options.covering(url, host)?.ok(),
             (None, None) => None,
         };
+        // The page is fetched by our engine, which cannot run a Scrapy spider.
+        let spider = spider.filter(|spider| !spider.is_scrapy());
         let plan = self.options.plan_for(spider.as_ref(), host)?;
         Ok(Visit {
             plan: plan.into_trial(Duration::MAX),

@@ -41,6 +41,8 @@ pub struct Batch {
     pub obsolete_ledgers: u64,
     /// On the last batch of a job that has nothing due: when it is to go on, since 1970.
     pub parked_until: Option<std::time::Duration>,
+    /// The attempt began from nothing, so its items replace those of earlier ones.
+    pub starts_over: bool,
     /// Set on the last batch.
     pub outcome: Option<Outcome>,
 }

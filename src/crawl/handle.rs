@@ -13,15 +13,16 @@ use tokio::time::{Instant, Sleep};
 use super::journal::Snapshot;
 use super::outlet::Event;
 use super::run::{CLOSE, Run, Setup, timed_out};
+use super::scrapy::ScrapyRun;
 use super::tuition::Tuition;
 use super::{
     Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason, Refusal,
     Reply, Supervision,
 };
-use crate::model::CrawlError;
+use crate::model::{CrawlError, SpiderKind};
 
 /// A little under a fifth of a second, so that there are five batches in each.
-const TICK: Duration = Duration::from_millis(190);
+pub(super) const TICK: Duration = Duration::from_millis(190);
 /// The most that a probe may gather for its reply.
 const MOST_IN_A_REPLY: usize = 64 << 20;
 
@@ -39,6 +40,7 @@ pub struct Crawl {
 enum Phase {
     Opening(Box<Setup>),
     Running(Box<Run>),
+    Scrapy(Box<ScrapyRun>),
     NotRun(Outcome, Vec<CrawlError>),
 }
 
@@ -59,6 +61,12 @@ impl Stopper {
 
 impl Crawl {
     pub(super) fn new(engine: Engine, plan: Plan, supervision: Option<Supervision>) -> Crawl {
+        if plan.kind == SpiderKind::Scrapy {
+            let context = Arc::new(Context::new(&plan, None, engine.1.clone()));
+            let run = ScrapyRun::start(engine.clone(), context.clone(), plan, supervision);
+            let phase = Phase::Scrapy(run.into());
+            return Crawl::in_phase(engine, context, unbounded_channel(), phase);
+        }
         let host = engine.0.host;
         Crawl::opened_by(engine, plan, supervision, move |plan, context, reply| {
             host.open(plan, context, reply)
@@ -110,19 +118,30 @@ impl Crawl {
                 let _ = reply.send(Event::Opened(Err(refusal)));
             }
         });
+        let phase = Phase::Opening(Box::new(Setup {
+            plan,
+            snapshot,
+            supervision,
+            began,
+        }));
+        Crawl::in_phase(engine, context, (sender, events), phase)
+    }
+
+    fn in_phase(
+        engine: Engine,
+        context: Arc<Context>,
+        (sender, events): (UnboundedSender<Event>, UnboundedReceiver<Event>),
+        phase: Phase,
+    ) -> Crawl {
+        let next_tick = Instant::now() + TICK;
         Crawl {
             engine,
             context,
             sender,
             events,
-            phase: Phase::Opening(Box::new(Setup {
-                plan,
-                snapshot,
-                supervision,
-                began,
-            })),
-            timer: Box::pin(tokio::time::sleep_until(began + TICK)),
-            next_tick: began + TICK,
+            phase,
+            timer: Box::pin(tokio::time::sleep_until(next_tick)),
+            next_tick,
         }
     }
 
@@ -132,6 +151,11 @@ impl Crawl {
 
     /// The next batch. The last one has an outcome. Nothing is lost if this future is dropped.
     pub async fn next(&mut self) -> Batch {
+        if let Phase::Scrapy(run) = &mut self.phase {
+            let mut batch = run.next(&mut self.events).await;
+            self.context.scrub_batch(&mut batch);
+            return batch;
+        }
         loop {
             while !self.has_batch()
                 && let Ok(event) = self.events.try_recv()
@@ -275,6 +299,7 @@ impl Crawl {
     fn advance(&mut self, now: Instant, tick: bool) -> Result<Batch, Option<Instant>> {
         let (outcome, errors) = match &mut self.phase {
             Phase::Running(run) => return run.advance(now, tick),
+            Phase::Scrapy(_) => return Err(None),
             Phase::NotRun(outcome, errors) => (outcome.clone(), std::mem::take(errors)),
             Phase::Opening(setup) => match setup.deadline() {
                 Some(deadline) if deadline <= now => {

@@ -27,6 +27,7 @@ pub mod route;
 mod rules;
 mod run;
 mod samples;
+mod scrapy;
 mod spider;
 mod tuition;
 mod turns;
@@ -45,6 +46,7 @@ pub use plan::{Committed, Form, Mode, Plan, Probe, Trial};
 pub use project::Project;
 pub use rules::{Extraction, Rule};
 pub use samples::{SamplePage, Samples, Sampling, stored_page};
+pub use scrapy::Intake;
 pub use spider::{
     Context, Course, Hooks, Host, Keep, Moment, Opened, Reading, Refusal, Reply, Spider,
 };

@@ -8,13 +8,14 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::model::{Object, Request, Stats};
+use crate::model::{Object, Request, SpiderKind, Stats};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     /// The spider's name, and the file that defines it.
     pub spider: String,
     pub file: PathBuf,
+    pub kind: SpiderKind,
     pub args: Object,
     /// Changes to the spider's own settings.
     pub settings: Object,

@@ -1,4 +1,6 @@
-//! A folder of spiders, and its Python files as they were at one moment.
+//! A folder of spiders or a Scrapy project, and its Python files as they were at one moment.
+
+mod scrapy;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -6,18 +8,30 @@ use std::{fs, io};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use scrapy::Marker;
+
 const FOLDER: &str = "spiders";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Project {
     /// Where relative paths start.
     pub root: PathBuf,
+    /// Where imports start.
     pub folder: PathBuf,
-    /// Every `.py` file in the folder and below it, in order of path.
+    /// The settings module, if it is a Scrapy project.
+    pub scrapy_settings: Option<String>,
+    /// Every `.py` file in the folder and below it, in order of path. A Scrapy project has those of
+    /// its packages, and the file that names its settings.
     pub sources: Vec<(PathBuf, Bytes)>,
-    /// The path that it was asked for by, whose links may come to lead elsewhere, and whether the
-    /// folder was inside that.
-    named: (PathBuf, bool),
+    /// The path that it was asked for by, whose links may come to lead elsewhere.
+    named: (PathBuf, Named),
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Named {
+    Root,
+    Folder,
+    ScrapyRoot,
 }
 
 impl Project {
@@ -26,13 +40,19 @@ impl Project {
     pub fn locate(path: Option<&Path>) -> Result<Project, String> {
         let Some(path) = path else {
             let folder = Self::nearest().ok_or(
-                "there is no spiders/ folder here or above; go to a project, or name one with --project",
+                "there is no spiders/ folder or scrapy.cfg here or above; go to a project, or name one with --project",
             )?;
-            return Self::read((root_of(&folder), true), &mut |_| {});
+            return Self::locate(Some(&root_of(&folder)));
         };
         let absolute = fs::read_dir(path).and_then(|_| std::path::absolute(path));
         let absolute = absolute.map_err(|cause| unreadable(path, cause))?;
-        Self::read((absolute, path.join(FOLDER).is_dir()), &mut |_| {})
+        let named = match scrapy::root_around(&absolute) {
+            Some(root) => (root.to_owned(), Named::ScrapyRoot),
+            None if path.join(FOLDER).is_dir() => (absolute, Named::Root),
+            None if Marker::files(path)[0].exists() => (absolute, Named::ScrapyRoot),
+            None => (absolute, Named::Folder),
+        };
+        Self::read(named, &mut |_| {})
     }
 
     /// The project as it is now. `visit` is told of each path before that is read.
@@ -40,14 +60,11 @@ impl Project {
         Self::read(self.named.clone(), visit)
     }
 
-    fn read(named: (PathBuf, bool), visit: &mut dyn FnMut(&Path)) -> Result<Project, String> {
-        let (path, is_root) = &named;
-        let folder_in = |path: &Path| {
-            if *is_root {
-                path.join(FOLDER)
-            } else {
-                path.to_owned()
-            }
+    fn read(named: (PathBuf, Named), visit: &mut dyn FnMut(&Path)) -> Result<Project, String> {
+        let (path, layout) = &named;
+        let folder_in = |path: &Path| match layout {
+            Named::Root => path.join(FOLDER),
+            Named::Folder | Named::ScrapyRoot => path.to_owned(),
         };
         visit(&folder_in(path));
         let folder = folder_in(
@@ -55,35 +72,74 @@ impl Project {
                 .canonicalize()
                 .map_err(|cause| unreadable(path, cause))?,
         );
-        let mut sources = Vec::new();
-        read_sources(&folder, &mut Vec::new(), &mut sources, visit)
+        let (mut sources, mut marker) = (Vec::new(), None);
+        if *layout == Named::ScrapyRoot {
+            Marker::files(&folder).iter().for_each(|file| visit(file));
+            let found = Marker::of(&folder).ok_or_else(|| {
+                let why =
+                    "its scrapy.cfg names no settings module; add [settings] default = MODULE";
+                unreadable(&folder, io::Error::other(why))
+            })?;
+            let text = fs::read(&found.file).map_err(|cause| unreadable(&folder, cause))?;
+            sources.push((found.file.clone(), text.into()));
+            marker = Some(found);
+        }
+        // Beside its packages, a Scrapy project keeps builds, feeds and downloads.
+        let is_code = |inside: &Path| {
+            marker.as_ref().is_none_or(|marker| {
+                inside.parent() != Some(&folder)
+                    || inside.ends_with(marker.package())
+                    || inside.ends_with(FOLDER)
+                    || inside.join("__init__.py").exists()
+            })
+        };
+        read_sources(&folder, &is_code, &mut Vec::new(), &mut sources, visit)
             .map_err(|cause| unreadable(&folder, cause))?;
         sources.sort();
         Ok(Project {
-            root: root_of(&folder),
-            folder,
             sources,
-            named,
+            ..Self::unread(folder, marker, named)
         })
+    }
+
+    fn unread(folder: PathBuf, marker: Option<Marker>, named: (PathBuf, Named)) -> Project {
+        Project {
+            root: (marker.as_ref()).map_or_else(|| root_of(&folder), |_| folder.clone()),
+            folder,
+            scrapy_settings: marker.map(|marker| marker.settings),
+            sources: Vec::new(),
+            named,
+        }
     }
 
     /// The project of a spider that is run by its file. Python reads the files as it needs them.
     pub fn around(file: &Path) -> Project {
-        let folder = file.parent().unwrap_or(file).to_owned();
-        Project {
-            root: root_of(&folder),
-            named: (folder.clone(), false),
-            folder,
-            sources: Vec::new(),
-        }
+        let folder = file.parent().unwrap_or(file);
+        let (folder, marker, layout) = match scrapy::root_around(folder) {
+            Some(root) => (root, Marker::of(root), Named::ScrapyRoot),
+            None => (folder, None, Named::Folder),
+        };
+        Self::unread(folder.to_owned(), marker, (folder.to_owned(), layout))
     }
 
-    /// The folder of spiders at or above the current directory.
+    /// The folder of spiders, or the Scrapy project, at or above the current directory.
     pub fn nearest() -> Option<PathBuf> {
         let here = std::env::current_dir().ok()?;
-        here.ancestors()
-            .map(|above| above.join(FOLDER))
-            .find(|folder| folder.is_dir())
+        here.ancestors().find_map(|above| match Marker::of(above) {
+            Some(_) => Some(above.to_owned()),
+            None => Some(above.join(FOLDER)).filter(|folder| folder.is_dir()),
+        })
+    }
+
+    /// Where a new spider's file belongs.
+    pub fn spiders_folder(&self) -> PathBuf {
+        let Some(settings) = &self.scrapy_settings else {
+            return self.folder.clone();
+        };
+        let settings = self.root.join(settings.replace('.', "/"));
+        let beside = settings.ancestors().skip(1).map(|above| above.join(FOLDER));
+        let mut beside = beside.take_while(|folder| folder.starts_with(&self.root));
+        (beside.find(|folder| folder.is_dir())).unwrap_or_else(|| self.root.clone())
     }
 
     pub fn name(&self) -> String {
@@ -103,10 +159,11 @@ impl Project {
         at.ok().map(|at| &self.sources[at].1)
     }
 
-    /// The files that are read for spiders: those directly in the folder.
+    /// The files that are read for spiders: those directly in the folder. In a Scrapy project only
+    /// its settings can tell, so each file is asked about.
     pub fn spider_files(&self) -> impl Iterator<Item = &Path> {
         let files = self.sources.iter().map(|source| source.0.as_path());
-        files.filter(|file| file.parent() == Some(&self.folder))
+        files.filter(|file| self.scrapy_settings.is_some() || file.parent() == Some(&self.folder))
     }
 }
 
@@ -125,6 +182,7 @@ fn root_of(folder: &Path) -> PathBuf {
 /// `above` holds the real paths of the folders on the way here, so that a link cannot loop.
 fn read_sources(
     folder: &Path,
+    is_code: &dyn Fn(&Path) -> bool,
     above: &mut Vec<PathBuf>,
     sources: &mut Vec<(PathBuf, Bytes)>,
     visit: &mut dyn FnMut(&Path),
@@ -141,7 +199,8 @@ fn read_sources(
         if name.starts_with('.') {
             continue;
         }
-        let (is_module, is_package) = (name.ends_with(".py"), !name.contains(['.', '-']));
+        let is_module = name.ends_with(".py");
+        let is_package = !name.contains(['.', '-']) && is_code(&path);
         // A link that leads nowhere is visited too, since its target may yet come.
         if is_module || (is_package && !entry.file_type()?.is_file()) {
             visit(&path);
@@ -151,7 +210,7 @@ fn read_sources(
                 fs::read(&path).map_err(|cause| io::Error::other(format!("{name}: {cause}")))?;
             sources.push((path, source.into()));
         } else if is_package && path.is_dir() {
-            read_sources(&path, above, sources, visit)?;
+            read_sources(&path, is_code, above, sources, visit)?;
         }
     }
     above.pop();

@@ -61,6 +61,9 @@ pub trait Host: Send + Sync {
     /// Calls a project's route. One that has to wait can be cancelled.
     fn route(&'static self, visit: &Visit, context: Arc<Context>, desk: Desk) -> Option<Cancel>;
 
+    /// Has Scrapy run the plan's spider, among the `async` callbacks.
+    fn run_scrapy(&'static self, plan: &Plan, intake: Arc<super::Intake>);
+
     /// Whether any `async` callback is under way.
     fn has_coroutines(&self) -> bool;
 
@@ -322,6 +325,14 @@ impl Context {
 
     /// Counts and logs an error, and gives it back without secrets.
     pub(super) fn record(&self, error: CrawlError) -> CrawlError {
+        let error = self.count(error);
+        let traceback = error.traceback.as_deref().unwrap_or_default();
+        self.log
+            .write(Level::Error, format_args!("{error}\n{traceback}"));
+        error
+    }
+
+    pub(super) fn count(&self, error: CrawlError) -> CrawlError {
         let scrub = |text: String| self.log.scrub(&text);
         let error = CrawlError {
             kind: error.kind,
@@ -329,9 +340,6 @@ impl Context {
             url: error.url.map(scrub),
             traceback: error.traceback.map(scrub),
         };
-        let traceback = error.traceback.as_deref().unwrap_or_default();
-        self.log
-            .write(Level::Error, format_args!("{error}\n{traceback}"));
         self.stats().count_error(&error);
         error
     }

@@ -25,6 +25,7 @@ mod refresh;
 mod shelf;
 pub mod webhook;
 
+pub use address::{check_shown, permitted};
 pub use archive::{Archives, Target};
 pub use body::gunzip;
 pub use cache::Cache;

@@ -7,9 +7,20 @@ use url::Url;
 
 use super::{Hosts, Object, suggestion};
 
+/// Whose engine runs a spider.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SpiderKind {
+    #[default]
+    Netweir,
+    Scrapy,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SpiderInfo {
     pub name: String,
+    #[serde(default)]
+    pub kind: SpiderKind,
     pub file: PathBuf,
     /// The first line of the class's docstring.
     pub description: Option<String>,
@@ -49,6 +60,10 @@ pub struct Catalog {
 }
 
 impl SpiderInfo {
+    pub fn is_scrapy(&self) -> bool {
+        self.kind == SpiderKind::Scrapy
+    }
+
     pub fn check_args(&self, args: &Object) -> Result<(), String> {
         for name in args.keys() {
             if name.is_empty() || name.starts_with('_') {

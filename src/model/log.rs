@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Secrets, Settings};
+use super::{Object, Secrets, Settings};
 
 /// Between two batches. A spider that logs in a tight loop must not exhaust memory.
 const MOST_WAITING: usize = 16 << 20;
@@ -74,6 +74,13 @@ impl Log {
         let mut log = self.lock();
         log.level = settings.log_level;
         log.secrets.add_settings(settings);
+    }
+
+    /// The same for a Scrapy spider, whose settings have Scrapy's names.
+    pub fn adopt_scrapy(&self, level: Level, settings: &Object) {
+        let mut log = self.lock();
+        log.level = level;
+        log.secrets.add_scrapy_settings(settings);
     }
 
     pub fn scrub(&self, text: &str) -> String {

@@ -9,12 +9,13 @@ mod identity;
 mod log;
 mod request;
 mod response;
+pub mod scrapy;
 mod secrets;
 pub mod settings;
 mod stats;
 mod timing;
 
-pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo};
+pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo, SpiderKind};
 pub use failure::{Failure, FailureKind};
 pub use feed::{Cloud, Feed, Naming};
 pub use format::Format;

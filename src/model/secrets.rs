@@ -83,6 +83,17 @@ impl Secrets {
             .for_each(|headers| self.add_headers(headers));
     }
 
+    /// Scrapy's settings are secret by their names, as arguments are.
+    pub fn add_scrapy_settings(&mut self, settings: &Object) {
+        for (name, value) in settings {
+            let headers = value.as_object().filter(|_| name.ends_with("HEADERS"));
+            for (name, value) in headers.into_iter().flatten() {
+                self.add_argument(value, is_credential_header(name));
+            }
+            self.add_argument(value, is_secret_name(name));
+        }
+    }
+
     fn add_headers(&mut self, headers: &HeaderMap) {
         for (_, value) in headers
             .iter()

@@ -267,7 +267,7 @@ fn probed(py: Python<'_>, plan: &Plan) -> PyResult<Option<Request>> {
     Ok(Some(request))
 }
 
-fn refusal(py: Python<'_>, error: &PyErr) -> Refusal {
+pub fn refusal(py: Python<'_>, error: &PyErr) -> Refusal {
     match describe(py, error) {
         told if told.kind == "WrongArgumentsError" => {
             Refusal::new(Cause::Plan, "arguments", error.value(py).to_string())
@@ -290,7 +290,7 @@ fn read_settings(object: &Bound<'_, PyAny>) -> PyResult<Arc<Settings>> {
 }
 
 /// `urls` may be millions, so they are not copied.
-fn hosts(domains: Vec<String>, urls: Option<Bound<'_, PyIterator>>) -> PyResult<Hosts> {
+pub fn hosts(domains: Vec<String>, urls: Option<Bound<'_, PyIterator>>) -> PyResult<Hosts> {
     let mut hosts = Hosts::from_domains(domains)
         .map_err(|cause| value_error(format!("allowed_domains: {cause}")))?;
     for url in urls.into_iter().flatten() {
@@ -313,7 +313,11 @@ impl Host for PythonHost {
                 .sources
                 .iter()
                 .map(|(file, source)| (file.as_os_str(), PyBytes::new(py, source)));
-            let parts = (project.folder.as_os_str(), sources.collect::<Vec<_>>());
+            let parts = (
+                project.folder.as_os_str(),
+                sources.collect::<Vec<_>>(),
+                project.scrapy_settings.as_deref(),
+            );
             imported!(py, "netweir._loading", "install")?
                 .call1(parts)
                 .map(drop)
@@ -397,6 +401,10 @@ impl Host for PythonHost {
         super::route::call(self, visit, context, desk)
     }
 
+    fn run_scrapy(&'static self, plan: &Plan, intake: Arc<crate::crawl::Intake>) {
+        super::scrapy::run(self, plan, intake);
+    }
+
     fn has_coroutines(&self) -> bool {
         self.has_coroutines.load(Relaxed)
     }
@@ -475,6 +483,7 @@ pub fn run<'py>(
     let plan = Plan {
         spider: name,
         file,
+        kind: Default::default(),
         args: Object::new(),
         settings: Object::new(),
         trusted: true,

@@ -16,6 +16,7 @@ mod request;
 mod route;
 mod rule;
 mod samples;
+mod scrapy;
 pub mod select;
 mod settings;
 mod sink;
@@ -65,6 +66,8 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<rule::Rule>()?;
     module.add_class::<samples::Samples>()?;
     module.add_class::<samples::Sampling>()?;
+    module.add_class::<scrapy::Addresses>()?;
+    module.add_class::<scrapy::Intake>()?;
     module.add_class::<sink::Sink>()?;
     module.add_function(wrap_pyfunction!(console::local_page, module)?)?;
     module.add_function(wrap_pyfunction!(console::printable, module)?)?;

@@ -123,6 +123,15 @@ impl Service {
 
     /// Pauses the job and waits for it to stop.
     pub async fn pause(self: &Arc<Self>, id: &str) -> Result<Job> {
+        if let Some((order, _)) = self.store.order(id).await?
+            && let Ok((_, spider)) = self.spider_named(Some(&order.project), &order.spider).await
+            && spider.is_scrapy()
+        {
+            return Err(Error::Conflict(format!(
+                "job {id:?} cannot be paused: it runs a Scrapy spider, and Scrapy keeps its own \
+                 queue; cancel it, or let it end"
+            )));
+        }
         self.halt(id, State::Paused, Reason::Suspended).await
     }
 

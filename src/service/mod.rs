@@ -241,16 +241,21 @@ impl Service {
     /// Refuses the arguments and settings that a caller may not give this spider.
     fn check(&self, spider: &SpiderInfo, args: &Object, changes: &Object) -> Result<()> {
         spider.check_args(args).map_err(Error::Invalid)?;
-        for name in changes.keys() {
-            let access = settings::declared(name).map_err(Error::Invalid)?.access;
-            if access != Access::Caller && !self.may_set(name) {
+        for (name, value) in changes {
+            let is_open = if spider.is_scrapy() {
+                crate::model::scrapy::check(name, value).map_err(Error::Invalid)?;
+                crate::model::scrapy::is_open_to_callers(name, value)
+            } else {
+                settings::declared(name).map_err(Error::Invalid)?.access == Access::Caller
+            };
+            if !is_open && !self.may_set(name) {
                 return Err(Error::Forbidden(format!(
                     "callers may not change the setting {name}; set it in the spider, \
                      or start the service with --allow-setting {name} or --allow-deploy"
                 )));
             }
         }
-        if !changes.is_empty() {
+        if !changes.is_empty() && !spider.is_scrapy() {
             Settings::default().with(changes).map_err(Error::Invalid)?;
             archives::check(changes)?;
         }
@@ -261,6 +266,7 @@ impl Service {
         Plan {
             spider: spider.name.clone(),
             file: spider.file.clone(),
+            kind: spider.kind,
             args: inputs.args,
             settings: inputs.settings,
             trusted: false,

@@ -11,8 +11,11 @@ use crate::store::Inputs;
 pub fn secrets<'a>(args: &Object, changes: impl IntoIterator<Item = &'a Object>) -> Secrets {
     let mut secrets = Secrets::of_args(args);
     let changes = changes.into_iter().filter(|changes| !changes.is_empty());
-    for settings in changes.flat_map(|changes| Settings::default().with(changes)) {
-        secrets.add_settings(&settings);
+    for changes in changes {
+        match Settings::default().with(changes) {
+            Ok(settings) => secrets.add_settings(&settings),
+            Err(_) => secrets.add_scrapy_settings(changes),
+        }
     }
     secrets
 }

@@ -10,7 +10,7 @@ use sqlx::{Row, SqliteConnection};
 
 use super::queue::{self, Limit};
 use super::runs::{self, Feed, Run};
-use super::{Order, Result, State, Store, aside, ledgers, now};
+use super::{Order, Result, State, Store, aside, ledgers, now, restarts};
 use crate::crawl::{Batch, Committed, Outcome, Reason};
 
 /// Attempts in a row that may die without a finished request or an item.
@@ -56,6 +56,8 @@ pub struct Entry {
     snapshot: Option<Vec<u8>>,
     /// As JSON, with a count that grows whenever the job gets further.
     stats: Option<(String, i64)>,
+    /// The items replace those of earlier attempts.
+    starts_over: bool,
     pub ending: Option<Ending>,
     /// With an ending that leaves the job waiting: it does not start again before this time.
     pub not_before: Option<jiff::Timestamp>,
@@ -76,8 +78,11 @@ impl Entry {
             snapshot: batch.snapshot.as_deref().map(runs::compress),
             stats: started.then(|| {
                 let json = serde_json::to_string(&batch.stats).expect("stats are plain data");
-                (json, (batch.stats.requests + batch.stats.items) as i64)
+                let progress = (batch.stats.requests + batch.stats.items) as i64;
+                // What the next attempt would do again is no progress.
+                (json, if batch.starts_over { 0 } else { progress })
             }),
+            starts_over: batch.starts_over,
             ending: batch.outcome.map(Ending::Judged),
             not_before: (batch.parked_until)
                 .and_then(|time| jiff::Timestamp::UNIX_EPOCH.checked_add(time).ok()),
@@ -172,6 +177,10 @@ impl Store {
     /// Once the attempt has ended, its lease still serves for log lines alone.
     pub async fn commit(&self, lease: Lease, entry: &Entry) -> Result<Option<State>> {
         let mut tx = self.begin(entry.size()).await?;
+        let is_staged = entry.starts_over
+            && lease.epoch > 1
+            && restarts::stage(&mut tx, lease, &entry.items).await?;
+        let new_items = if is_staged { &[] } else { &entry.items[..] };
         let (stats, progress) = entry.stats.as_ref().map(|(s, p)| (s, *p)).unzip();
         let row = sqlx::query(
             "UPDATE jobs SET commits = commits + 1, stats = COALESCE($3, stats),
@@ -179,13 +188,13 @@ impl Store {
                 progress = COALESCE($4, progress),
                 item_lines = item_lines + $5, log_lines = log_lines + $6
              WHERE seq = $1 AND epoch = $2 AND (state = 'running' OR $7)
-             RETURNING state, commits, item_lines, log_lines, stalls, asked",
+             RETURNING state, commits, item_lines, staged_lines, log_lines, stalls, asked",
         )
         .bind(lease.job)
         .bind(lease.epoch)
         .bind(stats)
         .bind(progress)
-        .bind(runs::count(&entry.items))
+        .bind(runs::count(new_items))
         .bind(runs::count(&entry.log))
         .bind(entry.stats.is_none() && entry.ending.is_none())
         .fetch_optional(&mut *tx)
@@ -193,13 +202,16 @@ impl Store {
         let Some(row) = row else { return Ok(None) };
         let number = |name| row.try_get::<i64, _>(name);
         let (items, log) = (number("item_lines")?, number("log_lines")?);
-        runs::append(&mut tx, lease.job, Feed::Items, &entry.items, items).await?;
+        runs::append(&mut tx, lease.job, Feed::Items, new_items, items).await?;
         runs::append(&mut tx, lease.job, Feed::Log, &entry.log, log).await?;
         let mut state = row.try_get("state")?;
         if let Some(ending) = &entry.ending {
             let verdict = Verdict::on(ending, row.try_get("asked")?, number("stalls")?);
             verdict.record(&mut tx, lease.job).await?;
             state = verdict.state;
+            if is_staged || number("staged_lines")? > 0 {
+                restarts::settle(&mut tx, lease.job, state == State::Finished).await?;
+            }
             if state.is_over() {
                 self.ended(&mut tx, lease.job).await?;
             }

@@ -17,6 +17,7 @@ mod journal;
 mod ledgers;
 mod overview;
 mod queue;
+mod restarts;
 mod runs;
 mod schedules;
 mod stretch;

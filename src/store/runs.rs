@@ -71,6 +71,20 @@ pub(super) async fn append(
     runs: &[Run],
     total: i64,
 ) -> Result<()> {
+    let name = match feed {
+        Feed::Items => "items",
+        Feed::Log => "log",
+    };
+    append_to(db, job, name, runs, total).await
+}
+
+pub(super) async fn append_to(
+    db: &mut SqliteConnection,
+    job: i64,
+    feed: &str,
+    runs: &[Run],
+    total: i64,
+) -> Result<()> {
     let mut since = total - count(runs);
     for run in runs {
         sqlx::query(
@@ -97,6 +111,9 @@ pub struct Lines {
     store: Store,
     job: i64,
     feed: Feed,
+    /// The epoch of the items being read, and the line to go back to if others replace them.
+    edition: i64,
+    first: i64,
     next: i64,
     /// Where the stretch ends, and where what has been stored of it does.
     wanted: i64,
@@ -112,15 +129,20 @@ impl Store {
         offset: u64,
         limit: Option<u64>,
     ) -> Result<Option<Lines>> {
-        let query = sqlx::query_as("SELECT seq, item_lines, log_lines FROM jobs WHERE id = $1");
-        let row: Option<(i64, i64, i64)> = query.bind(id).fetch_optional(&self.readers).await?;
-        Ok(row.map(|(job, items, log)| {
+        let query = sqlx::query_as(
+            "SELECT seq, item_lines, log_lines, items_epoch FROM jobs WHERE id = $1",
+        );
+        let row: Option<(i64, i64, i64, i64)> =
+            query.bind(id).fetch_optional(&self.readers).await?;
+        Ok(row.map(|(job, items, log, edition)| {
             let number = |line: u64| i64::try_from(line).unwrap_or(i64::MAX);
             let wanted = number(offset.saturating_add(limit.unwrap_or(u64::MAX)));
             Lines {
                 store: self.clone(),
                 job,
                 feed,
+                edition,
+                first: number(offset),
                 next: number(offset),
                 wanted,
                 end: wanted.min(feed.of(items, log)),
@@ -132,8 +154,16 @@ impl Store {
 impl Lines {
     /// Takes in the lines stored since, and gives the job's state. It fails if the job is gone.
     pub async fn extend(&mut self) -> Result<State> {
-        let query = sqlx::query_as("SELECT state, item_lines, log_lines FROM jobs WHERE seq = $1");
-        let (state, items, log) = query.bind(self.job).fetch_one(&self.store.readers).await?;
+        let query = sqlx::query_as(
+            "SELECT state, item_lines, log_lines, items_epoch FROM jobs WHERE seq = $1",
+        );
+        let (state, items, log, edition) =
+            query.bind(self.job).fetch_one(&self.store.readers).await?;
+        if std::mem::replace(&mut self.edition, edition) != edition
+            && matches!(self.feed, Feed::Items)
+        {
+            self.next = self.first;
+        }
         self.end = self.wanted.min(self.feed.of(items, log));
         Ok(state)
     }
@@ -152,7 +182,7 @@ impl Lines {
         self.next >= self.wanted
     }
 
-    /// The next page of whole lines.
+    /// The next page of whole lines. It fails if they have been replaced since the last `extend`.
     pub async fn page(&mut self) -> Result<Option<Bytes>> {
         let (next, end) = (self.next, self.end);
         if self.is_empty() {
@@ -160,12 +190,14 @@ impl Lines {
         }
         let runs: Vec<(i64, i64, Vec<u8>)> = sqlx::query_as(
             "SELECT since, until, data FROM runs WHERE job = $1 AND feed = $2 AND until > $3
+                AND ($2 = 'log' OR (SELECT items_epoch FROM jobs WHERE seq = $1) = $5)
              ORDER BY until LIMIT $4",
         )
         .bind(self.job)
         .bind(self.feed)
         .bind(next)
         .bind(RUNS_A_PAGE)
+        .bind(self.edition)
         .fetch_all(&self.store.readers)
         .await?;
         // Runs past `end` may have been stored meanwhile, and a tail will come back for them.

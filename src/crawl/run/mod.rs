@@ -37,6 +37,7 @@ use report::Report;
 use reread::Reread;
 pub use steer::Steered;
 use watch::Watch;
+pub use watch::resident_mib;
 
 use super::agenda::Agenda;
 use super::board::Board;
