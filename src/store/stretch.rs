@@ -15,6 +15,8 @@ pub struct Stretch {
     store: Store,
     job: i64,
     feed: Feed,
+    /// The epoch of the items being read.
+    edition: i64,
     /// Those still to give.
     pub range: Range<u64>,
 }
@@ -22,8 +24,9 @@ pub struct Stretch {
 impl Store {
     /// All that has been stored so far. `None` if there is no such job.
     pub async fn stretch(&self, id: &str, feed: Feed) -> Result<Option<Stretch>> {
-        let query = sqlx::query_scalar("SELECT seq FROM jobs WHERE id = $1").bind(id);
-        let Some(job): Option<i64> = query.fetch_optional(&self.readers).await? else {
+        let query = sqlx::query_as("SELECT seq, items_epoch FROM jobs WHERE id = $1").bind(id);
+        let Some((job, edition)): Option<(i64, i64)> = query.fetch_optional(&self.readers).await?
+        else {
             return Ok(None);
         };
         let length = loop {
@@ -41,6 +44,7 @@ impl Store {
             store: self.clone(),
             job,
             feed,
+            edition,
             range: 0..length,
         }))
     }
@@ -71,7 +75,7 @@ impl Store {
 }
 
 impl Stretch {
-    /// The next page. It fails if the job has been deleted.
+    /// The next page. It fails if the job has been deleted, or its items replaced.
     pub async fn page(&mut self) -> Result<Option<Bytes>> {
         let Range { start, end } = self.range;
         if start >= end {
@@ -79,12 +83,14 @@ impl Stretch {
         }
         let runs: Vec<(i64, Vec<u8>)> = sqlx::query_as(
             "SELECT until_byte, data FROM runs WHERE job = $1 AND feed = $2 AND until_byte > $3
+                AND ($2 = 'log' OR (SELECT items_epoch FROM jobs WHERE seq = $1) = $5)
              ORDER BY until_byte LIMIT $4",
         )
         .bind(self.job)
         .bind(self.feed)
         .bind(start as i64)
         .bind(RUNS_A_PAGE)
+        .bind(self.edition)
         .fetch_all(&self.store.readers)
         .await?;
         self.range.start = end.min(runs.last().ok_or(sqlx::Error::RowNotFound)?.0 as u64);

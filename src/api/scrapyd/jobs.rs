@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::{Answer, App, Form, Refusal, files, project_named, unloaded};
-use crate::model::{Object, settings};
+use crate::model::{Object, scrapy, settings};
 use crate::service::{Error, JOB_ARGUMENT, Submission, VERSION_ARGUMENT};
 use crate::store::{Feed, Group, Inputs, Summary};
 
@@ -25,7 +25,7 @@ pub async fn schedule(app: App, mut form: Form) -> Answer {
 
     let served = project_named(&app, &project)?;
     let listing = app.listing_of(served, version.as_deref()).await?;
-    let Ok(_spider) = listing.find(&name) else {
+    let Ok(spider) = listing.find(&name) else {
         let cause = listing.errors.first().map(unloaded);
         let mut refusal = Refusal::not_found("spider", &name);
         (refusal.message).extend(cause.map(|cause| format!(" ({})", cause.message)));
@@ -35,7 +35,12 @@ pub async fn schedule(app: App, mut form: Form) -> Answer {
     for change in &changes {
         let wanted = || Refusal::new("setting is invalid: write setting=NAME=VALUE");
         let (name, text) = change.split_once('=').ok_or_else(wanted)?;
-        let (name, value) = settings::from_either_name(name.trim(), text).map_err(Refusal::new)?;
+        let name = name.trim();
+        let read = match spider.is_scrapy() {
+            true => scrapy::from_text(name, text).map(|value| (name, value)),
+            false => settings::from_either_name(name, text),
+        };
+        let (name, value) = read.map_err(Refusal::new)?;
         settings.insert(name.into(), value);
     }
     let mut own = Object::from_iter([(JOB_ARGUMENT.to_owned(), Value::from(&*id))]);

@@ -100,6 +100,8 @@ where
         (response.headers_mut()).insert(header::ACCESS_CONTROL_ALLOW_METHODS, allowed);
         response
     };
+    // `scrapyd-client` doubles the slash that ends the URL in a generated scrapy.cfg.
+    let routes = routes.route(&format!("//{name}.json"), any(handler.clone()));
     routes.route(&format!("/{name}.json"), any(handler))
 }
 
