@@ -47,6 +47,7 @@ def test_spiders_are_listed(daemon):
         "file": "spiders/books.py",
         "description": "Reads books.",
         "allowed_domains": ["127.0.0.1"],
+        "kind": "netweir",
         "callbacks": ["parse"],
     }
     assert daemon.get("/spiders").ok() == {"spiders": [books], "routes": [], "errors": []}

@@ -87,7 +87,9 @@ def _spec(name: str, file: str) -> importlib.machinery.ModuleSpec | None:
     return importlib.util.spec_from_file_location(name, file, loader=_Loader(name, file))
 
 
-def install(folder: str, sources: list[tuple[str, bytes]], scrapy_settings: str | None) -> None:
+def install(
+    folder: str, sources: list[tuple[str, bytes]], scrapy_settings: str | None = None
+) -> None:
     """Put the project first on the import path."""
     if current.folder not in ("", folder):
         both = f"{folder} cannot be loaded beside {current.folder}"
