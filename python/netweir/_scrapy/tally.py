@@ -111,7 +111,11 @@ class Tally:
         return waiting and _awaited(waiting)
 
     def _dropped(self, item: object, response: Any, exception: Exception) -> None:
-        self._intake.dropped(item, str(exception), _url_of(response), repr(response))
+        # As Scrapy's JSON encoder shows a response. An errback's item comes with a failure instead.
+        shown = repr(response)
+        if isinstance(response, Response):
+            shown = f"<{type(response).__name__} {response.status} {response.url}>"
+        self._intake.dropped(item, str(exception), _url_of(response), shown)
 
     def _item_error(self, response: Any, failure: Any) -> None:
         kind, message, _ = _logs.describe(failure.value)
