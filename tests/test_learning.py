@@ -280,7 +280,7 @@ def test_a_query_points_at_the_sample_unless_it_is_exact():
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_records_from_queries(exact):
-    page = "<ul><li><a href=a></a><i>1</i><li><a href=b></a><li><a href=c></a><i>3</i></ul>"
+    page = "<ul><li><a href=a>A</a><i>1</i><li><a href=b>B</a><li><a href=c>C</a><i>3</i></ul>"
     link = Mark(xpath="//li/a", attribute="href", exact=exact)
     read = learn((page, [{"link": link, "n": Mark(css="ul i", exact=exact)}]))
     assert [[*item.values()] for item in read(page)] == [["a", "1"], ["b", None], ["c", "3"]]

@@ -100,7 +100,7 @@ impl<'d> Place<'d> {
     }
 
     /// Itself, and then each element around it.
-    pub fn upwards(self) -> impl Iterator<Item = Self> {
+    pub fn upwards(self) -> impl Iterator<Item = Self> + Clone {
         successors(Some(self), |place| place.parent())
     }
 

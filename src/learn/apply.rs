@@ -169,43 +169,44 @@ impl Reading {
 }
 
 impl Finder {
-    /// The matches that could be the value.
-    pub fn matches<'d>(&self, scope: Scope<'d>) -> Vec<Place<'d>> {
+    /// The matches that could be the value. Unless `many`, the first few dozen.
+    pub fn matches<'d>(&self, scope: Scope<'d>, many: bool) -> Vec<Place<'d>> {
         if (self.unless.as_ref()).is_some_and(|unless| scope.first.has(&unless.query)) {
             return Vec::new();
         }
         let Reading { attribute, cut, .. } = &self.reading;
         let is_labelled = cut.as_ref().is_some_and(|cut| cut.label().is_some());
-        let all = scope.select(self).into_iter().map(|found| found.0);
-        let mut all: Vec<_> = all
+        let all = scope.select(self);
+        let is_alone = all.len() == 1;
+        let is_shunned = |place: Place<'d>| {
+            let is_regular = || is_alone && names::struck(place) == Some("regular");
+            self.home
+                .shuns(place, scope, self.reading.amount && !is_regular())
+        };
+        (all.iter().map(|found| found.0))
             .filter(|place| {
                 attribute
                     .as_ref()
                     .is_none_or(|it| place.attribute(it).is_some())
             })
             .filter(|place| !is_labelled || self.reading.read(*place).is_some())
-            .collect();
-        let is_alone = all.len() == 1;
-        all.retain(|place| {
-            let is_regular = || is_alone && names::struck(*place) == Some("regular");
-            !self
-                .home
-                .shuns(*place, scope, self.reading.amount && !is_regular())
-        });
-        all
+            .filter(|place| !is_shunned(*place))
+            .take(if many { usize::MAX } else { row::LONGEST * 2 })
+            .collect()
     }
 
     /// What it says of a page that gave it no value. An empty element still speaks for the page.
     fn vacancy<'d>(&self, scope: Scope<'d>) -> Witness<'d> {
         let is_telling = scope.is_page() && self.by == Basis::Name && self.among.is_none();
         let matches = if is_telling {
-            self.matches(scope)
+            self.matches(scope, false)
         } else {
             Vec::new()
         };
         let place = matches.first().copied().filter(|_| matches.len() == 1);
         Witness {
             by: self.by,
+            is_housed: self.home.is_named(),
             place,
             home: place.map_or(0.0, |place| self.home.likeness(place, scope)),
             crowded: false,
@@ -231,13 +232,13 @@ impl Finder {
         let mut found: Vec<_> = match &self.among {
             _ if many => matches.iter().filter_map(read).collect(),
             Some(among) => {
-                let near = &matches[..matches.len().min(row::LONGEST * 4)];
-                let at = among.pick(&self.row(near));
-                at.and_then(|at| read(&near[at])).into_iter().collect()
+                let at = among.pick(&self.row(&matches[..matches.len().min(row::LONGEST)]));
+                at.and_then(|at| read(&matches[at])).into_iter().collect()
             }
             None if matches.len() == 1 => read(&matches[0]).into_iter().collect(),
             None => {
-                let mut ranked: Vec<_> = (matches.iter().take(row::LONGEST * 4))
+                let mut ranked: Vec<_> = matches
+                    .iter()
                     .map(|place| (self.home.likeness(*place, scope), place))
                     .collect();
                 // Only a clear difference outweighs being first.
@@ -267,7 +268,7 @@ impl Finder {
 
 impl Records {
     pub fn scopes<'d>(&self, scope: Scope<'d>) -> Vec<Scope<'d>> {
-        let heads = self.heads.matches(scope);
+        let heads = self.heads.matches(scope, true);
         let spans = heads.iter().enumerate().map(|(at, &first)| {
             let next = heads.get(at + 1);
             let later = first.following().filter(|it| it.is_element());
@@ -283,6 +284,8 @@ impl Records {
 /// What one field says about the kind of page.
 pub(super) struct Witness<'d> {
     pub by: Basis,
+    /// Whether the sample had named elements around it.
+    pub is_housed: bool,
     pub place: Option<Place<'d>>,
     pub home: f32,
     pub crowded: bool,
@@ -350,6 +353,7 @@ impl<'d> Reader<'d> {
                 1 => heads.by,
                 _ => Basis::Name,
             },
+            is_housed: heads.home.is_named(),
             place: first,
             home: first.map_or(0.0, |first| heads.home.likeness(first, scope)),
             crowded: false,
@@ -404,7 +408,7 @@ impl<'d> Reader<'d> {
             let (found, count) = match finder.by {
                 Basis::Given => (self.given(finder, scope, leaf.many), 1),
                 _ => {
-                    let matches = finder.matches(scope);
+                    let matches = finder.matches(scope, leaf.many);
                     (finder.pick(&matches, scope, leaf.many), matches.len())
                 }
             };
@@ -422,6 +426,7 @@ impl<'d> Reader<'d> {
                 is_weak: at > 0 || (finder.among.is_some() && count != expected),
                 witness: Witness {
                     by: finder.by,
+                    is_housed: finder.home.is_named(),
                     place: Some(place),
                     home,
                     crowded: !leaf.many && expected == 1 && count >= CROWD,

@@ -12,8 +12,8 @@ use super::sample::{Given, Mark};
 use super::{names, records, text};
 use crate::dom::Place;
 
-const MOST_SPOTS: usize = 16;
-const MOST_TRIALS: usize = 400;
+const MOST_SPOTS: usize = 12;
+const MOST_TRIALS: usize = 40;
 /// A finder that costs this much more than the best is not worth keeping behind it.
 const MARGIN: f32 = 1.5;
 
@@ -194,7 +194,23 @@ impl<'a, 'd> Case<'a, 'd> {
                 }));
             }
         }
+        // A page states its facts before it mentions them again.
+        let whole = spots.iter().filter(|it| it.cost == 0.0);
+        let starts: Vec<_> = whole.map(|it| it.place.range().end).collect();
         for spot in &mut spots {
+            let earlier = starts
+                .iter()
+                .filter(|end| **end <= spot.place.range().start);
+            spot.cost += 0.6 * (earlier.count() as f32).ln_1p();
+            let is_heading = |it: Place| text::is_heading(it.name());
+            let is_quoted = |it: Place| it.name() == "pre";
+            let mut around = spot.place.upwards().take(5);
+            spot.cost += 0.5 * f32::from(!around.clone().any(is_heading));
+            spot.cost += f32::from(
+                around
+                    .nth(1)
+                    .is_some_and(|it| it.upwards().take(3).any(is_quoted)),
+            );
             let climb = |other: &Place| {
                 spot.place
                     .upwards()
@@ -216,7 +232,7 @@ impl<'a, 'd> Case<'a, 'd> {
 fn find<'d>(finders: &[Finder], scope: Scope<'d>, many: bool) -> Vec<Found<'d>> {
     let mut all = finders
         .iter()
-        .map(|it| it.pick(&it.matches(scope), scope, many));
+        .map(|it| it.pick(&it.matches(scope, many), scope, many));
     all.find(|found| !found.is_empty()).unwrap_or_default()
 }
 
@@ -320,8 +336,12 @@ impl<'d> Learner<'_, 'd> {
         let Example { sheet, scope, .. } = *case.example;
         let is_first = std::ptr::eq(sheet, self.cases[0].example.sheet);
         let spots = case.starts(self.many, if is_first { taken } else { &[] });
-        let mut proposals = Vec::new();
+        let (mut ranked, mut limit) = (Vec::<Tried>::new(), f32::MAX);
         for spot in &spots {
+            if spot.cost - 1.0 > limit {
+                break;
+            }
+            let mut proposals = Vec::new();
             let many = self.many && spot.reading.split.is_none();
             let proposer = Proposer {
                 sheet,
@@ -337,23 +357,23 @@ impl<'d> Learner<'_, 'd> {
                     proposal.by = Basis::Label;
                 }
                 proposal.cost += spot.cost;
-                proposals.push((proposal, spot));
+                proposals.push(proposal);
             }
-        }
-        proposals.sort_by(|a, b| a.0.cost.total_cmp(&b.0.cost));
-        let (mut ranked, mut limit) = (Vec::<Tried>::new(), f32::MAX);
-        for (at, (proposal, spot)) in proposals.into_iter().enumerate() {
-            if proposal.cost > limit || (at >= MOST_TRIALS && !ranked.is_empty()) {
-                break;
+            proposals.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+            for (at, proposal) in proposals.into_iter().enumerate() {
+                if proposal.cost > limit || (at >= MOST_TRIALS && !ranked.is_empty()) {
+                    break;
+                }
+                let Some(tried) = self.try_out(case, proposal, spot) else {
+                    continue;
+                };
+                // One that has a premise needs another behind it.
+                if tried.proposal.premise.is_none() {
+                    limit =
+                        limit.min(tried.cost + if tried.proposal.is_apt { 0.0 } else { MARGIN });
+                }
+                ranked.push(tried);
             }
-            let Some(tried) = self.try_out(case, proposal, spot) else {
-                continue;
-            };
-            // One that has a premise needs another behind it.
-            if tried.proposal.premise.is_none() {
-                limit = limit.min(tried.cost + if tried.proposal.is_apt { 0.0 } else { MARGIN });
-            }
-            ranked.push(tried);
         }
         ranked.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         ranked
@@ -369,7 +389,7 @@ impl<'d> Learner<'_, 'd> {
         let home = Home::of(spot.place, scope, spot.reading.amount);
         let query = Selector::xpath(&proposal.xpath)?;
         let mut finder = Finder::new(query, proposal.by, spot.reading.clone(), home);
-        let matches = finder.matches(scope);
+        let matches = finder.matches(scope, self.many);
         let at = matches.iter().position(|place| *place == spot.place)?;
         let mut cost = proposal.cost;
         if !self.many && (matches.len() > 1 || proposal.by == Basis::Structure) {
@@ -411,7 +431,14 @@ impl<'d> Learner<'_, 'd> {
             let is_sure = finder.by == Basis::Name
                 || (finder.by == Basis::Label
                     && (missing + 1 < found.len() || proposal.cost - spot.cost < 0.6));
-            cost += if is_sure { 0.8 } else { 4.0 } * missing as f32 / found.len() as f32;
+            let weight = if is_sure {
+                0.8
+            } else if finder.by == Basis::Label {
+                10.0
+            } else {
+                4.0
+            };
+            cost += weight * missing as f32 / found.len() as f32;
             // A listing may shorten a text, and have all of it in an attribute.
             let is_cropped = |it: &Found| it.text.ends_with('…') || it.text.ends_with("...");
             cost += 3.0 * f32::from(found.iter().flatten().any(is_cropped));

@@ -113,7 +113,7 @@ impl Cut {
     pub fn frailty(&self) -> f32 {
         let of_edge = |edge: &Edge| match edge.mark.as_str() {
             "" => 0.0,
-            " " => 2.5,
+            " " => 6.0,
             _ => 1.0 + edge.skip as f32 + if edge.whole.is_empty() { 1.5 } else { 0.0 },
         };
         match self {

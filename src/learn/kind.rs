@@ -64,6 +64,10 @@ impl Home {
         doubts(place, scope, amount).any(|word| !self.despite.iter().any(|known| known == word))
     }
 
+    pub fn is_named(&self) -> bool {
+        self.inside.iter().any(|sign| sign.contains('.'))
+    }
+
     /// From 0 to 1.
     pub fn likeness(&self, place: Place, scope: Scope) -> f32 {
         let (mut met, mut known, mut levels) = (0u32, 0.0, 0.0);
@@ -118,25 +122,31 @@ impl Kind {
         }
         let home = present().map(|it| weight(it) * it.home).sum::<f32>() / seen;
         let found: f32 = present().filter(|it| !it.crowded).map(weight).sum();
-        let score = |marks: f32| ((found + marks) / (all + 1.0) + home + marks) / 3.0;
         // The user's own queries say where they apply.
         if witnesses.iter().all(|witness| witness.by == Basis::Given) {
             return Some(ALIKE + (1.0 - ALIKE) * found / all);
         }
-        let each = 1.0 / self.landmarks.len().max(1) as f32;
-        let mut marks = if self.landmarks.is_empty() {
-            found / all
+        let filled = present().filter(|it| !it.crowded).count() as f32 / witnesses.len() as f32;
+        // Bare `div`s around a value are on any page.
+        let housed = if present().any(|it| it.is_housed) {
+            1.0
         } else {
-            0.0
+            0.6
         };
+        let score = |met: usize| {
+            // The fewer the landmarks, the more the fields must speak for them.
+            let marks = (met as f32 + 1.5 * filled) / (self.landmarks.len() as f32 + 1.5);
+            ((found + marks) / (all + 1.0) + housed * home + marks) / (2.0 + housed)
+        };
+        let mut met = 0;
         for (done, landmark) in self.landmarks.iter().enumerate() {
-            let at_best = marks + each * (self.landmarks.len() - done) as f32;
-            if score(at_best) < ALIKE || (!rivals && score(marks) >= ALIKE) {
+            let at_best = met + self.landmarks.len() - done;
+            if score(at_best) < ALIKE || (!rivals && score(met) >= ALIKE) {
                 break;
             }
-            marks += each * f32::from(root.has(&landmark.query));
+            met += usize::from(root.has(&landmark.query));
         }
-        Some(score(marks)).filter(|score| *score >= ALIKE)
+        Some(score(met)).filter(|score| *score >= ALIKE)
     }
 }
 
@@ -150,10 +160,16 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
     let Some(shared) = central.copied().reduce(Place::shared_with) else {
         return Vec::new();
     };
-    let mut sources: Vec<String> = Vec::new();
+    // `Home` has the classes of the elements between.
+    let is_named = |it: &Place| it.name() == "body" || !text::sign(*it).contains('.');
+    let above = shared.upwards().filter(is_named);
+    let mut sources: Vec<_> = above.filter_map(|it| landmark(it, sheet)).take(2).collect();
     for top in shared.upwards().take_while(|top| top.name() != "html") {
         let mut level = vec![top];
-        for _ in 0..3 {
+        for depth in 0..3 {
+            if depth == 2 && sources.len() >= 4 {
+                break;
+            }
             level = level.iter().flat_map(|place| place.children()).collect();
             level.retain(|place| {
                 let is_shown = place.is_element() && !text::is_unseen(place.name());
@@ -161,7 +177,11 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
             });
             level.truncate(200);
             let beside = |place: &&Place| !values.iter().any(|value| place.holds(*value));
-            for source in level.iter().filter(beside).filter_map(|it| landmark(*it)) {
+            for source in level
+                .iter()
+                .filter(beside)
+                .filter_map(|it| landmark(*it, sheet))
+            {
                 if !sources.contains(&source) {
                     sources.push(source);
                 }
@@ -175,12 +195,18 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
     sources.filter_map(|it| Selector::xpath(it)).collect()
 }
 
-fn landmark(element: Place) -> Option<String> {
+fn landmark(element: Place, sheet: &Sheet) -> Option<String> {
     let tag = propose::tag(element);
-    match text::sign(element).split_once('.') {
-        Some((_, class)) => Some(format!("//{tag}[has-class('{class}')]")),
-        // Any text may have these, or not.
-        None if matches!(&*tag, "a" | "b" | "i" | "em" | "strong" | "br" | "code") => None,
-        None => Some(format!("//{}/{tag}", propose::tag(element.parent()?))),
+    let id = element.attribute("id");
+    let id = id.filter(|id| names::is_steady(id) && !sheet.echoes(id));
+    let is_telling = matches!(
+        &*tag,
+        "table" | "dl" | "form" | "img" | "pre" | "video" | "ul" | "ol"
+    );
+    match (text::sign(element).split_once('.'), id) {
+        (Some((_, class)), _) => Some(format!("//{tag}[has-class('{class}')]")),
+        (None, Some(id)) if !text::is_heading(&tag) => Some(format!("//{tag}[@id='{id}']")),
+        _ if is_telling => Some(format!("//{}/{tag}", propose::tag(element.parent()?))),
+        _ => None,
     }
 }

@@ -36,7 +36,7 @@ impl<'d> Proposer<'_, 'd> {
         let said = text::start_of(label, LONGEST_LABEL + 1);
         let has_colon = said.ends_with([':', '：']);
         let likeness = names::likeness(self.field, &said);
-        let is_data = self.sheet.is_value(&said) && likeness < 0.6;
+        let is_data = self.sheet.has_value(&said) && likeness < 0.6;
         if said.chars().count() > LONGEST_LABEL || !said.contains(char::is_alphabetic) || is_data {
             return None;
         }
@@ -48,6 +48,11 @@ impl<'d> Proposer<'_, 'd> {
         };
         let doubt = match label.name() {
             _ if inner().any(|it| it.name() == "h1") => return None,
+            // Running text leads in to a list or an example so.
+            "p" if has_colon && likeness < 0.6 && label.children().all(|it| !it.is_element()) => {
+                3.5
+            }
+            _ if has_colon && said.split(' ').count() > 4 => 3.5,
             _ if has_colon || likeness >= 0.6 => 0.2,
             "th" | "dt" | "label" => 0.4,
             _ if is_called(label) => 0.6,
@@ -71,7 +76,7 @@ impl<'d> Proposer<'_, 'd> {
             .join(" ");
         let mut test = format!("normalize-space()={}", literal(&said));
         let (word, end) = said.split_at(said.trim_end_matches([':', ' ']).len());
-        if self.many && word.ends_with(|c: char| c.is_ascii_lowercase()) {
+        if self.many && !word.contains(' ') && word.ends_with(|c: char| c.is_ascii_lowercase()) {
             let other = word
                 .strip_suffix('s')
                 .map_or(format!("{word}s"), Into::into);
@@ -111,7 +116,14 @@ impl<'d> Proposer<'_, 'd> {
                         add(start, cost);
                         continue;
                     }
-                    let cost = cost + 0.3 + 0.25 * f32::from(level);
+                    // A label says little about one of many things in a long section.
+                    let share = holder.range().len() as f32 / target.range().len() as f32;
+                    let spread = if self.many {
+                        0.0
+                    } else {
+                        (share / 12.0).ln().max(0.0)
+                    };
+                    let cost = cost + 0.3 + 0.25 * f32::from(level) + 0.6 * spread;
                     for step in own {
                         let cost = cost + step.frail + 0.1 * step.vague;
                         add(format!("{start}/{path}{}", step.text), cost + 0.1);
@@ -144,7 +156,7 @@ impl<'d> Proposer<'_, 'd> {
         )];
         if self.many && label.is_element() {
             let test = format!("preceding-sibling::{}[1][self::{step}]", tag(label));
-            let is_apart = label.name() != holder.name();
+            let is_apart = label.name() != holder.name() && holder.name() != "span";
             queries.extend(is_apart.then(|| (format!("{from}{own}[{test}]"), 0.3)));
         }
         if self.many {

@@ -25,7 +25,8 @@ pub struct Sheet<'d> {
     /// All its text, squeezed, and where each text node begins in that.
     squeezed: String,
     texts: Vec<(usize, Place<'d>)>,
-    attributes: Vec<(Place<'d>, String, String)>,
+    /// Each with its name, and its value plain and squeezed.
+    attributes: Vec<(Place<'d>, String, String, String)>,
     /// The sample's values, squeezed.
     values: HashSet<String>,
     /// Their words, and those of the heading and the file name, in lower case.
@@ -77,7 +78,10 @@ impl<'d> Sheet<'d> {
                 resume = resume.max(place.range().end);
             }
             let own = place.attributes().into_iter();
-            attributes.extend(own.map(|(name, value)| (place, name.into(), value.into())));
+            attributes.extend(own.map(|(name, value)| {
+                let squeezed = text::squeeze(&value);
+                (place, name.into(), value.into(), squeezed)
+            }));
             if let Some(text) = place.text().filter(|_| place.range().start >= resume) {
                 let start = squeezed.len();
                 squeezed.extend(text.chars().filter_map(text::fold));
@@ -114,6 +118,14 @@ impl<'d> Sheet<'d> {
     pub fn is_value(&self, text: &str) -> bool {
         let text = text::squeeze(text);
         self.values.contains(&text) || (text.len() > 3 && self.title.starts_with(&text))
+    }
+
+    /// Whether one of them is all of the text, or much of it.
+    pub fn has_value(&self, text: &str) -> bool {
+        let squeezed = text::squeeze(text);
+        let is_much = |value: &&String| value.len() > 3 && value.len() * 3 > squeezed.len();
+        let mut values = self.values.iter().filter(is_much);
+        self.is_value(text) || values.any(|value| squeezed.contains(value))
     }
 
     /// Whether a name in the markup seems to be made from this page's content.
@@ -354,21 +366,25 @@ impl<'d> Search<'_, 'd> {
             let mut without: Vec<_> = beside.into_iter().map(text::sign).collect();
             without.dedup();
             let cost = 0.5 * without.len() as f32;
-            spots.extend(self.spot(holder, Reading { without, ..plain() }, cost));
+            let spot = self.spot(holder, Reading { without, ..plain() }, cost);
+            spots.extend(spot.map(|spot| Spot {
+                cost: spot.cost + f32::from(spot.reading.cut.is_some()),
+                ..spot
+            }));
         }
     }
 
     fn in_attributes(&self, spots: &mut Vec<Spot<'d>>) {
         let is_link = self.wanted.starts_with("http://") || self.wanted.starts_with("https://");
-        let all = self.sheet.attributes.iter().filter(|(place, name, _)| {
+        let all = self.sheet.attributes.iter().filter(|(place, name, ..)| {
             self.scope.holds(*place) && self.mark.attribute.as_ref().is_none_or(|it| it == name)
         });
         let (join, has_others) = (self.sheet.source.join, !spots.is_empty());
         let link = is_link
             .then(|| join(self.mark.value.as_deref()?.trim()))
             .flatten();
-        let found = all.filter_map(|(place, name, value)| {
-            let reading = Reading {
+        let found = all.filter_map(|(place, name, value, squeezed)| {
+            let reading = || Reading {
                 attribute: Some(name.clone()),
                 absolute: is_link,
                 ..Reading::default()
@@ -378,16 +394,15 @@ impl<'d> Search<'_, 'd> {
                 let text = text::collapse(value);
                 return Some(Spot {
                     place: *place,
-                    reading,
+                    reading: reading(),
                     text,
                     cost: 0.0,
                 });
             }
-            let squeezed = text::squeeze(value);
             let is_whole = squeezed == self.wanted;
             let may_cut = !has_others && squeezed.contains(self.wanted);
             let cost = if is_whole { 2.0 } else { 3.0 };
-            (is_whole || may_cut).then(|| self.spot(*place, reading, cost))?
+            (is_whole || may_cut).then(|| self.spot(*place, reading(), cost))?
         });
         spots.extend(found.take(MOST_WHOLE));
     }

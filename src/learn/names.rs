@@ -1,33 +1,70 @@
 //! What the names in markup say: which will last, and which mark a part beside the page's subject.
 
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
+
 use crate::dom::Place;
 
 /// They describe one page's or one record's state.
-const STATES: &str = "active current selected first last odd even open closed new sale featured \
+static STATES: Words = LazyLock::new(|| {
+    set(
+        "active current selected first last odd even open closed new sale featured \
     hidden visible disabled enabled available unavailable instock outofstock sold soldout in out \
     is has no on off special discounted discount highlight highlighted success danger warning \
-    low high true false checked expanded collapsed loaded lazy";
+    low high true false checked expanded collapsed loaded lazy",
+    )
+});
 /// They describe looks, so unrelated elements share them.
-const LOOKS: &str = "col row xs sm md lg xl mt mb ml mr mx my ms me pt pb pl pr px py m p w h d \
+static LOOKS: Words = LazyLock::new(|| {
+    set(
+        "col row xs sm md lg xl mt mb ml mr mx my ms me pt pb pl pr px py m p w h d \
     flex grid block inline pull float left right center clearfix clear bold italic small large big \
     font bg border rounded shadow gap space justify align muted gray grey red green blue white \
     black container wrapper wrap inner outer pure span fa icon btn uppercase truncate relative \
-    absolute leading tracking semibold medium base full notranslate docutils";
+    absolute leading tracking semibold medium base full notranslate docutils",
+    )
+});
 /// Several fields of a page may each have one of these.
-const GENERIC: &str = "value val text item data field content label cell info detail details meta \
-    entry box line link body section list attr attribute spec name literal pre reference internal";
+static GENERIC: Words = LazyLock::new(|| {
+    set(
+        "value val text item data field content label cell info detail details meta \
+    entry box line link body section list attr attribute spec name literal pre reference internal",
+    )
+});
 /// Parts that are about other things than the page is.
-const ASIDES: &str = "related recommended recommendations recommendation similar upsell upsells \
-    crosssell also recently popular suggested suggestions trending sidebar minicart";
+static ASIDES: Words = LazyLock::new(|| {
+    set(
+        "related recommended recommendations recommendation similar upsell upsells \
+    crosssell also recently popular suggested suggestions trending sidebar minicart",
+    )
+});
 /// Parts that every page has.
-const CHROME: &str = "nav navbar navigation navheader navfooter menu breadcrumb breadcrumbs crumbs \
-    footer masthead toc sphinxsidebar pager pagination cookie banner";
-const STRUCK: &str = "old was original regular compare strike strikethrough through struck rrp \
-    msrp previous before crossed";
+static CHROME: Words = LazyLock::new(|| {
+    set(
+        "nav navbar navigation navheader navfooter menu breadcrumb breadcrumbs crumbs \
+    footer masthead toc sphinxsidebar pager pagination cookie banner",
+    )
+});
+static STRUCK: Words = LazyLock::new(|| {
+    set(
+        "old was original regular compare strike strikethrough through struck rrp \
+    msrp previous before crossed",
+    )
+});
 
-fn listed(list: &'static str, word: &str) -> Option<&'static str> {
-    let mut words = list.split(' ');
-    words.find(|known| known.eq_ignore_ascii_case(word))
+type Words = LazyLock<HashSet<&'static [u8]>>;
+
+fn set(words: &'static str) -> HashSet<&'static [u8]> {
+    words.split(' ').map(str::as_bytes).collect()
+}
+
+fn listed(list: &Words, word: &str) -> Option<&'static str> {
+    let mut lower = [0; 16];
+    let lower = lower.get_mut(..word.len())?;
+    lower.copy_from_slice(word.as_bytes());
+    lower.make_ascii_lowercase();
+    str::from_utf8(list.get(&*lower)?).ok()
 }
 
 /// The runs of letters in a name, with `camelCase` taken apart.
@@ -92,18 +129,18 @@ pub fn stem(name: &str) -> Option<&str> {
 }
 
 pub fn is_state(name: &str) -> bool {
-    words(name).any(|word| listed(STATES, word).is_some())
+    words(name).any(|word| listed(&STATES, word).is_some())
 }
 
 pub fn is_looks(name: &str) -> bool {
-    let is_look = |word| listed(LOOKS, word).is_some();
+    let is_look = |word| listed(&LOOKS, word).is_some();
     name.contains([':', '[', '/'])
         || name.starts_with("text-")
         || (words(name).any(is_look) && words(name).all(|word| is_look(word) || word.len() < 4))
 }
 
 pub fn is_generic(name: &str) -> bool {
-    words(name).all(|word| listed(GENERIC, word).is_some())
+    words(name).all(|word| listed(&GENERIC, word).is_some())
 }
 
 /// Whether elements in the same role on other pages should have this class.
@@ -129,21 +166,12 @@ fn named(element: Place, find: impl Fn(&str) -> Option<&'static str>) -> Option<
 
 /// The word by which the element is about other things than its page.
 pub fn aside(element: Place) -> Option<&'static str> {
-    static WORDS: std::sync::LazyLock<Vec<&str>> =
-        std::sync::LazyLock::new(|| ASIDES.split(' ').collect());
-    // This runs for every element around every value.
-    let find = |word: &str| {
-        WORDS
-            .iter()
-            .copied()
-            .find(|it| it.eq_ignore_ascii_case(word))
-    };
     match element.name() {
         "aside" => Some("aside"),
         "nav" => Some("nav"),
         "footer" => Some("footer"),
         "" | "html" | "body" => None,
-        _ => named(element, find),
+        _ => named(element, |word| listed(&ASIDES, word)),
     }
 }
 
@@ -152,7 +180,7 @@ pub fn is_chrome(element: Place) -> bool {
     match element.name() {
         "" | "html" | "body" => false,
         "header" if element.parent().is_some_and(is_top) => true,
-        _ => aside(element).is_some() || named(element, |word| listed(CHROME, word)).is_some(),
+        _ => aside(element).is_some() || named(element, |word| listed(&CHROME, word)).is_some(),
     }
 }
 
@@ -160,7 +188,7 @@ pub fn is_chrome(element: Place) -> bool {
 pub fn struck(element: Place) -> Option<&'static str> {
     match element.name() {
         "del" | "s" | "strike" => Some("del"),
-        _ => named(element, |word| listed(STRUCK, word)).or_else(|| {
+        _ => named(element, |word| listed(&STRUCK, word)).or_else(|| {
             let style = element.attribute("style")?;
             style.contains("line-through").then_some("del")
         }),

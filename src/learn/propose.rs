@@ -313,9 +313,15 @@ impl<'d> Proposer<'_, 'd> {
                     "{start}{}/following-sibling::*[1][self::{tag}]",
                     anchor.text
                 );
+                // Another field may well be missing.
+                let frail = if self.sheet.has_value(&text::start_of(before, 60)) {
+                    4.5
+                } else {
+                    2.5
+                };
                 add(
                     xpath,
-                    anchor.frail + 1.0,
+                    anchor.frail + frail,
                     3.0 + anchor.vague * 0.25,
                     [&bare, anchor],
                 );

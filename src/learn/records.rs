@@ -278,7 +278,7 @@ fn study<'d>(
             proposal.by
         };
         let finder = Finder::new(query, by, Reading::default(), home.clone());
-        let found = finder.matches(scope);
+        let found = finder.matches(scope, true);
         // A record that holds others would have their values too, unless it is a branch of a tree.
         let nests = found.windows(2).any(|pair| pair[0].holds(pair[1]));
         let records = Records {
@@ -336,6 +336,6 @@ fn worth(records: &Records, example: &Example) -> f32 {
         values.values().filter(|it| !it.is_null()).count() as f32 / values.len() as f32
     };
     let filled: f32 = read.iter().map(|record| share(&record.0)).sum();
-    let matched = records.heads.matches(example.scope).len().max(1);
+    let matched = records.heads.matches(example.scope, true).len().max(1);
     1.5 * filled.max(0.5).ln() + 2.0 * filled / matched as f32 + 2.0 * f32::from(read.len() > 1)
 }
