@@ -2,6 +2,9 @@ PYTHON ?= python3
 TOOLS := .venv/bin
 # Debian packages that the tests and the benchmark use: servers, real pages and a browser.
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv chromium
+# The sites on which the benchmark scores learned selectors, and what reads their truth.
+bench: PACKAGES += python3-lxml git-doc cmake-doc sqlite3-doc python-django-doc libeigen3-doc \
+  apache2-doc cppreference-doc-en-html octave-doc
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: test lint fuzz fuzz-api soak bench packages

@@ -54,7 +54,8 @@ def with_scrapy() -> dict[str, str]:
 def pin(program: Program) -> str:
     """A peer's own line in its requirements."""
     lines = (REQUIREMENTS / str(program.requirements)).read_text().splitlines()
-    return next(line for line in lines if line.lower().startswith(f"{program.command}=="))
+    names = (program.command, program.label)
+    return next(line for line in lines if line.lower().partition("==")[0] in names)
 
 
 def copy_project(program: Program) -> Path:

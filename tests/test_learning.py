@@ -124,9 +124,25 @@ def test_a_field_is_a_list_only_if_its_sample_was():
     assert read(page([], "Ann"))[0]["tags"] == []
 
 
+def test_a_list_is_the_run_that_begins_with_the_given_values():
+    def page(*names):
+        rows = "".join(f"<tr><td>{name}<td>is<td>some {name} text" for name in names)
+        return f"<h1>A</h1><h2>Options</h2><table>{rows}</table>"
+
+    read = learn((page("all", "few", "none"), {"options": ["all", "few"]}))
+    assert read(page("up", "down")) == [{"options": ["up", "down"]}]
+
+
+def test_a_heading_alone_is_not_a_page_of_facts():
+    rows = {"Pages": "412", "Year": "1965", "Town": "Radnor"}
+    read = learn((facts("Dune", **rows), {"title": "Dune", **rows}))
+    assert read(facts("Opening hours", Monday="9 to 5")) == []
+
+
 LISTINGS = [
     ("<ul class=all>{}</ul>", "<li><h3><a href=#>{}</a></h3>{}</li>", "<p class=price>{}</p>"),
     ("<table><tr><th>Book<th>Cost<th>Buy</tr>{}</table>", "<tr><td>{}<td>{}<td>Buy</tr>", "{}"),
+    ("<table><tr><td>Book<td>Cost</tr>{}</table>", "<tr><td>{}<td>{}</tr>", "{}"),
     ("<dl>{}</dl>", "<dt>{}</dt>{}", "<dd>{}</dd>"),
     ("<div id=all>{}</div>", "<h3>{}</h3>{}<p>Ships soon</p><hr>", "<p>{}</p>"),
     ("<div>{}</div>", "<div><div>{}</div>{}<div>X-1</div></div>", "<div>{}</div>"),
@@ -188,6 +204,15 @@ PLAIN = (product("Dune", "<p class=price>$9.50</p>"), {"title": "Dune", "price":
 )
 def test_a_sale_gives_the_price_to_pay(sale):
     assert learn(PLAIN)(product("Emma", sale)) == [{"title": "Emma", "price": "$5"}]
+
+
+def test_a_wrapper_that_is_named_after_a_menu_is_no_menu():
+    page = (
+        "<title>{}</title><div class=nav-content><h1>{}</h1><p>Some long text here</p></div>".format
+    )
+    assert learn((page("Dune", "Dune"), {"title": "Dune"}))(page("Shop", "Emma")) == [
+        {"title": "Emma"}
+    ]
 
 
 def test_a_related_product_lends_no_price():

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Page;
 use crate::learn::{self, Item, Layout, Lesson, Sample, Source};
-use crate::model::{Request, Response, parse_url};
+use crate::model::{Request, Response, parse_url, settings};
 
 pub struct Samples {
     pub all: Vec<Sample>,
@@ -39,6 +39,17 @@ impl Samples {
             samples.layouts.get_or_init(|| kept);
         }
         Ok(samples)
+    }
+
+    /// A deployed project's folder does not last, so what it must still learn goes where it works.
+    pub fn of_spider(all: Vec<Sample>, source: &Path, spider: &str) -> Result<Samples, String> {
+        let beside = Samples::new(all, Samples::file_for(source, spider))?;
+        let folder = settings::home(source.parent().unwrap_or(source));
+        let lasting = folder.join(beside.file.file_name().unwrap_or_default());
+        match beside.layouts().is_some() || lasting == beside.file {
+            true => Ok(beside),
+            false => Samples::new(beside.all, lasting),
+        }
     }
 
     /// Where a spider keeps what it has learned. Only `.py` files make a project reload.

@@ -1,18 +1,16 @@
 //! Tries the proposed queries on the samples, and keeps the best for each field.
 
-use foldhash::HashSet;
-
-use super::apply::{Found, Scope};
+use super::case::{Case, Verdict, find};
+use super::finder::{Found, Scope};
 use super::kind::Home;
 use super::layout::{Basis, Field, Finder, Leaf, Part, Reading, Selector};
 use super::locate::{Sheet, Spot};
 use super::propose::{Proposal, Proposer};
 use super::row::{self, Row, Sort, sort_of};
-use super::sample::{Given, Mark};
-use super::{names, records, text};
+use super::sample::Given;
+use super::{names, records};
 use crate::dom::Place;
 
-const MOST_SPOTS: usize = 12;
 const MOST_TRIALS: usize = 40;
 /// A finder that costs this much more than the best is not worth keeping behind it.
 const MARGIN: f32 = 1.5;
@@ -117,123 +115,6 @@ fn likeliest_places<'a, 'd>(example: &Example<'a, 'd>) -> Vec<(&'a String, Place
         Some((name, spots.ok()?.first()?.place))
     };
     example.given.fields().iter().filter_map(place).collect()
-}
-
-/// One example of a field, with the spots of each of its values.
-struct Case<'a, 'd> {
-    example: &'a Example<'a, 'd>,
-    values: Vec<Vec<Spot<'d>>>,
-}
-
-enum Verdict {
-    /// With this many values that were not given.
-    Right(usize),
-    Missing,
-    Wrong,
-}
-
-impl<'a, 'd> Case<'a, 'd> {
-    fn new(name: &str, example: &'a Example<'a, 'd>) -> Result<Case<'a, 'd>, String> {
-        let mut values = Vec::new();
-        for mark in example.given.marks() {
-            let spots = example.sheet.spots(mark, example.scope)?;
-            if spots.is_empty() {
-                return Err(example.sheet.absence(name, mark));
-            }
-            match matches!(example.given, Given::Many(_)) && mark.value.is_none() {
-                true => values.extend(spots.into_iter().map(|spot| vec![spot])),
-                false => values.push(spots),
-            }
-        }
-        Ok(Case { example, values })
-    }
-
-    fn judge(&self, finders: &[Finder], many: bool) -> Verdict {
-        let found = find(finders, self.example.scope, many);
-        let texts: HashSet<_> = found.iter().map(|it| text::squeeze(&it.text)).collect();
-        let is_there = |spots: &Vec<Spot>| {
-            spots
-                .iter()
-                .any(|it| texts.contains(&text::squeeze(&it.text)))
-        };
-        match (found.len(), self.values.len()) {
-            (0, 0) => Verdict::Right(0),
-            (0, _) => Verdict::Missing,
-            (found, wanted @ 1..) if self.values.iter().all(is_there) => {
-                Verdict::Right(found.saturating_sub(wanted))
-            }
-            _ => Verdict::Wrong,
-        }
-    }
-
-    /// The spots to start from: those of the first value, and of a list that is one text.
-    fn starts(&self, many: bool, taken: &[Found<'d>]) -> Vec<Spot<'d>> {
-        let Example {
-            sheet,
-            scope,
-            given,
-            near,
-        } = self.example;
-        let mut spots = self.values[0].clone();
-        let texts: Option<Vec<_>> = given.marks().iter().map(|it| it.value.as_deref()).collect();
-        if let Some(texts) = texts.filter(|_| many) {
-            let separators = [",", ";", "|", "/", "·", "•", ">"];
-            for separator in &separators[..if texts.len() > 1 { separators.len() } else { 1 }] {
-                let value = Some(texts.join(separator));
-                let joined = sheet.spots(
-                    &Mark {
-                        value,
-                        ..Mark::default()
-                    },
-                    *scope,
-                );
-                spots.extend(joined.into_iter().flatten().map(|mut spot| {
-                    spot.reading.split = Some((*separator).into());
-                    spot.cost += if texts.len() > 1 { 1.0 } else { 1.5 };
-                    spot
-                }));
-            }
-        }
-        // A page states its facts before it mentions them again.
-        let whole = spots.iter().filter(|it| it.cost == 0.0);
-        let starts: Vec<_> = whole.map(|it| it.place.range().end).collect();
-        for spot in &mut spots {
-            let earlier = starts
-                .iter()
-                .filter(|end| **end <= spot.place.range().start);
-            spot.cost += 0.6 * (earlier.count() as f32).ln_1p();
-            let is_heading = |it: Place| text::is_heading(it.name());
-            let is_quoted = |it: Place| it.name() == "pre";
-            let mut around = spot.place.upwards().take(5);
-            spot.cost += 0.5 * f32::from(!around.clone().any(is_heading));
-            spot.cost += f32::from(
-                around
-                    .nth(1)
-                    .is_some_and(|it| it.upwards().take(3).any(is_quoted)),
-            );
-            let climb = |other: &Place| {
-                spot.place
-                    .upwards()
-                    .take_while(|it| !it.holds(*other))
-                    .count()
-            };
-            let distance = near.iter().map(climb).min().unwrap_or(0);
-            let is_taken = |it: &Found| {
-                it.text == spot.text && (it.place.holds(spot.place) || spot.place.holds(it.place))
-            };
-            spot.cost += 0.1 * distance.min(8) as f32 + 2.0 * f32::from(taken.iter().any(is_taken));
-        }
-        spots.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-        spots.truncate(MOST_SPOTS);
-        spots
-    }
-}
-
-fn find<'d>(finders: &[Finder], scope: Scope<'d>, many: bool) -> Vec<Found<'d>> {
-    let mut all = finders
-        .iter()
-        .map(|it| it.pick(&it.matches(scope, many), scope, many));
-    all.find(|found| !found.is_empty()).unwrap_or_default()
 }
 
 struct Tried<'d> {
@@ -398,7 +279,11 @@ impl<'d> Learner<'_, 'd> {
             let is_distinct = texts.iter().filter(|it| sort_of(it) == sort).count() == 1;
             if matches.len() > 1 {
                 cost += if at == 0 { 1.6 } else { 3.0 } + 0.3 * (matches.len() as f32).ln();
-                cost -= 0.6 * f32::from(is_distinct);
+                // The first paragraph of a text stays the first.
+                let is_lead = at == 0
+                    && spot.place.name() == "p"
+                    && matches[1].parent() == spot.place.parent();
+                cost -= 0.6 * f32::from(is_distinct || is_lead);
                 if at > 0 {
                     finder.by = Basis::Structure;
                 }
@@ -414,8 +299,7 @@ impl<'d> Learner<'_, 'd> {
         let finders = std::slice::from_ref(&finder);
         for other in self.cases {
             cost += match other.judge(finders, self.many) {
-                Verdict::Right(0) => 0.0,
-                Verdict::Right(extra) => 2.0 + (extra as f32).ln(),
+                Verdict::Right(cost) => cost,
                 _ if std::ptr::addr_eq(other, case) => return None,
                 Verdict::Missing => 3.0,
                 Verdict::Wrong => 8.0,
@@ -441,7 +325,7 @@ impl<'d> Learner<'_, 'd> {
             cost += weight * missing as f32 / found.len() as f32;
             // A listing may shorten a text, and have all of it in an attribute.
             let is_cropped = |it: &Found| it.text.ends_with('…') || it.text.ends_with("...");
-            cost += 3.0 * f32::from(found.iter().flatten().any(is_cropped));
+            cost += 6.0 * f32::from(found.iter().flatten().any(is_cropped));
         }
         Some(Tried {
             finder,

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::apply::{Reader, Scope, Witness};
+use super::apply::Reader;
+use super::finder::{Scope, Witness};
 use super::layout::{Basis, Part, Selector, is_default};
 use super::locate::Sheet;
 use super::{names, propose, text};
@@ -126,6 +127,12 @@ impl Kind {
         if witnesses.iter().all(|witness| witness.by == Basis::Given) {
             return Some(ALIKE + (1.0 - ALIKE) * found / all);
         }
+        // A heading alone, where the sample had many facts, is some other page in the same frame.
+        let is_heading_alone = present().all(|it| it.by == Basis::Tag);
+        let labels = witnesses.iter().filter(|it| it.by == Basis::Label).count();
+        if is_heading_alone && labels >= 2 && witnesses.len() - present().count() >= 3 {
+            return None;
+        }
         let filled = present().filter(|it| !it.crowded).count() as f32 / witnesses.len() as f32;
         // Bare `div`s around a value are on any page.
         let housed = if present().any(|it| it.is_housed) {
@@ -135,8 +142,11 @@ impl Kind {
         };
         let score = |met: usize| {
             // The fewer the landmarks, the more the fields must speak for them.
-            let marks = (met as f32 + 1.5 * filled) / (self.landmarks.len() as f32 + 1.5);
-            ((found + marks) / (all + 1.0) + housed * home + marks) / (2.0 + housed)
+            let marks = (met as f32 + filled) / (self.landmarks.len() as f32 + 1.0);
+            // And the more fields were found, the less it matters what else the page has.
+            let doubt = 1.0 / found.max(1.0);
+            let fields = (found + marks) / (all + 1.0);
+            ((2.0 - doubt) * fields + doubt * marks + housed * home) / (2.0 + housed)
         };
         let mut met = 0;
         for (done, landmark) in self.landmarks.iter().enumerate() {
@@ -155,7 +165,7 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
     let mut reader = Reader::new(sheet.source);
     reader.read(item);
     let values: Vec<_> = reader.witnesses.iter().filter_map(|it| it.place).collect();
-    let is_frame = |place: Place| place.name() == "head" || names::is_chrome(place);
+    let is_frame = |place: Place| place.name() == "head" || sheet.is_chrome(place);
     let central = values.iter().filter(|value| !value.upwards().any(is_frame));
     let Some(shared) = central.copied().reduce(Place::shared_with) else {
         return Vec::new();
@@ -176,7 +186,14 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
                 is_shown && !is_frame(*place) && !values.contains(place)
             });
             level.truncate(200);
-            let beside = |place: &&Place| !values.iter().any(|value| place.holds(*value));
+            let beside = |place: &&Place| {
+                let is_twin = |value: &Place| {
+                    value.parent() == place.parent() && text::sign(*value) == text::sign(**place)
+                };
+                !values
+                    .iter()
+                    .any(|value| place.holds(*value) || is_twin(value))
+            };
             for source in level
                 .iter()
                 .filter(beside)
@@ -198,7 +215,7 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
 fn landmark(element: Place, sheet: &Sheet) -> Option<String> {
     let tag = propose::tag(element);
     let id = element.attribute("id");
-    let id = id.filter(|id| names::is_steady(id) && !sheet.echoes(id));
+    let id = id.filter(|id| tag != "section" && names::is_steady(id) && !sheet.echoes(id));
     let is_telling = matches!(
         &*tag,
         "table" | "dl" | "form" | "img" | "pre" | "video" | "ul" | "ol"

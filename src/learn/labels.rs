@@ -64,7 +64,12 @@ impl<'d> Proposer<'_, 'd> {
         };
         let digits = f32::from(!has_colon && said.contains(char::is_numeric));
         let is_heading = inner().any(|it| text::is_heading(it.name()));
-        Some(doubt + 3.0 * digits + 0.6 * f32::from(is_heading) - 1.2 * likeness)
+        // One that comes again and again belongs to the entries of a list, not to the page.
+        let is_common = self.scope.is_page() && !self.many && self.sheet.count(&said) >= 3;
+        Some(
+            doubt + 2.0 * f32::from(is_common) + 3.0 * digits + 0.6 * f32::from(is_heading)
+                - 1.2 * likeness,
+        )
     }
 
     fn label_step(&self, label: Place) -> String {

@@ -56,6 +56,9 @@ pub(super) struct Records {
     /// How many of the elements after that one may belong to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub siblings: usize,
+    /// The text of a first row that names the columns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heading: Option<String>,
     pub fields: Vec<Field>,
 }
 

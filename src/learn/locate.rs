@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::apply::{Scope, Source};
+use super::apply::Source;
 use super::cut::Cut;
+use super::finder::Scope;
 use super::layout::Reading;
 use super::row::{Sort, sort_of};
 use super::sample::{Mark, Sample};
@@ -16,6 +17,7 @@ use crate::dom::Place;
 /// A short value may stand on a page thousands of times.
 const MOST_WHOLE: usize = 300;
 const MOST_PARTS: usize = 40;
+const MOST_LOOKS: usize = 1000;
 
 /// A sample's page, prepared for searching.
 pub struct Sheet<'d> {
@@ -120,6 +122,34 @@ impl<'d> Sheet<'d> {
         self.values.contains(&text) || (text.len() > 3 && self.title.starts_with(&text))
     }
 
+    /// Where the text of the nodes from this number on begins in the squeezed text.
+    fn offset(&self, id: usize) -> usize {
+        let at = self.texts.partition_point(|text| text.1.range().start < id);
+        self.texts
+            .get(at)
+            .map_or(self.squeezed.len(), |text| text.0)
+    }
+
+    /// How many text nodes say just this.
+    pub fn count(&self, text: &str) -> usize {
+        let wanted = text::squeeze(text);
+        let ends = self.texts.iter().skip(1).map(|text| text.0);
+        let spans = self.texts.iter().zip(ends.chain([self.squeezed.len()]));
+        spans
+            .filter(|(text, end)| self.squeezed[text.0..*end] == wanted)
+            .count()
+    }
+
+    /// Whether the element is a menu or the like, and not a wrapper of the page that is named after one.
+    pub fn is_chrome(&self, element: Place) -> bool {
+        let length = || self.offset(element.range().end) - self.offset(element.range().start);
+        let is_wrapper = || {
+            matches!(element.name(), "div" | "section" | "main")
+                && length() * 2 > self.squeezed.len()
+        };
+        names::is_chrome(element) && !is_wrapper()
+    }
+
     /// Whether one of them is all of the text, or much of it.
     pub fn has_value(&self, text: &str) -> bool {
         let squeezed = text::squeeze(text);
@@ -190,7 +220,7 @@ impl<'d> Sheet<'d> {
         for spot in &mut spots {
             let is_hidden = |it: Place| it.name() == "head" || it.attribute("hidden").is_some();
             let around = || spot.place.upwards().take_while(|it| scope.holds(*it));
-            spot.cost += 4.0 * f32::from(around().any(names::is_chrome));
+            spot.cost += 4.0 * f32::from(around().any(|it| self.is_chrome(it)));
             spot.cost += 2.0 * f32::from(around().any(is_hidden));
         }
         spots.sort_by(|a, b| a.cost.total_cmp(&b.cost));
@@ -298,10 +328,7 @@ impl<'d> Search<'_, 'd> {
         let Sheet {
             texts, squeezed, ..
         } = self.sheet;
-        let offset = |id: usize| {
-            let at = texts.partition_point(|text| text.1.range().start < id);
-            texts.get(at).map_or(squeezed.len(), |text| text.0)
-        };
+        let offset = |id: usize| self.sheet.offset(id);
         let start = offset(self.scope.first.range().start);
         let within = &squeezed.as_bytes()[start..offset(self.scope.last.range().end)];
         let text_at = |offset: usize| texts[texts.partition_point(|it| it.0 <= offset) - 1];
@@ -321,7 +348,10 @@ impl<'d> Search<'_, 'd> {
                 false => (&mut parts, MOST_PARTS),
             };
             let inner = first.1.shared_with(last.1);
-            if *count < most && seen.insert(inner.range().start) {
+            if *count < most
+                && (is_whole || seen.len() < MOST_LOOKS)
+                && seen.insert(inner.range().start)
+            {
                 let before = spots.len();
                 self.around(inner, first.1.range().start..last.1.range().end, spots);
                 *count += usize::from(spots.len() > before);
@@ -401,7 +431,9 @@ impl<'d> Search<'_, 'd> {
             }
             let is_whole = squeezed == self.wanted;
             let may_cut = !has_others && squeezed.contains(self.wanted);
-            let cost = if is_whole { 2.0 } else { 3.0 };
+            // A tooltip repeats what some other element says.
+            let is_echo = has_others && matches!(&**name, "title" | "alt" | "aria-label");
+            let cost = if is_whole { 2.0 } else { 3.0 } + 2.0 * f32::from(is_echo);
             (is_whole || may_cut).then(|| self.spot(*place, reading(), cost))?
         });
         spots.extend(found.take(MOST_WHOLE));

@@ -5,9 +5,11 @@
 //! that `apply` runs on a page, once `kind` agrees that the page is like the sample's.
 
 mod apply;
+mod case;
 mod choose;
 mod cut;
 mod date;
+mod finder;
 mod kind;
 mod labels;
 mod layout;

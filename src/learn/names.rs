@@ -89,7 +89,7 @@ pub fn likeness(field: &str, name: &str) -> f32 {
     let wanted: Vec<_> = words(field).map(stem).collect();
     let present: Vec<_> = words(name).map(stem).collect();
     let is_same = |a: &String, b: &String| {
-        a == b || (a.len().min(b.len()) >= 4 && (a.starts_with(&**b) || b.starts_with(&**a)))
+        a == b || (a.len().min(b.len()) >= 4 && (b.contains(&**a) || a.starts_with(&**b)))
     };
     let shared = wanted.iter();
     let shared = shared.filter(|word| present.iter().any(|other| is_same(word, other)));

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::apply::Scope;
+use super::finder::Scope;
 use super::layout::Basis;
 use super::locate::Sheet;
 use super::{names, text};
@@ -221,9 +221,9 @@ impl<'d> Proposer<'_, 'd> {
             .filter(|row| cell.name() == "td" && self.scope.holds(*row))?;
         let count = row.children().filter(|it| it.name() == "td").count();
         let text = format!("{}[count(../td)={count}]", numbered(cell));
-        (!self.many && !self.scope.is_page()).then(|| Step {
-            premise: Some(format!("descendant-or-self::tr[count(td)={count}]")),
-            ..Step::new(text, 0.6, 2.0)
+        (self.many || !self.scope.is_page()).then(|| Step {
+            premise: (!self.many).then(|| format!("descendant-or-self::tr[count(td)={count}]")),
+            ..Step::new(text, 0.6, if self.many { 5.0 } else { 2.0 })
         })
     }
 
@@ -293,7 +293,9 @@ impl<'d> Proposer<'_, 'd> {
             }
             path = format!("{}/{path}", tag(above));
             let is_twin = |it: Place| it.name() == above.name();
-            let has_twins = above.preceding().any(is_twin) || above.following().any(is_twin);
+            // The values of a list lie in the twins, unless those are the cells of a row.
+            let has_twins = (!self.many || above.name() == "td")
+                && (above.preceding().any(is_twin) || above.following().any(is_twin));
             let step = if has_twins {
                 numbered(above).into()
             } else {

@@ -1,13 +1,15 @@
 //! Finds what repeats, from one or two of the repeats. Fields are then learned within a record, so
 //! that one which is missing shifts no other.
 
-use super::apply::{Reader, Scope};
+use super::apply::Reader;
 use super::choose::{self, Example};
+use super::finder::Scope;
 use super::kind::Home;
 use super::layout::{Basis, Finder, Part, Reading, Records, Selector};
 use super::locate::Spot;
 use super::propose::Proposer;
 use super::sample::Given;
+use super::{row, text};
 use crate::dom::Place;
 
 /// Records that are studied, of those given and of the rest.
@@ -281,9 +283,11 @@ fn study<'d>(
         let found = finder.matches(scope, true);
         // A record that holds others would have their values too, unless it is a branch of a tree.
         let nests = found.windows(2).any(|pair| pair[0].holds(pair[1]));
+        let heading = heading(&found).filter(|_| !heads.contains(&found[0]));
         let records = Records {
             heads: finder,
             siblings,
+            heading,
             fields: Vec::new(),
         };
         let examples = listings
@@ -327,6 +331,21 @@ fn study<'d>(
         (cost - worth, records)
     });
     scored.min_by(|a, b| a.0.total_cmp(&b.0)).ok_or(None)
+}
+
+/// The text of a table's first row, if it alone has no digits or is all in bold.
+fn heading(rows: &[Place]) -> Option<String> {
+    let (first, rest) = rows
+        .split_first()
+        .filter(|rows| rows.0.name() == "tr" && !rows.1.is_empty())?;
+    let is_wordy = |row: &Place| !text::of(*row).contains(char::is_numeric);
+    let is_bold = |row: &Place| {
+        let is_bold = |it: Place| matches!(it.name(), "b" | "strong");
+        text::gather(*row, 1, is_bold).is_empty()
+    };
+    let stands_out =
+        |test: &dyn Fn(&Place) -> bool| test(first) && !rest.iter().take(MOST_OTHERS).any(test);
+    (stands_out(&is_wordy) || stands_out(&is_bold)).then(|| text::start_of(*first, row::SHOWN))
 }
 
 /// More for many records, and for records that have all their fields.

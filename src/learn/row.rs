@@ -127,6 +127,16 @@ impl Row {
             let is_next = |next: &Looks| next.text == others[0].text && next.text != wanted.text;
             return (!own.iter().any(is_next)).then_some(0);
         }
+        // A name may have digits or not, and this one had no neighbour to be mistaken for.
+        let is_name = |looks: &Looks| matches!(looks.sort, Sort::Words | Sort::Code);
+        if own.len() == 1
+            && is_name(wanted)
+            && others
+                .iter()
+                .all(|it| is_name(it) && it.sort == others[0].sort)
+        {
+            return others.first().map(|_| 0);
+        }
         // The best score of the texts before the value with each start of the page's, and so after.
         let size = others.len();
         let ahead = best_scores(self.at, size, fit);

@@ -19,8 +19,8 @@ impl Samples {
     #[new]
     fn new(samples: Vec<String>, source: PathBuf, spider: &str) -> PyResult<Samples> {
         let all = samples.iter().map(|json| read(json));
-        let file = crawl::Samples::file_for(&source, spider);
-        let samples = crawl::Samples::new(all.collect::<PyResult<_>>()?, file);
+
+        let samples = crawl::Samples::of_spider(all.collect::<PyResult<_>>()?, &source, spider);
         Ok(Samples(samples.map_err(value_error)?.into()))
     }
 

@@ -1,0 +1,1 @@
+"""Sites on which selectors are learned from one page and scored on the others."""
