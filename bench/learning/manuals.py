@@ -202,6 +202,6 @@ SET_ASIDE = [
             "summary": "dd/p[1]",
         },
         records="//dl[@class='def']",
-        others=["Acknowledgements.html", "Citing-*.html", "Copying.html", "Preface.html"],
+        others=["Acknowledgements.html", "Copying.html", "Preface.html"],
     ),
 ]
