@@ -11,6 +11,6 @@ class ShopPatterns(netweir.Spider):
     allowed_domains = ["127.0.0.1"]
     settings = SETTINGS
     rules = [
-        netweir.Follow(allow="/products/", extract=Product, follow=True),
-        netweir.Follow(allow="/c/"),
+        netweir.Follow(allow="/products/", extract=Product, follow=True, respect_nofollow=True),
+        netweir.Follow(allow="/c/", respect_nofollow=True),
     ]
