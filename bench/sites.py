@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import WORK, BenchError, feeds, shop
+from . import SOURCE, WORK, BenchError, feeds, shop
 from .loopback import HOST, fetch, free_ports, listening
 from .process import Process
 
@@ -16,6 +16,7 @@ POSTGRESQL_DOCS = Path("/usr/share/doc/postgresql-doc-15/html")
 ROOTS = {
     "shop": shop.ROOT,
     "feeds": feeds.ROOT,
+    "app": SOURCE / "app",
     "python-docs": PYTHON_DOCS,
     "postgresql-docs": POSTGRESQL_DOCS,
 }

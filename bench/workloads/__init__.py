@@ -13,6 +13,7 @@ from . import (
     learning,
     pacing,
     realtime,
+    rendering,
     schedules,
 )
 
@@ -30,6 +31,7 @@ WORKLOADS = {
         *learning.WORKLOADS,
         *pacing.WORKLOADS,
         *realtime.WORKLOADS,
+        *rendering.WORKLOADS,
         *schedules.WORKLOADS,
         *endurance.WORKLOADS,
     ]

@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from netweir import contracts
     from netweir.base_spider import BaseSpider
+    from netweir.browser import Browser
     from netweir.errors import (
         CloseSpider,
         CrawlFailed,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from netweir.feeds import CSVFeedSpider, XMLFeedSpider
     from netweir.headers import Headers
     from netweir.item import Field, Item, css, xpath
+    from netweir.login import Login
     from netweir.rates import CrawlRate
     from netweir.routes import Response, RouteError, RouteRequest, route
     from netweir.rules import Follow
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BaseSpider",
+    "Browser",
     "CSVFeedSpider",
     "CloseSpider",
     "CrawlFailed",
@@ -41,6 +44,7 @@ __all__ = [
     "Headers",
     "IgnoreRequest",
     "Item",
+    "Login",
     "Mark",
     "Page",
     "Request",
@@ -65,12 +69,14 @@ __all__ = [
 # Imported on first use, since the daemon and several commands need none of them.
 _HOMES = {
     "base_spider": "BaseSpider",
+    "browser": "Browser",
     "contracts": "",
     "errors": "CloseSpider CrawlFailed DropItem FeedError FetchError IgnoreRequest",
     "expect": "Expect",
     "feeds": "CSVFeedSpider XMLFeedSpider",
     "headers": "Headers",
     "item": "Field Item css xpath",
+    "login": "Login",
     "rates": "CrawlRate",
     "routes": "Response RouteError RouteRequest route",
     "rules": "Follow",

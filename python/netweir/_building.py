@@ -7,6 +7,7 @@ import dataclasses
 from netweir import _docstrings, _native
 from netweir._loading import written
 from netweir.expect import Expect
+from netweir.login import Login
 from netweir.rules import Follow, as_list
 from netweir.settings import Settings
 from netweir.spider import Spider
@@ -63,7 +64,7 @@ def of_class(given: type[Spider] | Spider) -> tuple[list[str], Iterable[str], Se
     """The class's own domains, URLs and settings, read before any argument can change them."""
     cls = given if isinstance(given, type) else type(given)
     domains, urls = written(cls, "allowed_domains"), written(cls, "start_urls")
-    urls = [*urls, *written(cls, "sitemap_urls"), *_docstrings.urls(cls)]
+    urls = [*urls, *written(cls, "sitemap_urls"), *_docstrings.urls(cls), *_login_urls(cls)]
     settings = cls.settings if isinstance(cls.settings, Settings) else None
     return [*map(str, domains)], map(str, urls), settings
 
@@ -81,7 +82,20 @@ def names_of_instance(spider: Spider) -> tuple[list[str], Iterable[str]]:
     own_urls = [] if urls is cls.start_urls or not isinstance(urls, (list, tuple)) else urls
     if isinstance(spider.sitemap_urls, (str, list, tuple)):
         own_urls = [*own_urls, *as_list(spider.sitemap_urls)]
-    return [*map(str, own_domains)], map(str, own_urls)
+    return [*map(str, own_domains)], map(str, [*own_urls, *_login_urls(spider)])
+
+
+def _login_urls(spider: type[Spider] | Spider) -> list[str]:
+    return [spider.login.url] if isinstance(spider.login, Login) else []
+
+
+def login_of(spider: Spider) -> dict[str, Any] | None:
+    """Its `login`. Spiders from Scrapy often have a callback of that name."""
+    if isinstance(spider.login, Login):
+        return vars(spider.login)
+    if spider.login is None or callable(spider.login):
+        return None
+    raise TypeError(f"login must be a netweir.Login(...), not a {type(spider.login).__name__}")
 
 
 def declared(

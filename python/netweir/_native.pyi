@@ -12,6 +12,7 @@ from netweir._jmespath import JsonSelectorList
 from netweir._select import Selector as Selector
 from netweir._select import SelectorList as SelectorList
 from netweir._select import parse as parse
+from netweir.browser import Browser
 from netweir.headers import Headers
 from netweir.rates import CrawlRate
 from netweir.rules import Follow
@@ -36,6 +37,7 @@ class _Options(TypedDict, total=False):
     timeout: float | None
     allow_redirects: bool
     proxy: str | None
+    browser: Browser | bool | None
     auth: tuple[str, str] | None
     taskid: str | None
     crawl_at: float | datetime.datetime | None
@@ -69,6 +71,8 @@ class Request:
     priority: int
     dont_filter: bool
     proxy: str | None
+    @property
+    def browser(self) -> Browser | bool | None: ...
     def __new__(
         cls,
         url: str,
@@ -146,6 +150,8 @@ class Page:
     def url(self) -> str: ...
     @property
     def status(self) -> int: ...
+    @property
+    def js_result(self) -> Any: ...
     @property
     def partial(self) -> bool: ...
     @property

@@ -90,12 +90,36 @@ def _rate(options: dict[str, Any], **rate: object) -> None:
         _set(options, "crawl_rate", rate, "request_number")
 
 
+def _browser(
+    options: dict[str, Any],
+    fetch_type: str | None = None,
+    js_script: str | None = None,
+    js_run_at: str = "document-end",
+    js_viewport_width: int = 1024,
+    js_viewport_height: int = 2304,
+    load_images: bool = False,
+) -> None:
+    from netweir.browser import Browser
+
+    if fetch_type not in (None, "js"):
+        raise ValueError(f'fetch_type must be "js" or None, not {fetch_type!r}')
+    viewport = (js_viewport_width, js_viewport_height)
+    asked = Browser(script=js_script, run_at=js_run_at, viewport=viewport, load_images=load_images)
+    if fetch_type:
+        _set(options, "browser", asked, "fetch_type")
+    elif js_script:
+        raise ValueError('js_script needs fetch_type="js"')
+
+
+_JS = ("js_script", "js_run_at", "js_viewport_width", "js_viewport_height", "load_images")
+
 #: fulmar's keywords, in groups. Each function is given `Request`'s keywords, which it adds to, and
 #: those of its group that are not None.
 _SPELLINGS: list[tuple[tuple[str, ...], Callable[..., None]]] = [
     (("callback_args", "callback_kwargs"), _arguments),
     (("proxy_host", "proxy_port", "proxy_username", "proxy_password"), _proxy),
     (("request_number", "time_period"), _rate),
+    (("fetch_type", *_JS), _browser),
 ]
 
 

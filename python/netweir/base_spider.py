@@ -95,7 +95,7 @@ class FulmarPage:
 
     @property
     def js_script_result(self) -> Any:
-        return getattr(self._page, "js_result", None)
+        return self._page.js_result
 
     @property
     def encoding(self) -> str:

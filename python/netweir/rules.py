@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from netweir.browser import Browser
+
     Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
 _EVERY_LINK = "a[href], area[href]"
@@ -35,6 +37,7 @@ class Follow:
         allow_domains: str | Iterable[str] = (),
         deny_domains: str | Iterable[str] = (),
         respect_nofollow: bool = False,
+        browser: Browser | bool | None = None,
     ) -> None:
         if xpath is not None and css != _EVERY_LINK:
             raise TypeError("Follow takes css= or xpath=, not both")
@@ -47,6 +50,7 @@ class Follow:
         self.callback = callback
         self.follow = (extract is None and callback is None) if follow is None else follow
         self.priority = priority
+        self.browser = browser
         self.respect_nofollow = respect_nofollow
         self.query = ("css", css) if xpath is None else ("xpath", xpath)
         self.allow = [pattern_source(pattern) for pattern in as_list(allow)]

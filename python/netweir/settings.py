@@ -11,6 +11,8 @@ from netweir import _native
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from netweir.browser import Browser
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -56,6 +58,9 @@ class Settings:
     har: str | Path | None = None
     feeds: Sequence[str | Path] = ()
 
+    browser: Browser | bool = False
+    browser_pages: int = 4
+    browser_endpoint: str | None = field(default=None, repr=False)
     max_jobs: int | None = None
     log_level: str = "INFO"
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from netweir.contracts import Contract
     from netweir.expect import Expect
+    from netweir.login import Login
     from netweir.rates import CrawlRate
     from netweir.rules import Follow, Patterns
 
@@ -57,6 +58,7 @@ class Spider:
     sitemap_follow: Patterns = ()
     sitemap_alternate_links: bool = False
     expect: Expect | None = None
+    login: Login | None = None
     handle_httpstatus_list: Collection[int] = ()
     #: Whether this run goes on from an earlier attempt.
     resumed: bool = False

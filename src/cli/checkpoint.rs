@@ -196,7 +196,11 @@ impl Journal {
         let folder = self.checkpoint.folder.path();
         let goes_on = match reason {
             Reason::NotStarted => !self.is_empty,
-            Reason::MaxErrors | Reason::MaxMemory | Reason::Stuck | Reason::CodeChanged => true,
+            Reason::MaxErrors
+            | Reason::MaxMemory
+            | Reason::Stuck
+            | Reason::CodeChanged
+            | Reason::LoginFailed => true,
             reason => !reason.is_judged(),
         };
         if goes_on {

@@ -117,6 +117,7 @@ pub enum Reason {
     /// A probe reached its deadline.
     Timeout,
     TooFewItems,
+    LoginFailed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +166,7 @@ impl Reason {
             Self::CodeChanged => "code_changed",
             Self::Stuck => "stuck",
             Self::Timeout => "timeout",
+            Self::LoginFailed => "login_failed",
             Self::TooFewItems => "too_few_items",
         }
     }

@@ -22,9 +22,11 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout};
 
 use super::robots::RobotsCache;
+use super::run::Sessions;
 use super::turns::Turns;
 use super::{Crawl, Host, Link, Plan, Supervision};
 use crate::fetch::Clients;
+use crate::fetch::browser::Browsers;
 
 /// The standby looks this often, and takes over if nothing has moved between two looks.
 const PATIENCE: Duration = Duration::from_millis(10);
@@ -52,6 +54,8 @@ pub(super) struct Shared {
     pub clients: Arc<Clients>,
     pub robots: RobotsCache,
     pub turns: Turns,
+    pub sessions: Sessions,
+    pub browsers: Arc<Browsers>,
     calls: mpsc::UnboundedSender<Call>,
     /// Wakes the main thread while it is in the host's event loop, as `listening` tells.
     bell: EventFd,
@@ -123,6 +127,8 @@ where
         clients: Arc::default(),
         robots: RobotsCache::default(),
         turns: Turns::default(),
+        sessions: Sessions::default(),
+        browsers: Arc::default(),
         calls,
         bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         listening: AtomicBool::new(false),
@@ -158,6 +164,7 @@ where
             }
         }
     });
+    engine.0.browsers.close();
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     Ok(result?.unwrap_or_else(|panic| resume_unwind(panic)))

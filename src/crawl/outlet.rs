@@ -13,6 +13,7 @@ use super::robots::Verdict;
 use super::run::Steered;
 use super::turns::{Turn, Want};
 use super::{Context, Course, Dropped, Keep, Opened, Page, Reason, Refusal};
+use crate::fetch::browser::Rendered;
 use crate::model::{CrawlError, Failure, Request, Response};
 
 /// A callback pauses after this many outputs or bytes, until the crawl has room for more.
@@ -28,6 +29,7 @@ pub(super) type Resume = Box<dyn FnOnce() + Send>;
 pub(super) enum Event {
     Opened(Result<Box<Opened>, Refusal>),
     Fetched(SiteId, Box<(Ticket, Result<Response, Failure>)>),
+    Rendered(Box<(Ticket, Result<Rendered, Failure>)>),
     Robots(SiteId, Verdict),
     /// With no turn, the site need not wait for it.
     Turn(Want, Option<Turn>),

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Hooks, Outlet, Page, Reading, Sampling, Shape, Spider, feeds};
 use crate::dom::{Pattern, Query, QueryError};
-use crate::model::{Callback, CrawlError, Hosts, Level, Request};
+use crate::model::{Browser, Callback, CrawlError, Hosts, Level, Request};
 
 /// Files that a rule for "every link" leaves alone, since nothing would read them.
 const MEDIA: &[&str] = &[
@@ -31,6 +31,7 @@ pub struct Rule {
     pub deny_domains: Hosts,
     pub respect_nofollow: bool,
     pub priority: i32,
+    pub browser: Option<Arc<Browser>>,
     pub extraction: Option<Extraction>,
     pub has_callback: bool,
     /// The names of its item and its callback.
@@ -68,6 +69,14 @@ impl Rule {
         matches!(self.extraction, Some(Extraction::Learned(_)))
     }
 
+    /// Makes the request one for a page of this rule, which is the one at `position`.
+    pub(super) fn claim(&self, position: u32, request: &mut Request) {
+        request.callback = Callback::Rule(position);
+        if let Some(browser) = &self.browser {
+            (request.details_mut().browser).get_or_insert_with(|| browser.clone());
+        }
+    }
+
     fn reads_pages(&self) -> bool {
         self.has_callback || self.extraction.is_some()
     }
@@ -103,8 +112,8 @@ pub(super) fn for_listed(rules: &[Rule], url: Url) -> Request {
     let (by_url, by_place): (Vec<_>, Vec<_>) = admitting.partition(|(_, rule)| {
         !rule.allow.is_empty() || (rule.links.source() == EVERY_LINK && rule.reads_pages())
     });
-    if let Some((at, _)) = by_url.iter().min_by_key(|(_, rule)| rule.allow.is_empty()) {
-        request.callback = Callback::Rule(*at);
+    if let Some((at, rule)) = by_url.iter().min_by_key(|(_, rule)| rule.allow.is_empty()) {
+        rule.claim(*at, &mut request);
     } else if by_place.iter().any(|(_, rule)| rule.reads_pages()) {
         // Such a rule must still get the page when it finds a link to it.
         request.details_mut().taskid = Some(format!("listed {}", request.url));
@@ -224,12 +233,10 @@ impl Reader {
                 url.set_fragment(None);
                 if rule.admits(&url).map_err(|cause| cause.to_string())? {
                     outlet.took(page, &link.href);
-                    let (callback, priority) = (Callback::Rule(at), rule.priority);
-                    requests.push(Request {
-                        callback,
-                        priority,
-                        ..Request::get(url)
-                    });
+                    let mut request = Request::get(url);
+                    request.priority = rule.priority;
+                    rule.claim(at, &mut request);
+                    requests.push(request);
                 }
             }
         }

@@ -143,6 +143,7 @@ pub struct Opened {
     pub expect: Expect,
     /// A probe's request, if its `meta` has a say in how it is fetched.
     pub probed: Option<Request>,
+    pub login: Option<Arc<crate::model::Login>>,
 }
 
 /// What the spider's middlewares and pipelines want to see.

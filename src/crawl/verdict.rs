@@ -28,6 +28,8 @@ pub fn judge(reason: &Reason, stats: &Stats, expect: &Expect) -> Option<Fault> {
         format!("{failed_requests} of {requests} requests ended in an error{example}")
     } else if items == 0 && errors > 0 {
         format!("there were errors and no items{example}")
+    } else if items == 0 && *reason == Reason::TooFewItems {
+        format!("{pages} pages gave no item, and min_items stopped the crawl")
     } else if items == 0 && stats.statuses.keys().all(|status| *status >= 400) {
         let statuses: Vec<_> = stats.statuses.keys().map(u16::to_string).collect();
         format!(
@@ -72,6 +74,20 @@ mod tests {
             ..Stats::default()
         };
         judge(&Reason::Finished, &stats, &Expect::default()).is_some()
+    }
+
+    #[test]
+    fn too_few_items_is_a_failure_only_if_there_were_none() {
+        for (items, fails) in [(0, true), (1, false)] {
+            let stats = Stats {
+                pages: 9,
+                items,
+                statuses: [(200, 9)].into(),
+                ..Stats::default()
+            };
+            let fault = judge(&Reason::TooFewItems, &stats, &Expect::default());
+            assert_eq!(fault.is_some(), fails);
+        }
     }
 
     #[test]

@@ -32,6 +32,8 @@ pub struct Control {
     pub name: String,
     pub disabled: bool,
     pub is_password: bool,
+    /// A user's name could be typed into it.
+    pub is_text: bool,
     /// The name under which the direction of its text is sent.
     pub dirname: Option<(String, &'static str)>,
     pub kind: Kind,
@@ -218,6 +220,8 @@ impl<'d> View<'d> {
         let kind = self.owned(id, "type").unwrap_or_default();
         let (kind, value) = (kind.to_ascii_lowercase(), self.owned(id, "value"));
         let is_password = kind == "password";
+        let is_text = self.tag_name(id) == "input"
+            && ["", "text", "email", "tel", "number"].contains(&&*kind);
         let kind = match (self.tag_name(id), kind.as_str()) {
             ("select", _) => Kind::Values(self.selected(id)),
             ("textarea", _) => Kind::Values(vec![self.string(Node::new(id)).into_owned()]),
@@ -252,6 +256,7 @@ impl<'d> View<'d> {
             name,
             disabled: in_disabled_set || self.flag(id, "disabled"),
             is_password,
+            is_text,
             dirname: dirname.map(|name| (name, direction())),
             kind,
         })

@@ -126,6 +126,10 @@ impl Clients {
 
     /// A client that has no connection yet.
     pub(super) fn build(&self, route: &Route) -> Result<Client, Failure> {
+        self.build_speaking(route, true)
+    }
+
+    pub(super) fn build_speaking(&self, route: &Route, http2: bool) -> Result<Client, Failure> {
         let mut builder = Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .referer(false)
@@ -146,6 +150,9 @@ impl Clients {
             .http1_ignore_invalid_headers_in_responses(true)
             .http1_max_headers(MOST_HEADERS)
             .http2_max_header_list_size(MOST_HEADER_BYTES);
+        if !http2 {
+            builder = builder.http1_only();
+        }
         if let Some(via) = &route.proxy {
             let mut proxy = reqwest::Proxy::all(via.url.clone()).map_err(failures::unsendable)?;
             if let Some(authorization) = &via.authorization {
@@ -156,7 +163,7 @@ impl Clients {
         builder = match route.tls {
             Tls::Unused => builder.tls_certs_only([]),
             Tls::Unverified => builder.tls_danger_accept_invalid_certs(true),
-            Tls::Verified => self.verifying(builder).map_err(|cause| {
+            Tls::Verified => self.verifying(builder, http2).map_err(|cause| {
                 let message = format!(
                     "no certificate can be checked ({cause}); \
                      install ca-certificates or set SSL_CERT_FILE"
@@ -168,7 +175,11 @@ impl Clients {
     }
 
     /// Left to itself, reqwest reads the system's roots again for every client.
-    fn verifying(&self, builder: ClientBuilder) -> Result<ClientBuilder, rustls::Error> {
+    fn verifying(
+        &self,
+        builder: ClientBuilder,
+        http2: bool,
+    ) -> Result<ClientBuilder, rustls::Error> {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let load = || Verifier::new(provider.clone()).map(Arc::new);
         let roots = self.roots.get_or_init(load).clone()?;
@@ -178,6 +189,7 @@ impl Clients {
             .with_custom_certificate_verifier(roots)
             .with_no_client_auth();
         config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+        config.alpn_protocols.retain(|name| http2 || name != b"h2");
         Ok(builder.tls_backend_preconfigured(config))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use cookie_store::{Cookie, RawCookie};
+use cookie_store::{Cookie, CookieDomain, RawCookie};
 use foldhash::HashMap;
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
@@ -32,6 +32,12 @@ struct Sites {
     by_name: HashMap<Box<str>, Site>,
     /// Counts uses, so that what has gone unused longest is dropped first.
     clock: u64,
+    /// Where the form was, once there has been a login.
+    #[serde(default)]
+    login_page: Option<Url>,
+    /// What a login in the browser left in web storage, as JSON.
+    #[serde(default)]
+    storage: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -163,6 +169,85 @@ impl Jar {
     }
 }
 
+impl Jar {
+    fn sites(&self) -> std::sync::MutexGuard<'_, Sites> {
+        self.sites.lock().expect("no holder panics")
+    }
+
+    pub fn clear(&self) {
+        *self.sites() = Sites::default();
+    }
+
+    pub fn save_as_session(&self, login_page: Url) -> Bytes {
+        self.sites().login_page = Some(login_page);
+        self.changed.store(true, Ordering::Relaxed);
+        self.save_if_changed().unwrap_or_default()
+    }
+
+    /// Adds a saved session to what is here.
+    pub fn join(&self, session: &[u8]) {
+        let session: Sites = serde_json::from_slice(session).unwrap_or_default();
+        let sites = &mut *self.sites();
+        (sites.login_page, sites.storage) = (session.login_page, session.storage);
+        for (name, site) in session.by_name {
+            let own = sites.by_name.entry(name).or_default();
+            for entry in site.entries {
+                sites.clock += 1;
+                own.used = sites.clock;
+                own.insert(Entry {
+                    set: sites.clock,
+                    ..entry
+                });
+            }
+        }
+        self.changed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn login_page(&self) -> Option<Url> {
+        self.sites().login_page.clone()
+    }
+
+    pub fn storage(&self) -> Option<String> {
+        self.sites().storage.clone()
+    }
+
+    pub fn keep_storage(&self, storage: &str) {
+        self.sites().storage = Some(storage.to_owned());
+    }
+
+    /// A `Set-Cookie` line for each cookie that the scripts of this page may read.
+    pub fn for_scripts(&self, url: &Url) -> Vec<String> {
+        let sites = self.sites();
+        let entries = (sites.by_name.get(site_of(url)).into_iter()).flat_map(|site| &site.entries);
+        let readable = entries.filter(|it| it.goes_to(url) && it.cookie.http_only() != Some(true));
+        let lines = readable.map(|Entry { cookie, .. }| {
+            let mut line = format!(
+                "{}={}; Path={}",
+                cookie.name(),
+                cookie.value(),
+                &*cookie.path
+            );
+            if let CookieDomain::Suffix(domain) = &cookie.domain {
+                line += &format!("; Domain={domain}");
+            }
+            line + if cookie.secure() == Some(true) {
+                "; Secure"
+            } else {
+                ""
+            }
+        });
+        lines.filter(|line| line.is_ascii()).collect()
+    }
+
+    /// Deletes the cookie that is `name=value`.
+    pub fn forget(&self, url: &Url, pair: &str) {
+        if let Some(site) = self.sites().by_name.get_mut(site_of(url)) {
+            (site.entries).retain(|it| Some(it.cookie.name_value()) != pair.split_once('='));
+            self.changed.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
 impl Site {
     /// Returns whether anything changed. An expired cookie deletes the one it replaces.
     fn insert(&mut self, new: Entry) -> bool {
@@ -200,6 +285,10 @@ impl Site {
 pub fn site_of(url: &Url) -> &str {
     let site = url.domain().and_then(psl::domain_str);
     site.or(url.host_str()).unwrap_or_default()
+}
+
+pub fn same_site(a: &Url, b: &Url) -> bool {
+    site_of(a) == site_of(b)
 }
 
 /// Cookies are bytes and the parser takes text. Bytes past ASCII become letters from U+0180 on,

@@ -1,6 +1,8 @@
 //! Makes one exchange under a crawl's settings, address rules and cookies.
 
 mod keep;
+mod session;
+mod upgrade;
 
 use std::cell::Cell;
 use std::sync::{Arc, RwLock};
@@ -33,6 +35,7 @@ pub struct Fetcher {
     defaults: Defaults,
     proxies: Rotation,
     jar: Jar,
+    login_jar: Jar,
     keeping: Keeping,
 }
 
@@ -52,6 +55,7 @@ impl Fetcher {
             // Crawls of one page each would otherwise all use the first proxy.
             proxies: Rotation::new(proxies.cloned().collect(), clients.count_crawl()),
             jar: Jar::default(),
+            login_jar: Jar::default(),
             keeping: Keeping::default(),
             clients,
             settings,
@@ -66,7 +70,7 @@ impl Fetcher {
             .add_origin(url);
     }
 
-    fn is_named(&self, url: &Url) -> bool {
+    pub fn is_named(&self, url: &Url) -> bool {
         self.named.read().expect("no holder panics").contains(url)
     }
 
@@ -110,14 +114,15 @@ impl Fetcher {
         }
     }
 
-    async fn fetch_up_to(&self, request: &Request, cut: Option<u64>) -> Result<Response, Failure> {
+    /// Applies the address rules. Gives the turn too, if it takes one of the proxies in rotation.
+    fn choose_route(&self, request: &Request) -> Result<(Route, Option<usize>), Failure> {
         let (url, details) = (&request.url, request.details());
         let named = self.is_named(url);
         if !named {
             address::check_shown(url, &self.allowed)?;
         }
         if named || details.from_caller {
-            self.jar.give(url, &details.cookies)?;
+            self.jar_for(request).give(url, &details.cookies)?;
         }
         let mut turn = None;
         let proxy = match &details.proxy {
@@ -131,10 +136,13 @@ impl Fetcher {
                 url.map(|url| (url, true))
             }
         };
-        let route = self.route(request, named, proxy);
+        Ok((self.route(request, named, proxy), turn))
+    }
 
-        let limit = details.timeout.unwrap_or(self.settings.timeout);
-        let mut witness = self.witness(request, named);
+    async fn fetch_up_to(&self, request: &Request, cut: Option<u64>) -> Result<Response, Failure> {
+        let (route, turn) = self.choose_route(request)?;
+        let limit = request.details().timeout.unwrap_or(self.settings.timeout);
+        let mut witness = self.witness(request, route.named);
         let exchange = self.exchange(request, &route, cut, witness.as_deref_mut());
         let outcome = timeout(limit, exchange).await;
         let outcome = outcome.unwrap_or_else(|_| {
@@ -211,7 +219,8 @@ impl Fetcher {
             latency,
             ..Response::default()
         };
-        self.jar.receive(&request.url, &response.headers);
+        self.jar_for(request)
+            .receive(&request.url, &response.headers);
         if let Some(witness) = &mut witness {
             witness.see_head(&response, &incoming, route);
         }
@@ -277,7 +286,7 @@ impl Fetcher {
         // The client sends it to the proxy. Here it would go through a tunnel to the site.
         headers.remove(PROXY_AUTHORIZATION);
         if !details.own_cookies_only {
-            self.jar.add_to(&mut headers, &request.url);
+            self.jar_for(request).add_to(&mut headers, &request.url);
         } else if named {
             let own = Jar::default();
             // The crawl's jar has taken the same ones, so they are valid.

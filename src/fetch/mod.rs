@@ -6,6 +6,7 @@
 mod address;
 mod archive;
 mod body;
+pub mod browser;
 mod cache;
 mod clients;
 mod coding;
@@ -30,6 +31,7 @@ pub use archive::{Archives, Target};
 pub use body::gunzip;
 pub use cache::Cache;
 pub use clients::{CONNECTS, Clients};
+pub use cookies::same_site;
 pub use encoding::decode;
 pub use fetcher::{Fetcher, Keeping};
 pub use headers::retry_after;

@@ -35,6 +35,10 @@ pub enum FailureKind {
     Middleware,
     /// A middleware raised `IgnoreRequest`, which is no error.
     Ignored,
+    /// The browser stopped, or could not be reached.
+    Browser,
+    /// The page could not be rendered as was asked.
+    Render,
 }
 
 impl Failure {
@@ -67,6 +71,8 @@ impl FailureKind {
             Self::Crash => "crash",
             Self::Middleware => "middleware",
             Self::Ignored => "ignored",
+            Self::Browser => "browser",
+            Self::Render => "render",
         }
     }
 
@@ -74,7 +80,12 @@ impl FailureKind {
     pub fn is_transient(self) -> bool {
         matches!(
             self,
-            Self::Timeout | Self::Dns | Self::Connection | Self::Proxy | Self::Incomplete
+            Self::Timeout
+                | Self::Dns
+                | Self::Connection
+                | Self::Proxy
+                | Self::Incomplete
+                | Self::Browser
         )
     }
 }

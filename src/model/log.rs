@@ -83,6 +83,10 @@ impl Log {
         log.secrets.add_scrapy_settings(settings);
     }
 
+    pub fn hide(&self, secret: &str) {
+        self.lock().secrets.add(secret);
+    }
+
     pub fn scrub(&self, text: &str) -> String {
         self.lock().secrets.scrub(text)
     }

@@ -1,5 +1,6 @@
 //! Plain data that every layer shares.
 
+mod browser;
 mod catalog;
 mod failure;
 mod feed;
@@ -7,6 +8,7 @@ mod format;
 mod hosts;
 mod identity;
 mod log;
+mod login;
 mod request;
 mod response;
 pub mod scrapy;
@@ -15,6 +17,7 @@ pub mod settings;
 mod stats;
 mod timing;
 
+pub use browser::{Action, Browser, RunAt, Verb};
 pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo, SpiderKind};
 pub use failure::{Failure, FailureKind};
 pub use feed::{Cloud, Feed, Naming};
@@ -24,6 +27,7 @@ pub use identity::Fingerprint;
 #[cfg(fuzzing)]
 pub use identity::canonical;
 pub use log::{Level, Log, printable};
+pub use login::Login;
 pub use request::{Callback, Carried, Details, History, Request, Stored, joinable, parse_url};
 pub use response::Response;
 pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};

@@ -9,7 +9,7 @@ use http::{HeaderMap, Method};
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
-use super::{Rate, Timing};
+use super::{Browser, Rate, Timing};
 
 /// Most requests are a plain GET, so the rest lives behind `details`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,6 +81,9 @@ pub struct Details {
     pub own_cookies_only: bool,
     #[serde(default)]
     pub history: Option<Box<History>>,
+    /// Without it, the settings say whether the page is rendered.
+    #[serde(default)]
+    pub browser: Option<Arc<Browser>>,
 }
 
 /// What the engine has noted about a request, which a spider's copy of it does not inherit.
@@ -92,6 +95,9 @@ pub struct History {
     pub was_due: bool,
     /// A timed request led to it, so it is to be fetched anew and not cached.
     pub is_poll: bool,
+    /// It is part of a login, and so is neither cached nor archived.
+    #[serde(default)]
+    pub is_login: bool,
 }
 
 /// A request's `meta` and `cb_kwargs`, which only the spider's language can read.
@@ -152,6 +158,10 @@ impl Request {
 
     pub fn history(&self) -> Option<&History> {
         self.details.as_ref()?.history.as_deref()
+    }
+
+    pub fn is_login(&self) -> bool {
+        self.history().is_some_and(|history| history.is_login)
     }
 
     pub fn history_mut(&mut self) -> &mut History {

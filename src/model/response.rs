@@ -16,6 +16,8 @@ pub struct Response {
     pub partial: bool,
     /// From sending the request to the arrival of the headers.
     pub latency: Duration,
+    /// What a rendered page's `script` gave, as JSON.
+    pub js_result: Option<Box<str>>,
 }
 
 impl Response {

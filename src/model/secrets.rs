@@ -77,6 +77,12 @@ impl Secrets {
         proxies
             .filter_map(Url::password)
             .for_each(|password| self.add(password));
+        if let Some(endpoint) = &settings.browser_endpoint {
+            let keys = endpoint
+                .query_pairs()
+                .filter(|pair| is_secret_name(&pair.0));
+            keys.for_each(|pair| self.add(&pair.1));
+        }
         settings
             .headers
             .iter()

@@ -188,6 +188,7 @@ impl PythonHost {
                 .clone())
         };
         let rules = follows.iter().map(compiled).collect::<PyResult<_>>()?;
+        let login = imported!(py, "netweir._building", "login_of")?.call1((&spider,))?;
         let mut spider = PySpider::new(
             self,
             spider.unbind(),
@@ -216,6 +217,9 @@ impl PythonHost {
             parses,
             handled_statuses,
             probed,
+            login: (!login.is_none())
+                .then(|| json::from_python(&login))
+                .transpose()?,
         };
         Ok((opened, has_parts.then_some(spider)))
     }

@@ -1,5 +1,6 @@
 //! Reads `Request`'s keywords into the engine's terms.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -12,10 +13,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
 use super::errors::{type_name, value_error};
-use super::json::to_json;
+use super::json::{from_python, to_json};
 use super::{imported, timing};
 use crate::model::settings::{parse_headers, parse_proxy};
-use crate::model::{Details, suggestion};
+use crate::model::{Browser, Details, suggestion};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -39,6 +40,7 @@ pub const KEYWORDS: &[&str] = &[
     "allow_redirects",
     "proxy",
     "auth",
+    "browser",
     "taskid",
     "crawl_at",
     "crawl_later",
@@ -91,6 +93,7 @@ pub fn apply<'py>(
                 "crawl_rate" => {
                     details.get_or_insert_default().rate = Some(timing::read_rate(&value)?)
                 }
+                "browser" => details.get_or_insert_default().browser = Some(read_browser(&value)?),
                 "max_redirects" => {
                     details.get_or_insert_default().max_redirects = Some(value.extract()?)
                 }
@@ -152,6 +155,7 @@ pub fn make_way(changes: &Bound<'_, PyDict>, details: &mut Details) -> PyResult<
             (name @ ("crawl_at" | "crawl_later" | "crawl_period"), true) => {
                 timing::set(name, &value, details)?
             }
+            ("browser", true) => details.browser = None,
             ("crawl_rate", true) => details.rate = None,
             ("max_redirects", true) => details.max_redirects = None,
             ("data" | "json", false) => {
@@ -284,6 +288,11 @@ fn read_timeout(value: &Bound<'_, PyAny>) -> PyResult<Duration> {
         true => Ok(Duration::from_secs_f64(seconds.min(1e9))),
         false => Err(value_error("must be a number of seconds above 0")),
     }
+}
+
+pub fn read_browser(value: &Bound<'_, PyAny>) -> PyResult<Arc<Browser>> {
+    let browser = Browser::read(&from_python(value)?);
+    browser.map(Arc::new).map_err(value_error)
 }
 
 fn read_proxy(value: &Bound<'_, PyAny>) -> PyResult<url::Url> {

@@ -209,6 +209,12 @@ impl Page {
     }
 
     #[getter]
+    fn js_result<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let json = self.page.response.js_result.as_deref();
+        json.map(|json| super::json::loads(py, json)).transpose()
+    }
+
+    #[getter]
     fn partial(&self) -> bool {
         self.page.response.partial
     }

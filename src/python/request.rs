@@ -356,6 +356,15 @@ impl Request {
     }
 
     #[getter]
+    fn browser<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let shown = |browser| {
+            let options = super::json::to_python(py, &browser)?;
+            super::imported!(py, "netweir.browser", "of_engine")?.call1((options,))
+        };
+        self.plain_details().browser.clone().map(shown).transpose()
+    }
+
+    #[getter]
     fn proxy(&self) -> Option<String> {
         self.plain_details().proxy.clone().map(String::from)
     }

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::errors::value_error;
 use super::item::{Shape, compile};
+use super::options::read_browser;
 use super::samples::Sampling;
 use crate::crawl::{self, Extraction};
 use crate::dom::Pattern;
@@ -21,6 +22,7 @@ struct Follow<'py> {
     #[pyo3(from_py_with = truth)]
     respect_nofollow: bool,
     priority: i32,
+    browser: Option<Bound<'py, PyAny>>,
     #[pyo3(from_py_with = truth)]
     follow: bool,
     extract: Option<Bound<'py, PyAny>>,
@@ -65,6 +67,8 @@ impl Rule {
             deny_domains: Hosts::from_domains(&follow.deny_domains).map_err(value_error)?,
             respect_nofollow: follow.respect_nofollow,
             priority: follow.priority,
+            browser: (follow.browser.as_ref().map(read_browser).transpose())
+                .map_err(|cause| value_error(format!("Follow's browser: {cause}")))?,
             extraction: native
                 .or(learned)
                 .or(follow.extract.map(|_| Extraction::Hosted)),

@@ -152,6 +152,7 @@ impl Template {
             waitpid(child, None)?;
             if let Some(worker) = self.workers.remove(&child) {
                 self.kill_orphans();
+                crate::fetch::browser::remove_profiles(child.as_raw() as u32);
                 self.report(worker, how)?;
             }
         }
@@ -241,6 +242,7 @@ fn children(parent: Pid) -> Vec<Pid> {
 fn detach(template: Pid, output: OwnedFd) -> io::Result<()> {
     extern "C" fn kill_group(_: libc::c_int) {
         kill_descendants_in_handler(Pid::this());
+        crate::fetch::browser::remove_profiles_in_handler();
         let _ = signal::kill(Pid::from_raw(0), Signal::SIGKILL);
     }
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;

@@ -1,6 +1,7 @@
 //! Finds a form on a page, fills it in and submits it as a browser does. Runs no script.
 
 mod encode;
+pub mod login;
 
 use std::sync::Arc;
 

@@ -9,17 +9,18 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
+use super::login::LOGIN;
 use super::{Run, reached};
 use crate::crawl::frontier::{SiteId, Ticket, Trail};
 use crate::crawl::outlet::Event;
 use crate::crawl::robots::{self, Verdict};
 use crate::crawl::{Page, Reason};
-use crate::fetch::{self, Refresh};
+use crate::fetch::{self, Kind, Refresh};
 use crate::model::{Failure, FailureKind, Level, Request, Response, Settings};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 /// A site that asks for a longer wait than this has turned the request down.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+pub(super) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// Nothing more is fetched while pages of this total size wait to be read.
 const MOST_HELD_BYTES: u64 = 64 << 20;
 
@@ -48,6 +49,7 @@ impl Run {
         self.turning.return_unused(now);
         while self.stopped.is_none()
             && self.has_room()
+            && self.login_admits(now)
             && let Some((id, site)) = self.frontier.next(now)
             && let Some(Ticket {
                 id: number,
@@ -67,7 +69,8 @@ impl Run {
                 self.steer_request(id, now);
                 continue;
             }
-            if !self.settings.obey_robots {
+            // Sites keep crawlers off their login pages, which is no ban on their users.
+            if !self.settings.obey_robots || *number == LOGIN {
                 self.send(id, now);
                 continue;
             }
@@ -207,13 +210,7 @@ impl Run {
             Ok(response) => response,
             Err(failure) => {
                 self.frontier.release(site, now, |_| {});
-                return match self
-                    .retry_time(&ticket, None, now)
-                    .filter(|_| failure.kind.is_transient())
-                {
-                    Some(time) => self.retry(ticket, time, &failure),
-                    None => self.failed(ticket, failure),
-                };
+                return self.retry_or_fail(ticket, failure, now);
             }
         };
         let status = response.status;
@@ -232,10 +229,18 @@ impl Run {
         self.replied(ticket, response, asked_wait, now);
     }
 
+    pub(super) fn retry_or_fail(&mut self, ticket: Ticket, failure: Failure, now: Instant) {
+        let time = self.retry_time(&ticket, None, now);
+        match time.filter(|_| failure.kind.is_transient()) {
+            Some(time) => self.retry(ticket, time, &failure),
+            None => self.failed(ticket, failure),
+        }
+    }
+
     /// Takes a response from the network or the cache.
     pub(super) fn replied(
         &mut self,
-        ticket: Ticket,
+        mut ticket: Ticket,
         response: Response,
         asked_wait: Option<Duration>,
         now: Instant,
@@ -247,14 +252,28 @@ impl Run {
             format_args!("{status} {}", ticket.request.url),
         );
 
-        let handled = self.reader.handles(&ticket.request, status);
+        let is_login = ticket.id == LOGIN;
+        let handled = !is_login && self.reader.handles(&ticket.request, status);
         if !handled
             && !ticket.request.details().dont_redirect
             && let Some(hop) = fetch::redirect(&ticket.request, &response)
         {
-            self.context.stats().redirects += 1;
-            return self.hop(ticket, hop, true, now);
+            return self.redirected(ticket, hop, now);
         }
+        if status == 401 && !handled && !is_login && self.needs_session(&ticket.request.url) {
+            let Some(back) = self.await_login(ticket, now) else {
+                return;
+            };
+            ticket = back;
+        }
+        // A site may count each try as a wrong password.
+        if is_login && matches!(status, 401 | 403) {
+            return self.arrived(ticket, response);
+        }
+        let browser = match self.browser_for(&ticket.request) {
+            Ok(browser) => browser.filter(|_| fetch::kind(&response) == Kind::Html),
+            Err(failure) => return self.failed(ticket, failure),
+        };
         let blocked = response.is_block() && !handled;
         let retryable =
             self.settings.retry_http_codes.contains(&status) && (blocked || !response.is_block());
@@ -262,6 +281,8 @@ impl Run {
             && let Some(time) = self.retry_time(&ticket, asked_wait, now)
         {
             self.retry(ticket, time, format_args!("status {status}"));
+        } else if let Some(browser) = browser.filter(|_| !blocked) {
+            self.render(ticket, response, browser);
         } else if Refresh::is_possible(&response)
             && !ticket.request.details().dont_redirect
             && (status < 300 || !(handled || response.is_block() || status >= 500))
@@ -277,17 +298,39 @@ impl Run {
         let page = Page::new(ticket.request.clone(), response);
         let url = page.refresh_url();
         match url.and_then(|url| fetch::refreshed(&ticket.request, &page.response, url)) {
-            Some(next) => {
-                self.context.stats().redirects += 1;
-                self.hop(ticket, Ok(next), true, now);
-            }
+            Some(next) => self.redirected(ticket, Ok(next), now),
             None => self.page_arrived(ticket, page),
         }
     }
 
+    fn redirected(&mut self, mut ticket: Ticket, hop: Result<Request, Failure>, now: Instant) {
+        self.context.stats().redirects += 1;
+        if let (Ok(next), Some(account)) = (&hop, &self.account) {
+            if ticket.id == LOGIN
+                && next.details().has_password
+                && let Err(why) = (self.fetcher).check_password_goes_to(&account.login, &next.url)
+            {
+                return self.fail(ticket, Failure::new(FailureKind::Redirect, why), None);
+            }
+            if ticket.id != LOGIN && self.leads_to_login(&ticket.request.url, &next.url) {
+                let Some(back) = self.sent_to_login(ticket, &next.url, now) else {
+                    return;
+                };
+                ticket = back;
+            }
+        }
+        // A login may pass through another site's.
+        let filtered = ticket.id != LOGIN;
+        self.hop(ticket, hop, filtered, now);
+    }
+
     /// Gives a page to its callback, or a block to its errback.
     pub(super) fn hand_over(&mut self, id: u64, trail: Option<Box<Trail>>, page: Arc<Page>) {
+        if id == LOGIN {
+            return self.login_replied(page);
+        }
         let status = page.response.status;
+        self.served(id, status);
         if !page.response.is_block() || self.reader.handles(&page.request, status) {
             return self.read(id, trail, page);
         }

@@ -5,16 +5,21 @@
 //! the results, and `report` gathers those into batches. `keep` has the cache and the archives.
 //! `end` stops it. `reread` gets the journal back and `compact` shortens it.
 //! `timed` and `turns` make requests wait.
+//! `login` keeps a session, and `render` has pages rendered.
 
 mod admit;
 mod compact;
 mod download;
 mod end;
+mod errands;
 mod keep;
+mod login;
 mod probe;
 mod produce;
+mod render;
 mod report;
 mod reread;
+mod sessions;
 mod steer;
 mod timed;
 mod turns;
@@ -35,6 +40,7 @@ pub use end::timed_out;
 use produce::Producer;
 use report::Report;
 use reread::Reread;
+pub use sessions::Sessions;
 pub use steer::Steered;
 use watch::Watch;
 pub use watch::resident_mib;
@@ -103,6 +109,8 @@ pub struct Run {
     start_hosts: Hosts,
     probe: Option<Bounds>,
     awaited: Option<probe::Awaited>,
+    account: Option<login::Account>,
+    rendering: std::sync::OnceLock<render::Rendering>,
 
     frontier: Frontier,
     turning: turns::Turning,
@@ -184,6 +192,7 @@ impl Run {
             hooks,
             expect,
             probed,
+            login,
         } = opened;
         let (shared, strikes) = setup
             .supervision
@@ -203,6 +212,7 @@ impl Run {
         typed
             .filter_map(|text| parse_url(text).ok())
             .for_each(|url| named.add_origin(&url));
+        login.iter().for_each(|it| context.log.hide(&it.password));
         let fetcher = Fetcher::new(
             engine.0.clients.clone(),
             settings.clone(),
@@ -231,6 +241,8 @@ impl Run {
             }),
         };
         let mut run = Run {
+            account: login.map(|login| login::Account::new(login, &fetcher)),
+            rendering: std::sync::OnceLock::new(),
             turning: turns::Turning::new(engine.clone(), &plan.spider, spider.rate()),
             agenda: Agenda::default(),
             parking: timed::Parking {
@@ -331,11 +343,12 @@ impl Run {
             Event::State(state) => self.take_state(state),
             Event::Midway => self.await_rest(),
             _ if self.stopped.is_some() => {}
-            Event::Fetched(..) if self.stopping.is_some() => {}
+            Event::Fetched(..) | Event::Rendered(_) if self.stopping.is_some() => {}
             Event::Fetched(site, fetched) => {
                 self.count_traffic(&fetched.0.request, &fetched.1);
                 self.fetched(site, fetched.0, fetched.1);
             }
+            Event::Rendered(done) => self.rendered(done.0, done.1),
             Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
             Event::Turn(want, turn) => self.answered(want, turn),
             Event::Steered(steered) => self.steered(steered.0, steered.1),

@@ -26,7 +26,7 @@ impl Run {
                 && request.callback == Callback::Default
                 && let Some(rule) = rules::leading_to(&self.reader.rules, &request.url)
             {
-                request.callback = Callback::Rule(rule);
+                self.reader.rules[rule as usize].claim(rule, &mut request);
             }
             if trusted {
                 self.fetcher.name(&request.url);

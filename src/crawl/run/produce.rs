@@ -146,6 +146,9 @@ impl Run {
     }
 
     pub(super) fn fail(&mut self, ticket: Ticket, failure: Failure, page: Option<Arc<Page>>) {
+        if ticket.request.is_login() {
+            return self.login_lost(&failure);
+        }
         let Ticket {
             id, request, trail, ..
         } = ticket;

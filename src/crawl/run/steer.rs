@@ -171,6 +171,10 @@ fn in_place_of(old: &Request, mut new: Request) -> Request {
     if let Some(history) = old.history() {
         *new.history_mut() = history.clone();
     }
+    if old.is_login() {
+        new.priority = old.priority;
+        new.details_mut().dont_filter = true;
+    }
     // A caller's credentials go wherever the caller asked. Any that a middleware adds do not.
     let (before, after) = (old.details(), new.details());
     let mut credentials = after

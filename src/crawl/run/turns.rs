@@ -23,7 +23,7 @@ pub struct Turning {
     engine: Engine,
     /// The crawl's, once it has asked for a turn.
     number: Option<u64>,
-    spider: Option<(Subject, Rate)>,
+    pub spider: Option<(Subject, Rate)>,
     of_sites: HashMap<SiteId, Turn>,
     /// By the id of the request that may use it.
     of_urls: HashMap<u64, Turn>,

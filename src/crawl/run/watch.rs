@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::Run;
+use super::login::LOGIN;
 use crate::crawl::board::{Board, OUT, Overrun, Post, Strike};
 use crate::crawl::journal::START;
 use crate::crawl::{Cause, Reason};
@@ -89,7 +90,7 @@ impl Watch {
     /// What a strike against the request would be filed under, if there can be one. It goes by the
     /// id, since a redirect or a middleware may give the request another URL in each attempt.
     pub fn mark(&self, id: u64) -> Option<Fingerprint> {
-        self.board.as_ref().map(|_| Fingerprint::from([id, 0]))
+        (self.board.is_some() && id != LOGIN).then(|| Fingerprint::from([id, 0]))
     }
 
     /// The board, unless a batch has waited long enough for it to clear.

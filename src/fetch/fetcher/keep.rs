@@ -76,7 +76,10 @@ impl Fetcher {
 
     fn place(&self, request: &Request, named: bool) -> Option<Place> {
         let cache = self.cache()?;
-        if request.history().is_some_and(|history| history.is_poll) {
+        if request
+            .history()
+            .is_some_and(|history| history.is_poll || history.is_login)
+        {
             return None;
         }
         let mut cookies = HeaderMap::new();
@@ -113,7 +116,9 @@ impl Fetcher {
     }
 
     pub(super) fn witness(&self, request: &Request, named: bool) -> Option<Box<Witness>> {
-        if let Some(cache) = self.cache() {
+        if request.is_login() {
+            return None;
+        } else if let Some(cache) = self.cache() {
             cache.sending(request, &self.defaults.for_request(request, named));
         } else if self.archives().is_none() {
             return None;

@@ -1,11 +1,14 @@
 //! The kinds of value that a setting takes, read from JSON or from the command line.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
+
+use crate::model::Browser;
 
 use crate::model::Feed;
 
@@ -236,6 +239,35 @@ pub fn parse_proxy(text: &str) -> Result<Url, String> {
             "must be an http, https, socks5 or socks5h URL, such as http://proxy.example:8080"
                 .into()
         })
+}
+
+/// A flag, or a browser's options.
+pub struct Rendering;
+
+impl Kind for Rendering {
+    type Value = Arc<Browser>;
+
+    fn read(&self, value: &Value) -> Result<Arc<Browser>, String> {
+        Browser::read(value).map(Arc::new)
+    }
+
+    fn read_text(&self, text: &str) -> Value {
+        let options = serde_json::from_str(text).map(Value::Object);
+        options.unwrap_or_else(|_| Flag.read_text(text))
+    }
+}
+
+/// Where a remote browser listens. The error leaves out the text, which may hold a token.
+pub struct Endpoint;
+
+impl Kind for Endpoint {
+    type Value = Url;
+
+    fn read(&self, value: &Value) -> Result<Url, String> {
+        let url = Url::parse(value.as_str().unwrap_or_default().trim()).ok();
+        url.filter(|url| matches!(url.scheme(), "ws" | "wss" | "http" | "https"))
+            .ok_or_else(|| "must be a ws:// or http:// URL, such as http://localhost:9222".into())
+    }
 }
 
 /// Unset, or a value of the inner kind.

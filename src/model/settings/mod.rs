@@ -4,15 +4,16 @@ mod kinds;
 mod scrapy;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Feed, Level, Object, suggestion};
+use super::{Browser, Feed, Level, Object, suggestion};
 use kinds::{Choice, Codes, Count, Flag, HeaderText, Headers, Kind, Many, Maybe, Number, Proxy};
-use kinds::{FeedName, Location, Seconds, Timeout};
+use kinds::{Endpoint, FeedName, Location, Rendering, Seconds, Timeout};
 pub use kinds::{parse_headers, parse_proxy};
 pub use scrapy::from_either_name;
 
@@ -142,6 +143,9 @@ settings! {
     har: Option<PathBuf> = null, Maybe(Location), Caller;
     feeds: Vec<Feed> = [], Many(FeedName), Owner;
 
+    browser: Arc<Browser> = false, Rendering, Caller;
+    browser_pages: u64 = 4, Count(1), Caller;
+    browser_endpoint: Option<Url> = null, Maybe(Endpoint), Owner;
     max_jobs: Option<u64> = null, Maybe(Count(1)), Caller;
     log_level: Level = "INFO", LEVELS, Caller;
 }

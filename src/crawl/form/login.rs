@@ -1,0 +1,64 @@
+//! Picks a page's login form out of its others, and fills it in.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::{Filling, Form, Submission, Value};
+use crate::crawl::Page;
+use crate::dom::forms::{self, Control};
+use crate::model::Login;
+
+const OF_LOGINS: &[&str] = &["login", "logon", "signin", "session", "auth"];
+const OF_OTHERS: &[&str] = &["regist", "signup", "join", "reset", "forgot"];
+const OF_USERS: &[&str] = &["user", "login", "mail", "account", "ident"];
+
+/// The filled-in form, unless the page has none with a password field that can be sent.
+pub fn fill(page: Arc<Page>, login: &Login) -> Result<Option<Submission>, String> {
+    let forms = page.document()?.forms(page.text()).into_iter();
+    let forms = forms.filter(|form| fields(form).any(|field| field.is_password));
+    let Some(form) = forms.min_by_key(|form| Reverse(likeness(form))) else {
+        return Ok(None);
+    };
+    let before = || fields(&form).take_while(|field| !field.is_password);
+    let user = (before().find(|field| field.is_text && mentions(&field.name, OF_USERS)))
+        .or_else(|| before().filter(|field| field.is_text).last())
+        .or_else(|| fields(&form).find(|field| field.is_text));
+    let password = fields(&form).find(|field| field.is_password);
+    let changes = [(user, &login.username), (password, &login.password)]
+        .into_iter()
+        .filter_map(|(field, text)| Some((field?.name.clone(), vec![Value::Text(text.clone())])))
+        .collect();
+    let filling = Filling {
+        changes,
+        ..Filling::default()
+    };
+    let found = None;
+    Form { page, form, found }.submit(filling).map(Some)
+}
+
+fn fields(form: &forms::Form) -> impl Iterator<Item = &Control> {
+    (form.controls.iter()).filter(|control| !control.disabled && !control.name.is_empty())
+}
+
+/// A form to register with often asks for the password twice, and for more besides.
+fn likeness(form: &forms::Form) -> (bool, i8, Reverse<usize>) {
+    let labels = [&form.id, &form.name, &form.route.action];
+    let says = |words| {
+        labels
+            .iter()
+            .copied()
+            .flatten()
+            .any(|it| mentions(it, words))
+    };
+    let texts = fields(form).filter(|field| field.is_text).count();
+    (
+        fields(form).filter(|field| field.is_password).count() == 1,
+        i8::from(says(OF_LOGINS)) - 2 * i8::from(says(OF_OTHERS)),
+        Reverse(texts.abs_diff(1)),
+    )
+}
+
+fn mentions(text: &str, words: &[&str]) -> bool {
+    let text = text.to_lowercase().replace(['-', '_'], "");
+    words.iter().any(|word| text.contains(word))
+}
