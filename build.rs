@@ -29,7 +29,12 @@ fn main() {
     let html5ever = html5ever.expect("a version follows the name");
     println!("cargo::rustc-env=NETWEIR_HTML5EVER={html5ever}");
     println!("cargo::rerun-if-changed=Cargo.lock");
-    for embedded in ["python/netweir", "migrations", "spiders-example"] {
+    for embedded in [
+        "python/netweir",
+        "migrations",
+        "spiders-example",
+        "src/api/dashboard",
+    ] {
         println!("cargo::rerun-if-changed={embedded}");
     }
 }

@@ -714,6 +714,36 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /jobs/{id}/rerun:
+    post:
+      tags:
+      - jobs
+      summary: Start a new job with this one's spider, inputs and webhook, secrets included.
+      operationId: rerun_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '202':
+          description: The new job is on disk.
+          headers:
+            Location:
+              schema:
+                type: string
+              description: The new job's path.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /jobs/{id}/resume:
     post:
       tags:
@@ -2062,6 +2092,7 @@ components:
       required:
       - project
       - name
+      - kind
       - file
       - allowed_domains
       - callbacks
@@ -2083,10 +2114,18 @@ components:
         file:
           type: string
           description: From the project's root.
+        kind:
+          $ref: '#/components/schemas/SpiderKind'
         name:
           type: string
         project:
           type: string
+    SpiderKind:
+      type: string
+      description: Whose engine runs a spider.
+      enum:
+      - netweir
+      - scrapy
     Spiders:
       type: object
       required:

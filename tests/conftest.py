@@ -8,6 +8,7 @@ import threading
 import pytest
 from support.build import MODULE_PATH, NETWEIR, link_module
 from support.daemon import Daemon
+from support.dashboard import chromium, visitor  # noqa: F401
 from support.project import Project
 from support.site import Site, links
 

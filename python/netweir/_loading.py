@@ -20,7 +20,7 @@ from netweir.spider import Spider
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
 
 _modules: dict[str, types.ModuleType] = {}
@@ -221,6 +221,8 @@ def _inspect_own(file: str) -> list[dict[str, Any]]:
 
 
 def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
+    from netweir._building import of_class  # which imports this module
+
     if not isinstance(cls.name, str):
         raise TypeError(f"the name of spider {cls.__name__} must be text, not {cls.name!r}")
     own = set(dir(Spider))
@@ -233,11 +235,17 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "file": file,
         "description": (cls.__doc__ or "").strip().partition("\n")[0] or None,
         "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
+        "named_urls": origins(of_class(cls)[1]),
         "callbacks": sorted((functions - own) | parses),
         "contracts": [*_docstrings.contracted(cls)],
         "reserved": sorted(name for name in own | methods if not name.startswith("_")),
         "settings": changed_settings(cls.settings) if isinstance(cls.settings, Settings) else {},
     }
+
+
+def origins(urls: Iterable[object]) -> list[str]:
+    """The URLs without their paths, each once."""
+    return sorted({"/".join(str(url).split("/", 3)[:3]) for url in urls})
 
 
 def written(cls: type[Spider], name: str) -> list[Any]:

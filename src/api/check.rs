@@ -23,7 +23,7 @@ pub struct CheckOptions {
 }
 
 impl CheckOptions {
-    async fn run(self, app: App) -> Result<Json<CheckReport>, Problem> {
+    pub(super) async fn run(self, app: App) -> Result<Json<CheckReport>, Problem> {
         let timeout = check_timeout(self.timeout)?;
         let (project, spider) = (self.project.as_deref(), self.spider.as_deref());
         Ok(Json(app.check_contracts(project, spider, timeout).await?))

@@ -17,7 +17,7 @@ use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use url::{Position, Url};
 
-use super::{Problem, scrapyrt};
+use super::{Problem, dashboard, scrapyrt};
 use crate::model::parse_url;
 use crate::service::TOKEN_VARIABLE;
 
@@ -43,10 +43,12 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
             if guard.token.is_some() {
                 // A project's routes are shown the headers.
                 request.headers_mut().remove(header::AUTHORIZATION);
+                dashboard::hide_session(request.headers_mut());
             }
             next.run(request).await
         }
         Err(problem) if scrapyrt::serves(request.uri().path()) => scrapyrt::refusal(problem),
+        Err(problem) if dashboard::is_visit(&request) => dashboard::refusal(problem, request.uri()),
         Err(problem) => problem.into_response(),
     }
 }
@@ -58,6 +60,8 @@ impl Guard {
         match &self.token {
             None => check_host(headers),
             Some(_) if request.uri().path() == "/healthz" || self.trusts(request) => Ok(()),
+            Some(_) if dashboard::is_public(request.uri().path()) => Ok(()),
+            Some(token) if dashboard::has_session(headers, token) => Ok(()),
             Some(token) => check_token(headers, token),
         }
     }

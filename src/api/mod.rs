@@ -2,6 +2,7 @@
 
 mod check;
 mod control;
+mod dashboard;
 mod events;
 mod extract;
 mod guard;
@@ -12,6 +13,7 @@ mod parse;
 mod problem;
 mod python_json;
 mod reference;
+mod rerun;
 mod routes;
 mod schedules;
 mod scrapyd;
@@ -57,6 +59,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(control::cancel_job))
         .routes(routes!(control::pause_job))
         .routes(routes!(control::resume_job))
+        .routes(routes!(rerun::rerun_job))
         .routes(routes!(control::deliver_job))
         .merge(schedules::routes())
         .routes(routes!(
@@ -79,13 +82,16 @@ fn routes() -> OpenApiRouter<App> {
 
 pub fn router(service: Arc<Service>, guard: Guard) -> Router {
     let cors = guard.cors();
-    let guard = middleware::from_fn_with_state(Arc::new(guard), guard::check);
+    let guard = Arc::new(guard);
+    let dashboard = dashboard::routes(guard.clone());
+    let guard = middleware::from_fn_with_state(guard, guard::check);
     let scrapyd = scrapyd::routes()
         .method_not_allowed_fallback(wrong_method)
         .route_layer(guard.clone())
         .route_layer(middleware::map_response(scrapyd::reshape));
     let router = Router::from(routes())
         .merge(reference::routes())
+        .merge(dashboard)
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(guard)

@@ -54,6 +54,7 @@ pub fn invitation(service: SocketAddr, shop: &str, has_token: bool) -> String {
     format!(
         r#"
 The shop is at {shop}
+The dashboard is at http://{service}/
 
 Crawl it, then read the items and the log:
   {curl} 'http://{service}/crawl?wait=30' -d '{{"spider": "books", "id": "{id}"}}'

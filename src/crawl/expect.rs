@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::export::is_blank;
 use crate::model::Stats;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -39,10 +40,6 @@ impl Expect {
         }
         let values: BTreeMap<Cow<str>, &RawValue> =
             serde_json::from_slice(item).unwrap_or_default();
-        let is_blank = |json: &str| {
-            matches!(json, "null" | "[]" | "{}")
-                || serde_json::from_str::<Cow<str>>(json).is_ok_and(|text| text.trim().is_empty())
-        };
         for name in self.fields.keys() {
             let filled = values
                 .get(name.as_str())

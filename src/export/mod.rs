@@ -11,6 +11,7 @@ mod columnar;
 mod destination;
 mod earlier;
 mod feed;
+mod fill;
 mod scan;
 #[cfg(feature = "parquet")]
 mod shape;
@@ -22,6 +23,8 @@ mod xml;
 pub use crate::model::Format;
 pub use destination::{Destination, Resumable};
 pub use feed::{deliver, rehearse};
+pub use fill::{Fill, each_item, is_blank};
+pub use scan::{members, unquoted};
 pub use spool::Spool;
 use table::Table;
 pub use writer::Writer;

@@ -25,6 +25,9 @@ pub struct SpiderInfo {
     /// The first line of the class's docstring.
     pub description: Option<String>,
     pub allowed_domains: Vec<String>,
+    /// One for each host and port that its class names by a URL.
+    #[serde(default)]
+    pub named_urls: Vec<String>,
     /// The methods that a caller may name as a callback.
     pub callbacks: Vec<String>,
     /// The methods that have contracts.

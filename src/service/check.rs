@@ -33,7 +33,10 @@ impl Service {
         spiders.retain(|(_, spider)| !spider.contracts.is_empty());
         spiders.sort_by(|a, b| (&a.0.name, &a.1.name).cmp(&(&b.0.name, &b.1.name)));
         let checks: Vec<_> = (spiders.iter())
-            .map(|(_, spider)| self.check_spider(spider, timeout).boxed())
+            .map(|(served, spider)| {
+                let note = |results: &Vec<_>| self.note_check(&served.name, &spider.name, results);
+                self.check_spider(spider, timeout).inspect(note).boxed()
+            })
             .collect();
         let checks = stream::iter(checks).buffered(SPIDERS_CHECKED_AT_ONCE);
         results.extend(checks.concat().await);

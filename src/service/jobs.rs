@@ -230,7 +230,7 @@ pub(super) async fn joined<T>(task: JoinHandle<T>) -> T {
     (task.await).unwrap_or_else(|cause| std::panic::resume_unwind(cause.into_panic()))
 }
 
-fn no_job(id: &str) -> Error {
+pub(super) fn no_job(id: &str) -> Error {
     Error::NotFound(format!("no job has the id {id:?}"))
 }
 

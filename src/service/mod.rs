@@ -14,6 +14,7 @@ mod egg;
 mod flow;
 mod folder;
 mod follow;
+mod insight;
 mod interpreter;
 mod jobs;
 mod line;
@@ -24,6 +25,7 @@ mod news;
 mod output;
 mod overview;
 mod pool;
+mod preview;
 mod projects;
 mod queue;
 mod realtime;
@@ -59,9 +61,11 @@ pub use egg::LARGEST_EGG;
 pub use flow::{Flow, Piece};
 pub use folder::DataFolder;
 pub use follow::{Event, Position};
+pub use insight::LEVELS;
 use interpreter::Interpreter;
 pub use jobs::Submission;
 pub use line::Ties;
+pub use preview::{Matches, Preview};
 pub use projects::Served;
 pub use queue::Drain;
 pub use realtime::{Call, Parsed};
@@ -142,6 +146,7 @@ pub struct Service {
     courier: courier::Courier,
     /// A permit for each realtime call in progress.
     calls: Semaphore,
+    previews: preview::Previews,
     allowed_addresses: Vec<IpNet>,
     allowed_settings: Vec<String>,
     stopping: CancellationToken,
@@ -183,6 +188,7 @@ impl Service {
             courier: courier::Courier::new(config.webhook_key),
             folder: folder.path().to_owned(),
             queue: queue::Queue::new(config.max_jobs, config.keep, node),
+            previews: preview::Previews::default(),
             calls: Semaphore::new(realtime::MOST_CALLS),
             allowed_addresses: config.allowed_addresses,
             allowed_settings: config.allowed_settings,

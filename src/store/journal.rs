@@ -10,6 +10,7 @@ use sqlx::{Row, SqliteConnection};
 
 use super::queue::{self, Limit};
 use super::runs::{self, Feed, Run};
+use super::trends::Step;
 use super::{Order, Result, State, Store, aside, ledgers, now, restarts};
 use crate::crawl::{Batch, Committed, Outcome, Reason};
 
@@ -58,6 +59,7 @@ pub struct Entry {
     stats: Option<(String, i64)>,
     /// The items replace those of earlier attempts.
     starts_over: bool,
+    step: Option<Step>,
     pub ending: Option<Ending>,
     /// With an ending that leaves the job waiting: it does not start again before this time.
     pub not_before: Option<jiff::Timestamp>,
@@ -70,6 +72,7 @@ impl Entry {
         // A spider that did not start knows nothing of earlier attempts' figures.
         let started = (batch.outcome.as_ref()).is_none_or(|end| end.reason != Reason::NotStarted);
         aside(size, move || Entry {
+            step: started.then(|| Step::of(&batch)),
             items: runs::split(&batch.items),
             log: runs::split(batch.log.as_bytes()),
             ledger: (!batch.ledger.is_empty())
@@ -204,6 +207,9 @@ impl Store {
         let (items, log) = (number("item_lines")?, number("log_lines")?);
         runs::append(&mut tx, lease.job, Feed::Items, new_items, items).await?;
         runs::append(&mut tx, lease.job, Feed::Log, &entry.log, log).await?;
+        if let Some(step) = &entry.step {
+            step.record(&mut tx, lease.job).await?;
+        }
         let mut state = row.try_get("state")?;
         if let Some(ending) = &entry.ending {
             let verdict = Verdict::on(ending, row.try_get("asked")?, number("stalls")?);

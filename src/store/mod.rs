@@ -11,6 +11,7 @@ mod control;
 mod definition;
 mod deliveries;
 mod eggs;
+mod failing;
 mod history;
 mod jobs;
 mod journal;
@@ -20,9 +21,11 @@ mod queue;
 mod restarts;
 mod runs;
 mod schedules;
+mod search;
 mod stretch;
 #[cfg(test)]
 mod tests;
+mod trends;
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
@@ -36,17 +39,21 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, S
 use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
 use tokio::sync::Mutex;
 
+pub use cadence::Cadence;
 pub use checks::{Check, CheckClaim, CheckPage};
 pub use definition::Definition;
 pub use deliveries::{Delivery, DeliveryKind, Owed, Tried};
 pub use eggs::Egg;
+pub use failing::FailingCheck;
 pub use jobs::{Filter, Inputs, Job, JobPage, Order, State, Terms};
 pub use journal::{Claim, Ending, Entry, Lease};
 pub use overview::{Group, Summary};
 pub use queue::Limit;
 pub use runs::{Feed, Lines};
 pub use schedules::{Run, Saved, Schedule, SchedulePage};
+pub use search::Found;
 pub use stretch::Stretch;
+pub use trends::{Point, Trend};
 
 static MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
 

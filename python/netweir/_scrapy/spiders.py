@@ -12,6 +12,7 @@ from scrapy.utils.misc import load_object
 from scrapy.utils.spider import iter_spider_classes
 
 from netweir import _docstrings
+from netweir._loading import origins
 from netweir._scrapy import project, settings
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def describe(name: str, cls: Any, file: str) -> dict[str, Any]:
         "file": file,
         "description": (cls.__doc__ or "").strip().partition("\n")[0] or None,
         "allowed_domains": written(cls, "allowed_domains"),
+        "named_urls": origins(urls_of(cls)),
         "callbacks": sorted((functions - own - {"closed", "start_requests"}) | parses),
         "contracts": contracted(cls),
         "reserved": sorted({*dir(scrapy.Spider), *methods, *_ATTRIBUTES}),

@@ -1,0 +1,83 @@
+//! The spiders: their list, and the page where one is started and checked.
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use serde_json::{Value, json};
+
+use super::lists::listed;
+use super::view::{Page, View};
+use crate::api::check::CheckOptions;
+use crate::api::extract::Body;
+use crate::api::{App, Problem};
+use crate::service::Error;
+use crate::store::Filter;
+
+/// The projects, their spiders, and the files that did not load.
+pub async fn catalog(app: &App) -> Value {
+    let (mut projects, mut spiders, mut broken) = (Vec::new(), Vec::new(), Vec::new());
+    for served in app.projects() {
+        let (project, listing) = (&served.name, served.listing().await);
+        projects.push(project.clone());
+        for spider in &listing.spiders {
+            spiders.push(json!({
+                "project": project,
+                "name": spider.name,
+                "file": spider.relative_file().to_string_lossy(),
+                "description": spider.description,
+                "allowed_domains": spider.allowed_domains,
+                "callbacks": spider.callbacks,
+                "contracts": spider.contracts,
+            }));
+        }
+        for error in &listing.errors {
+            let file = error.file.to_string_lossy();
+            broken.push(json!({"project": project, "file": file, "message": error.message}));
+        }
+    }
+    json!({"projects": projects, "spiders": spiders, "broken": broken})
+}
+
+/// The spiders whose last check did not pass.
+pub async fn failing(app: &App) -> Result<Vec<Value>, Problem> {
+    let checks = app.failing_checks().await?.into_iter();
+    Ok(checks
+        .map(|check| json!({"project": check.project, "spider": check.spider, "checked_at": check.checked_at, "results": check.results}))
+        .collect())
+}
+
+pub async fn list(view: View, State(app): State<App>) -> Page {
+    let mut data = catalog(&app).await;
+    data["failing"] = failing(&app).await?.into();
+    view.show("spiders.html", data).await
+}
+
+pub async fn one(
+    view: View,
+    State(app): State<App>,
+    path: Result<Path<(String, String)>, PathRejection>,
+) -> Page {
+    let Path((project, name)) = path.map_err(|refusal| Problem::invalid(refusal.body_text()))?;
+    for served in app.among(Some(&project))? {
+        served
+            .listing()
+            .await
+            .find(&name)
+            .map_err(Error::NotFound)?;
+    }
+    let mut data = catalog(&app).await;
+    data["wanted"] = json!({"project": project, "name": name});
+    data["failing"] = failing(&app).await?.into();
+    let filter = Filter {
+        project: Some(project),
+        spider: Some(name),
+        ..Filter::default()
+    };
+    data["jobs"] = listed(&app, filter, 10).await?;
+    view.show("spider.html", data).await
+}
+
+/// `/check`, with its report as a piece of a page.
+pub async fn check(view: View, State(app): State<App>, Body(options): Body<CheckOptions>) -> Page {
+    let report = options.run(app).await?.0;
+    view.show("report.html", json!({"report": report})).await
+}
