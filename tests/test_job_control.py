@@ -2,6 +2,7 @@
 
 import signal
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
@@ -100,6 +101,13 @@ def under_way(daemon, spider="chain", **fields):
     return job_id
 
 
+def hold(site, path):
+    """The page is not served until the event is set."""
+    go = threading.Event()
+    site[path] = lambda _: go.wait(60) and "<h1>At last</h1>"
+    return go
+
+
 def test_a_pause_frees_the_slot_stops_the_clock_and_is_no_attempt(daemon, shop):
     job_id = under_way(daemon, settings={"max_time": 4})
     paused = do(daemon, "pause", job_id)
@@ -180,16 +188,19 @@ def test_a_crash_does_not_undo_what_was_asked(daemon, action, state):
 
 
 def test_a_cancelled_job_resumes_with_the_requests_that_were_left(daemon, shop):
+    # However slow the machine, the job cannot get past a page before the test lets it.
+    early, last = hold(shop, "/page/5"), hold(shop, f"/page/{PAGES - 1}")
     job_id = under_way(daemon)
     do(daemon, "pause", job_id)
     assert do(daemon, "cancel", job_id)["state"] == "cancelled"
     assert "cancelled" in daemon.post(f"/jobs/{job_id}/pause").problem(409)
     job = do(daemon, "resume", job_id)
     assert job["finish_reason"] is job["finished_at"] is None
-    stored = len(daemon.items(job_id))
-    wait_until(lambda: len(daemon.items(job_id)) > stored)
+    early.set()
+    wait_until(lambda: len(daemon.items(job_id)) > 5)
     assert do(daemon, "resume", job_id)["state"] == "running"
     do(daemon, "cancel", job_id)
+    last.set()
     do(daemon, "resume", job_id)
     assert daemon.wait(job_id)["state"] == "finished"
     assert daemon.items(job_id) == WHOLE and shop.paths.count("/page/0") == 1
