@@ -88,7 +88,8 @@ def finish() -> None:
     atexit._run_exitfuncs()
     standard = [*filter(None, [sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__])]
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
+    # Asking the abstract class would walk all its subclasses for each type.
+    kinds = {kind for kind in set(map(type, objects)) if io.IOBase.__base__ in kind.__mro__}
     files = [*itertools.compress(objects, map(kinds.__contains__, map(type, objects)))]
     # Outer layers first: text, then compression and the like, then the buffers under them.
     files.sort(key=lambda f: (not isinstance(f, io.TextIOBase), type(f).__module__ == "_io"))
