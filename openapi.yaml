@@ -553,7 +553,7 @@ paths:
     get:
       tags:
       - jobs
-      summary: 'Follow a job as server-sent events: `state`, `stats`, `item`, `log` and, last, `end`.'
+      summary: 'Follow a job as server-sent events: `state`, `stats`, `item`, `log`, `reset` and, last, `end`.'
       operationId: get_events
       parameters:
       - name: id
@@ -567,7 +567,7 @@ paths:
         required: false
         schema:
           type: string
-          pattern: ^([0-9]+-[0-9]+(-end)?)?$
+          pattern: ^([0-9]+-[0-9]+([.][0-9]{1,9})?(-end)?)?$
       responses:
         '200':
           description: Events, until the job ends.
@@ -1633,8 +1633,8 @@ components:
           - 'null'
           description: The machine that ran it last.
         priority:
-          type: integer
-          format: int64
+          type: number
+          format: double
         project:
           type: string
         run_at:

@@ -1,8 +1,10 @@
 """Unchanged Scrapy projects in the service: jobs, realtime calls, and what callers may do."""
 
 import contextlib
+import http.client
 import json
 import os
+import re
 import signal
 import threading
 import time
@@ -12,6 +14,7 @@ import pytest
 from support.daemon import Daemon
 from support.project import wait_until
 from support.scrapy_project import BOOKS, ENV, ScrapyProject
+from support.scrapyd import Scrapyd
 from support.site import Reply, Site, links, redirect
 
 SPIDERS = """
@@ -87,6 +90,18 @@ SPIDERS = """
             import gc
             gc.collect()
             yield {"crawlers": sum(type(each) is type(self.crawler) for each in gc.get_objects())}
+
+    class Pageless(scrapy.Spider):
+        name = "pageless"
+        custom_settings = {"LOG_FILE": "logs/pageless.log"}
+        async def start(self):
+            yield {"state": getattr(self, "state", None)}
+
+    class Given(Chain):
+        name = "given"
+        def __init__(self, start_urls, **others):
+            self.start_urls = start_urls.split(",")
+            self.allowed_domains = others.pop("allowed_domains", "").split()
 
     class Local(scrapy.Spider):
         name, start_urls = "local", ["data:,own"]
@@ -246,11 +261,45 @@ def test_a_lost_attempts_items_are_shown_until_the_next_has_ended(serve, own_pro
     assert paths(daemon.items(job_id)) == ["/page/1", "/page/2"]
     follower = daemon.send("GET", f"/jobs/{job_id}/items?follow=true").getresponse()
     follower.readline(), follower.readline()
+    listener = daemon.send("GET", f"/jobs/{job_id}/events").getresponse()
+    while listener.readline() != b"event: item\n":
+        pass
     turns.release(2)
     job = daemon.wait(job_id)
     assert (job["state"], job["stats"]["items"]) == ("finished", 3)
     assert paths(daemon.items(job_id)) == ["changed", "/page/2", "/page/3"]
-    assert paths(map(json.loads, follower.read().splitlines())) == ["changed", "/page/2", "/page/3"]
+    with pytest.raises(http.client.IncompleteRead):
+        follower.read()
+    for stream in (listener.read(), events_after(daemon, job_id, "2-0")):
+        _, replacement = stream.split(b"event: reset")
+        assert re.findall(rb'event: item\n.*\n.*"path":"(.*)"', replacement) == [
+            b"changed",
+            b"/page/2",
+            b"/page/3",
+        ]
+    second = re.findall(rb"event: item\nid: (.*)", replacement)[1].decode()
+    rest = events_after(daemon, job_id, second)
+    assert b"event: reset" not in rest and rest.count(b"event: item") == 1
+
+
+def events_after(daemon, job_id, last):
+    return daemon.get(f"/jobs/{job_id}/events", {"Last-Event-ID": last}).body
+
+
+def test_a_spider_that_was_ported_does_not_repeat_a_jobs_items(serve, own_project, shop):
+    file = own_project.write("moving.py", "from .more import Chain\nclass M(Chain): name = 'm'")
+    daemon = serve("--project", own_project.root, env=ENV)
+    turns = hold_at(shop, "/page/3")
+    job_id = daemon.submit("m")
+    wait_until(lambda: len(daemon.items(job_id)) == 2)
+    daemon.post(f"/jobs/{job_id}/cancel").ok()
+    file.write_text(file.with_name("ported.py").read_text().replace('"ported"', '"m"'))
+    now = {"name": "m", "kind": "netweir"}.items()
+    wait_until(lambda: any(now <= one.items() for one in daemon.get("/spiders").ok()["spiders"]))
+    daemon.post(f"/jobs/{job_id}/resume").ok()
+    assert "start a new job" in daemon.wait(job_id)["error"]
+    assert paths(daemon.items(job_id)) == ["/page/1", "/page/2"]
+    turns.release()
 
 
 def test_an_attempt_that_is_cut_short_does_not_replace_a_longer_one(serve, own_project, shop):
@@ -279,6 +328,57 @@ def test_with_a_jobdir_the_job_goes_on_and_keeps_its_earlier_items(serve, own_pr
     assert daemon.wait(job_id)["stats"]["items"] == 21
     # Scrapy asks for the start page in each run.
     assert sorted(paths(daemon.items(job_id))) == sorted(f"/page/{n}" for n in [1, *range(1, 21)])
+
+
+@pytest.mark.parametrize("stops_first", [False, True])
+def test_a_crash_does_not_leave_a_jobdir_that_skips_pages(serve, own_project, shop, stops_first):
+    own_project.add("settings.py", "JOBDIR = 'queue'\nDOWNLOAD_DELAY = 0.1")
+    daemon = serve("--project", own_project.root, env=ENV)
+    turns = hold_at(shop, "/page/12")
+    job_id = daemon.submit("chain")
+    if stops_first:
+        wait_until(lambda: daemon.items(job_id))
+        daemon.stop()
+        daemon.start()
+    wait_until(lambda: "/page/12" in shop.paths)
+    daemon.stop(signal.SIGKILL)
+    turns.release(3)
+    daemon.start()
+    assert daemon.wait(job_id)["state"] == "finished"
+    assert paths(daemon.items(job_id)) == [f"/page/{n}" for n in range(1, 13)]
+    # What a finished crawl has seen still counts, as it does under Scrapy.
+    assert paths(daemon.items(daemon.crawl("chain")["id"])) == ["/page/1"]
+
+
+def test_a_project_with_a_src_layout_is_served_and_reloaded(serve, own_project, shop):
+    (own_project.root / "src").mkdir()
+    own_project.package = own_project.package.rename(own_project.root / "src/shop")
+    daemon = serve("--project", own_project.root, env=ENV)
+    for spider in ("page", "ported"):
+        assert daemon.crawl(spider)["stats"]["items"] == 1
+    own_project.write("late.py", "class Late(scrapy.Spider): name = 'late'")
+    wait_until(lambda: b"src/shop/spiders/late.py" in daemon.get("/spiders").body)
+
+
+def test_a_spider_whose_start_gives_the_items_needs_no_page(daemon):
+    job = daemon.crawl("pageless", args={"state": "Ohio"})
+    assert (job["state"], daemon.items(job["id"])) == ("finished", [{"state": "Ohio"}])
+
+
+def test_log_file_gets_its_folder_and_as_under_scrapyd_is_overridden(daemon):
+    daemon.crawl("pageless")
+    file = daemon.folder.parent / "shop/logs/pageless.log"
+    assert "Spider opened" in file.read_text()
+    file.unlink()
+    assert Scrapyd(daemon).items("pageless") and not file.exists()
+
+
+def test_a_constructor_may_take_start_urls_and_the_address_rules_hold(daemon, home, other_site):
+    job = daemon.crawl("given", args={"start_urls": f"{home.url}/a,{home.url}/b"})
+    assert sorted(paths(daemon.items(job["id"]))) == ["/a", "/b"]
+    args = {"start_urls": other_site.url, "allowed_domains": "127.0.0.1"}
+    assert "--allow-address" in daemon.crawl("given", args=args)["error"]
+    assert not other_site.visits
 
 
 def test_an_edit_is_served_and_a_broken_one_is_not(serve, own_project, shop):

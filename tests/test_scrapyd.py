@@ -74,8 +74,20 @@ def refusal(scrapyd, **form):
 def test_a_spider_gets_its_arguments_and_its_job_id(scrapyd):
     [item] = scrapyd.items("Echo", jobid="mine", city=["Zoë & co; 1+1", "second"], empty="")
     assert item["given"] == {"city": "Zoë & co; 1+1", "empty": "", "_job": "mine"}
-    assert "has already run" in refusal(scrapyd, jobid="mine", city="Zoë & co; 1+1", empty="")
-    assert "another id" in refusal(scrapyd, jobid="mine")
+
+
+def test_an_ended_jobs_id_can_be_used_again_and_its_items_are_kept(scrapyd):
+    for city in ("Rome", "Oslo", "Oslo"):
+        [item] = scrapyd.items("Echo", jobid="nightly", city=city)
+        assert item["given"] == {"city": city, "_job": "nightly"}
+    assert "would replace" in refusal(scrapyd, jobid="nightly", parse="x")
+    last, _, first, *_ = scrapyd.get("listjobs")["finished"]
+    assert last["id"] == "nightly" and first["id"].startswith("nightly~")
+    assert "Rome" in scrapyd.send("GET", first["items_url"]).text
+    assert scrapyd.server.items(first["id"])[0]["given"]["city"] == "Rome"
+
+    assert scrapyd.items("Strict", jobid="nightly") == [{"job": "nightly"}]
+    assert "Oslo" in scrapyd.send("GET", "/items/shop/Echo/nightly.jl").text
 
 
 def test_the_job_id_is_no_argument_of_a_caller(scrapyd, site):
@@ -132,15 +144,25 @@ def test_a_failed_job_does_not_pass_for_a_good_one(scrapyd):
 
 def test_waiting_jobs_are_listed_in_order_and_without_secrets(scrapyd):
     scrapyd.server.post("/drain").ok()
-    low, high = (scrapyd.schedule("Echo", priority=n, api_key="sesame") for n in ("1", "2.0"))
+    low, high = (scrapyd.schedule("Echo", priority=n, api_key="sesame") for n in ("0.1", ".2"))
     pending = scrapyd.get("listjobs", project="shop")["pending"]
     assert [job["id"] for job in pending] == [high, low]
     assert pending[0]["args"] == {"api_key": "***"}
+    assert scrapyd.server.job(low)["priority"] == 0.1
+    assert "another id" in refusal(scrapyd, jobid=low)
     assert scrapyd.get("daemonstatus")["pending"] == 2
     assert "signal" in scrapyd.post("cancel", project="shop", job=low, signal="USR1")["message"]
     for job in low, high:
         assert scrapyd.post("cancel", project="shop", job=job)["prevstate"] == "pending"
     scrapyd.server.call("DELETE", "/drain").ok()
+
+
+def test_a_fraction_of_priority_decides_which_job_starts(scrapyd):
+    scrapyd.server.post("/drain").ok()
+    one_by_one = {"setting": "max_jobs=1"}
+    ids = {n: scrapyd.schedule("Echo", priority=n, **one_by_one) for n in (0, 0.1, 1, 0.2)}
+    scrapyd.server.call("DELETE", "/drain").ok()
+    assert sorted(ids, key=lambda n: scrapyd.server.wait(ids[n])["started_at"]) == [1, 0.2, 0.1, 0]
 
 
 @pytest.mark.parametrize("stored_by", ["this release", "an earlier one"])

@@ -81,8 +81,6 @@ def ours_as_scrapyrt(rig: Rig) -> Sample:
 
 def ours_on_scrapy(rig: Rig) -> Sample:
     flags = ["--project", str(copy_project(SCRAPYRT)), "--dir", str(scratch())]
-    # Scrapy's work is all in Python, so each of the two cores needs a worker.
-    flags += ["--realtime-workers", "2"]
     with rig.server(OURS, "shop", "serve", *flags, env=with_scrapy()) as (daemon, port):
         fetch(port, "/spiders")  # answers once the project has loaded
         return under_load(rig, daemon, port, "/crawl.json", spider_name="shop")

@@ -125,9 +125,8 @@ def imports() -> tuple[set[str], bool]:
     named = set(re.findall(r"^[ \t]*(?:from|import) +(\w+)", text, re.MULTILINE))
     if "async def" in text:
         named.add("asyncio")
-    own = {
-        file[len(current.folder) :].split("/")[1].removesuffix(".py") for file in current.sources
-    }
+    inside = (file.removeprefix(f"{current.folder}/") for file in current.sources)
+    own = {file.partition("/")[0].removesuffix(".py") for file in inside}
     return named, bool(named - own - sys.stdlib_module_names - {"netweir"})
 
 

@@ -14,10 +14,10 @@ use super::{App, Problem};
 use crate::service::{Event, Position};
 use crate::store::Feed;
 
-/// Follow a job as server-sent events: `state`, `stats`, `item`, `log` and, last, `end`.
+/// Follow a job as server-sent events: `state`, `stats`, `item`, `log`, `reset` and, last, `end`.
 #[utoipa::path(get, path = "/jobs/{id}/events", tag = "jobs", params(
     ("id" = String, Path),
-    ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^([0-9]+-[0-9]+(-end)?)?$",
+    ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^([0-9]+-[0-9]+([.][0-9]{1,9})?(-end)?)?$",
         description = "The id of the last event received, to go on after it."),
 ), responses(
     (status = 200, description = "Events, until the job ends.", content_type = "text/event-stream"),
@@ -42,8 +42,13 @@ pub async fn get_events(
     };
     // A stream without its `end` tells the client to connect again, and so to learn what is wrong.
     let events = events.scan((), |(), event| future::ready(event.ok()));
-    let parts = events.flat_map(|event| stream::iter(parts(event)));
-    let frames = parts.map(move |(name, data)| {
+    let parts = events
+        .flat_map(|(event, edition)| stream::iter(parts(event).map(move |part| (part, edition))));
+    let frames = parts.map(move |((name, data), edition)| {
+        position.edition = edition;
+        if name == "reset" {
+            position.items = 0;
+        }
         position.items += u64::from(name == "item");
         position.log += u64::from(name == "log");
         position.ended = name == "end";
@@ -64,6 +69,7 @@ fn parts(event: Event) -> impl Iterator<Item = (&'static str, Bytes)> {
         Event::Stats(json) => ("stats", json.into()),
         Event::Lines(Feed::Items, lines) => ("item", lines),
         Event::Lines(Feed::Log, lines) => ("log", lines),
+        Event::Reset => ("reset", "items".into()),
         Event::End(state) => ("end", state.name().into()),
     };
     std::iter::from_fn(move || {

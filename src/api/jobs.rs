@@ -95,7 +95,7 @@ pub async fn crawl(
         id: new.id,
         project: new.project,
         spider: new.spider,
-        priority: new.priority.unwrap_or_default(),
+        priority: new.priority.unwrap_or_default().into(),
         inputs,
     };
     let (id, is_new) = app.submit(submission).await?;

@@ -100,7 +100,7 @@ impl Checkpoint {
             let order = Order {
                 project: String::new(),
                 spider: self.record.spider.clone(),
-                priority: 0,
+                priority: 0.0,
                 inputs: Inputs::default(),
             };
             store.add(JOB, &order, &order.inputs).await?;

@@ -70,7 +70,7 @@ pub struct Args {
     /// Jobs that run at once [default: four for each core]
     #[arg(long, value_name = "N", env = "NETWEIR_MAX_JOBS")]
     max_jobs: Option<NonZeroU16>,
-    /// The most workers that answer /parse, for each project [default: one for every two cores]
+    /// The most workers that answer /parse, for each project [default: one for every two cores; for a Scrapy project, one for each]
     #[arg(long, value_name = "N", env = "NETWEIR_REALTIME_WORKERS")]
     realtime_workers: Option<NonZeroU16>,
     /// Delete jobs, with their items and logs, this many days after they end [default: never]
@@ -325,7 +325,7 @@ async fn serve(
         preload: args.preload,
         max_jobs: count(args.max_jobs, 4 * cores),
         keep: (args.keep_days).map(|days| Duration::from_hours(24 * u64::from(days.get()))),
-        realtime_workers: count(args.realtime_workers, cores.div_ceil(2)),
+        realtime_workers: args.realtime_workers.map(|most| most.get().into()),
         allowed_addresses: args.allow_address,
         allowed_settings: args.allow_setting,
         webhook,

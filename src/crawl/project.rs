@@ -84,29 +84,30 @@ impl Project {
             sources.push((found.file.clone(), text.into()));
             marker = Some(found);
         }
+        let mut project = Self::unread(folder, marker.as_ref(), named.clone());
+        let folder = &project.folder;
+        visit(folder);
         // Beside its packages, a Scrapy project keeps builds, feeds and downloads.
         let is_code = |inside: &Path| {
             marker.as_ref().is_none_or(|marker| {
-                inside.parent() != Some(&folder)
+                inside.parent() != Some(folder.as_path())
                     || inside.ends_with(marker.package())
                     || inside.ends_with(FOLDER)
                     || inside.join("__init__.py").exists()
             })
         };
-        read_sources(&folder, &is_code, &mut Vec::new(), &mut sources, visit)
-            .map_err(|cause| unreadable(&folder, cause))?;
+        read_sources(folder, &is_code, &mut Vec::new(), &mut sources, visit)
+            .map_err(|cause| unreadable(folder, cause))?;
         sources.sort();
-        Ok(Project {
-            sources,
-            ..Self::unread(folder, marker, named)
-        })
+        project.sources = sources;
+        Ok(project)
     }
 
-    fn unread(folder: PathBuf, marker: Option<Marker>, named: (PathBuf, Named)) -> Project {
+    fn unread(folder: PathBuf, marker: Option<&Marker>, named: (PathBuf, Named)) -> Project {
         Project {
-            root: (marker.as_ref()).map_or_else(|| root_of(&folder), |_| folder.clone()),
-            folder,
-            scrapy_settings: marker.map(|marker| marker.settings),
+            root: marker.map_or_else(|| root_of(&folder), |_| folder.clone()),
+            folder: marker.map_or_else(|| folder.clone(), |marker| marker.imports(&folder)),
+            scrapy_settings: marker.map(|marker| marker.settings.clone()),
             sources: Vec::new(),
             named,
         }
@@ -119,7 +120,11 @@ impl Project {
             Some(root) => (root, Marker::of(root), Named::ScrapyRoot),
             None => (folder, None, Named::Folder),
         };
-        Self::unread(folder.to_owned(), marker, (folder.to_owned(), layout))
+        Self::unread(
+            folder.to_owned(),
+            marker.as_ref(),
+            (folder.to_owned(), layout),
+        )
     }
 
     /// The folder of spiders, or the Scrapy project, at or above the current directory.
@@ -136,7 +141,7 @@ impl Project {
         let Some(settings) = &self.scrapy_settings else {
             return self.folder.clone();
         };
-        let settings = self.root.join(settings.replace('.', "/"));
+        let settings = self.folder.join(settings.replace('.', "/"));
         let beside = settings.ancestors().skip(1).map(|above| above.join(FOLDER));
         let mut beside = beside.take_while(|folder| folder.starts_with(&self.root));
         (beside.find(|folder| folder.is_dir())).unwrap_or_else(|| self.root.clone())

@@ -19,7 +19,7 @@ use super::output::Output;
 use super::template::{DIED_WITH_TEMPLATE, Process, Worker};
 use super::{Service, redact, turns};
 use crate::crawl::{
-    Batch, Cause, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
+    Batch, Cause, Committed, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
 use crate::model::{Level, Log};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease};
@@ -82,11 +82,7 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
             let inputs = service.with_archives_placed(served, order.inputs);
             attempt.run(&spider, inputs).await
         }
-        Err(gone) => {
-            attempt.log.write(Level::Error, &gone);
-            let fault = Some(Fault::new(Cause::Plan, gone.to_string()));
-            attempt.end(judged(Reason::NotStarted, fault)).await
-        }
+        Err(gone) => attempt.refuse(gone.to_string()).await,
     }
 }
 
@@ -96,6 +92,11 @@ impl Attempt<'_> {
         let service = self.service;
         let committed = service.persist(|| service.store.committed(self.lease));
         let committed = committed.await?;
+        if !spider.is_scrapy() && is_scrapys(&committed) {
+            let why = "the spider has been ported from Scrapy since this job stored its items, \
+                       and would repeat them; start a new job";
+            return self.refuse(why.into()).await;
+        }
         let meter = Meter::new(&self.project, &self.spider, &committed.stats);
         let plan = service.plan(spider, inputs, Mode::Journalled(committed));
         let strikes = service
@@ -303,6 +304,12 @@ impl Attempt<'_> {
         self.end(Ending::Lost(how)).await
     }
 
+    async fn refuse(&self, why: String) -> Option<()> {
+        self.log.write(Level::Error, &why);
+        let fault = Some(Fault::new(Cause::Plan, why));
+        self.end(judged(Reason::NotStarted, fault)).await
+    }
+
     async fn end(&self, ending: Ending) -> Option<()> {
         let entry = Entry::of_log(self.log.take(), Some(ending)).await;
         self.commit(entry).await
@@ -322,6 +329,11 @@ impl Attempt<'_> {
         }
         Some(())
     }
+}
+
+/// Whether Scrapy gave the job's items, which leaves its stats and no journal to go on from.
+fn is_scrapys(past: &Committed) -> bool {
+    past.ledgers == 0 && past.stats.items > 0 && past.stats.custom.contains_key("start_time")
 }
 
 fn judged(reason: Reason, fault: Option<Fault>) -> Ending {

@@ -16,12 +16,27 @@ use super::{Error, Result, Service};
 use crate::store::{Feed, Job, Lines, State};
 
 /// How much of a job a reader of its events has had.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Position {
     pub items: u64,
+    /// Of those items. It changes when a new attempt's take their place.
+    pub edition: i64,
     pub log: u64,
     /// It has had the `End` too.
     pub ended: bool,
+}
+
+const FIRST_EDITION: i64 = 1;
+
+impl Default for Position {
+    fn default() -> Position {
+        Position {
+            items: 0,
+            edition: FIRST_EDITION,
+            log: 0,
+            ended: false,
+        }
+    }
 }
 
 pub enum Event {
@@ -31,6 +46,8 @@ pub enum Event {
     Stats(String),
     /// Whole lines.
     Lines(Feed, Bytes),
+    /// The items so far have been replaced by those that follow.
+    Reset,
     End(State),
 }
 
@@ -88,6 +105,9 @@ struct Events {
 impl Events {
     async fn next(&mut self) -> Result<Option<Event>> {
         while !self.done {
+            if self.feeds[0].take_replaced() {
+                return Ok(Some(Event::Reset));
+            }
             if self.shown.is_some() {
                 for lines in &mut self.feeds {
                     if let Some(page) = lines.page().await? {
@@ -121,8 +141,8 @@ impl Events {
 }
 
 impl Service {
-    /// The pages of `lines`; with `follow`, those still to come too. If the service stops or the
-    /// job is deleted before its end, the stream fails.
+    /// The pages of `lines`; with `follow`, those still to come too. The stream fails if the
+    /// service stops, the job is deleted before its end, or the items so far are replaced.
     pub fn pages(
         self: &Arc<Self>,
         id: &str,
@@ -138,6 +158,10 @@ impl Service {
                 match &mut tail {
                     Some(tail) if !tail.ended && !feeds[0].is_complete() => {
                         tail.look(&mut feeds).await?;
+                        if feeds[0].take_replaced() {
+                            let why = "a new attempt's items have replaced those sent";
+                            return Err(Error::Conflict(why.into()));
+                        }
                     }
                     _ => return Ok(None),
                 }
@@ -145,15 +169,17 @@ impl Service {
         })
     }
 
-    /// What happens to the job after `from`. `None` if that was its end, and still is.
+    /// What happens to the job after `from`, each event with the edition of the items by then.
+    /// `None` if that was its end, and still is.
     pub async fn events(
         self: &Arc<Self>,
         id: &str,
         from: Position,
-    ) -> Result<Option<impl Stream<Item = Result<Event>> + use<>>> {
+    ) -> Result<Option<impl Stream<Item = Result<(Event, i64)>> + use<>>> {
         let tail = Tail::new(self, id);
         let job = self.job(id, Duration::ZERO).await?;
-        let items = self.lines(id, Feed::Items, from.items, None).await?;
+        let mut items = self.lines(id, Feed::Items, from.items, None).await?;
+        items.go_on_from(from.edition);
         let log = self.lines(id, Feed::Log, from.log, None).await?;
         if from.ended && job.state.is_over() && items.is_empty() && log.is_empty() {
             return Ok(None);
@@ -167,15 +193,20 @@ impl Service {
             done: false,
         };
         Ok(Some(try_unfold(events, |mut events| async {
-            Ok(events.next().await?.map(|event| (event, events)))
+            let event = events.next().await?;
+            let edition = events.feeds[0].edition();
+            Ok(event.map(|event| ((event, edition), events)))
         })))
     }
 }
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let end = if self.ended { "-end" } else { "" };
-        write!(f, "{}-{}{end}", self.items, self.log)
+        write!(f, "{}-{}", self.items, self.log)?;
+        if self.edition != FIRST_EDITION {
+            write!(f, ".{}", self.edition)?;
+        }
+        f.write_str(if self.ended { "-end" } else { "" })
     }
 }
 
@@ -185,11 +216,16 @@ impl FromStr for Position {
     fn from_str(text: &str) -> std::result::Result<Position, ()> {
         let counts = text.strip_suffix("-end");
         let (items, log) = counts.unwrap_or(text).split_once('-').ok_or(())?;
+        let (log, edition) = match log.split_once('.') {
+            Some((log, edition)) => (log, edition.parse::<u32>().map_err(drop)?.into()),
+            None => (log, FIRST_EDITION),
+        };
         if text.contains('+') {
             return Err(());
         }
         Ok(Position {
             items: items.parse().map_err(drop)?,
+            edition,
             log: log.parse().map_err(drop)?,
             ended: counts.is_some(),
         })

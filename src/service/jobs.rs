@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
 
-use super::{Error, Result, Service, redact};
+use super::{Error, JOB_ARGUMENT, Result, Service, redact};
 use crate::crawl::Reason;
 use crate::model::Object;
 use crate::store::{Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
@@ -23,7 +23,7 @@ pub struct Submission {
     pub id: Option<String>,
     pub project: Option<String>,
     pub spider: String,
-    pub priority: i32,
+    pub priority: f64,
     pub inputs: Inputs,
     pub terms: Terms,
 }
@@ -43,8 +43,12 @@ impl Service {
         let theirs = submission.inputs.args.clone();
         submission.inputs.args.extend(own.clone());
         let id = checked_id(submission.id.clone())?;
+        // Scrapyd's callers may use the id of an ended job for a new one.
+        let takes_over = own.contains_key(JOB_ARGUMENT)
+            && (self.store.summary(&id).await?).is_some_and(|job| job.state.is_over());
         // A repeat needs no write, and holds even if the spider has changed or gone since.
         if submission.id.is_some()
+            && !takes_over
             && let Some((order, terms)) = self.store.order(&id).await?
         {
             let same = (submission.project.as_ref()).is_none_or(|name| *name == order.project)
@@ -69,6 +73,9 @@ impl Service {
             // Megabytes of inputs would hold up every other call.
             let inputs = order.inputs.clone();
             let shown = joined(spawn_blocking(move || redact::shown(&inputs))).await;
+            if takes_over {
+                service.store.give_up_id(&id).await?;
+            }
             if service.store.add_on(&terms, &id, &order, &shown).await? {
                 service.queue.added(&terms);
                 return Ok((id, true));

@@ -99,8 +99,8 @@ pub struct Config {
     pub max_jobs: usize,
     /// How long jobs are kept after their end, if not for ever.
     pub keep: Option<Duration>,
-    /// For each project.
-    pub realtime_workers: usize,
+    /// For each project, if not as many as suit its kind.
+    pub realtime_workers: Option<usize>,
     pub allowed_addresses: Vec<IpNet>,
     pub allowed_settings: Vec<String>,
     /// For the jobs and checks that have none of their own.

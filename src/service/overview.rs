@@ -4,6 +4,10 @@ use super::{Result, Service};
 use crate::store::{Feed, Stretch, Summary};
 
 impl Service {
+    pub async fn last_run(&self, project: &str, spider: &str, id: &str) -> Result<Option<Summary>> {
+        Ok(self.store.last_run(project, spider, id).await?)
+    }
+
     pub async fn summary(&self, id: &str) -> Result<Option<Summary>> {
         Ok(self.store.summary(id).await?)
     }

@@ -39,7 +39,7 @@ pub struct Launcher {
     pub interpreter: Interpreter,
     pub environment: Vec<(String, String)>,
     pub preload: Vec<String>,
-    pub realtime_workers: usize,
+    pub realtime_workers: Option<usize>,
     pub closed: CancellationToken,
     /// One for each living template.
     pub tasks: TaskTracker,

@@ -28,9 +28,15 @@ pub struct Version {
 
 impl Version {
     pub async fn start(launcher: &Arc<Launcher>, project: Project) -> Result<Arc<Version>, String> {
+        // A worker of ours downloads and parses on a second thread; Scrapy does it all on one.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = match project.scrapy_settings {
+            Some(_) => cores,
+            None => cores.div_ceil(2),
+        };
         let version = Arc::new(Version {
             template: launcher.launch(&project).await?.into(),
-            pool: Pool::new(launcher.realtime_workers),
+            pool: Pool::new(launcher.realtime_workers.unwrap_or(workers)),
             secrets: Arc::default(),
             launcher: launcher.clone(),
             project,

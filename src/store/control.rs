@@ -71,6 +71,17 @@ impl Store {
         Ok(queued.rows_affected() > 0)
     }
 
+    /// Renames a job that has ended to `ID~NUMBER`, which no caller can have chosen.
+    pub async fn give_up_id(&self, id: &str) -> Result<()> {
+        let mut tx = self.begin(0).await?;
+        let rename = sqlx::query(
+            "UPDATE jobs SET id = id || '~' || CAST(seq AS TEXT)
+             WHERE id = $1 AND finished_at IS NOT NULL",
+        );
+        rename.bind(id).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
     /// Deletes a job and all that it stored. False if it is running, or not there.
     pub async fn delete(&self, id: &str) -> Result<bool> {
         let mut tx = self.begin(0).await?;

@@ -60,7 +60,8 @@ impl State {
 pub struct Order {
     pub project: String,
     pub spider: String,
-    pub priority: i32,
+    /// Only Scrapyd's callers can give it a fraction.
+    pub priority: f64,
     pub inputs: Inputs,
 }
 
@@ -118,7 +119,8 @@ pub struct Job {
     pub settings: Box<RawValue>,
     #[schema(value_type = Option<Vec<String>>)]
     pub start_urls: Box<RawValue>,
-    pub priority: i64,
+    #[schema(value_type = f64)]
+    pub priority: serde_json::Number,
     /// 1 once it has started, and one more after each crash, or resume of a job that had ended.
     pub attempts: i64,
     /// The machine that ran it last.
@@ -195,6 +197,12 @@ pub(super) fn shown_time(row: &SqliteRow, column: &str) -> Result<Option<String>
     Ok(time.map(|time| format!("{:.3}", time_of(time))))
 }
 
+/// A whole number has no fraction in its JSON.
+fn shown_number(number: f64) -> serde_json::Number {
+    let fractional = serde_json::Number::from_f64(number).filter(|_| number.fract() != 0.0);
+    fractional.unwrap_or_else(|| (number as i64).into())
+}
+
 impl Job {
     fn read(row: &SqliteRow) -> Result<Job> {
         let json = |name| Result::Ok(RawValue::from_string(row.try_get(name)?)?);
@@ -209,7 +217,7 @@ impl Job {
             args: json("args")?,
             settings: json("settings")?,
             start_urls: json("start_urls")?,
-            priority: row.try_get("priority")?,
+            priority: shown_number(row.try_get_unchecked("priority")?),
             attempts: row.try_get("attempts")?,
             node: row.try_get("node")?,
             stats: json("stats")?,
@@ -231,7 +239,7 @@ impl Order {
         Ok(Order {
             project: row.try_get("project")?,
             spider: row.try_get("spider")?,
-            priority: row.try_get::<i64, _>("priority")? as i32,
+            priority: row.try_get_unchecked("priority")?,
             inputs: serde_json::from_str(row.try_get("private")?)?,
         })
     }
@@ -323,7 +331,7 @@ pub(super) async fn insert(
     .bind(id)
     .bind(&order.project)
     .bind(&order.spider)
-    .bind(i64::from(order.priority))
+    .bind(order.priority)
     .bind(serde_json::to_string(&Stats::default())?)
     .bind(now())
     .bind(Limit::of(&order.inputs.settings))

@@ -1,5 +1,6 @@
 //! Jobs in three groups, as Scrapyd shows them: those that wait, run, and have ended.
 
+use futures_util::TryStreamExt;
 use sqlx::{QueryBuilder, Sqlite};
 
 use super::{Result, State, Store};
@@ -61,6 +62,23 @@ impl Store {
         query.push("id = ").push_bind(id);
         let query = query.build_query_as();
         Ok(query.fetch_optional(&self.readers).await?)
+    }
+
+    /// The spider's latest run that has this id, or had it.
+    pub async fn last_run(&self, project: &str, spider: &str, id: &str) -> Result<Option<Summary>> {
+        let mut query = QueryBuilder::<Sqlite>::new(SUMMARIES);
+        query.push("seq IN (SELECT seq FROM jobs WHERE id = ");
+        query.push_bind(id).push(" OR id BETWEEN ");
+        query.push_bind(format!("{id}~0")).push(" AND ");
+        query.push_bind(format!("{id}~:"));
+        query.push(") ORDER BY seq DESC");
+        let mut runs = query.build_query_as::<Summary>().fetch(&self.readers);
+        while let Some(run) = runs.try_next().await? {
+            if run.project == project && run.spider == spider {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
     }
 
     /// Each group as of one moment, so that a job which moves on is in exactly one.

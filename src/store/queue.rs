@@ -16,8 +16,8 @@ use crate::model::Object;
 macro_rules! first_pending {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, priority, project, spider, max_jobs FROM jobs
-             WHERE state = 'pending' AND not_before IS NULL ",
+            "SELECT seq, CAST(priority AS DOUBLE PRECISION) AS rank, project, spider, max_jobs
+             FROM jobs WHERE state = 'pending' AND not_before IS NULL ",
             $rest,
             " priority DESC, seq LIMIT 1"
         )
@@ -79,7 +79,7 @@ impl Limit {
 }
 
 /// A spider's first pending job: its `seq`, priority, project, spider and the caller's `max_jobs`.
-type Head = (i64, i64, String, String, Option<i64>);
+type Head = (i64, f64, String, String, Option<i64>);
 
 /// The `seq` of the job to start.
 pub(super) async fn next(db: &mut SqliteConnection, limits: &[Limit]) -> Result<Option<i64>> {

@@ -111,9 +111,10 @@ pub struct Lines {
     store: Store,
     job: i64,
     feed: Feed,
-    /// The epoch of the items being read, and the line to go back to if others replace them.
+    /// The epoch of the items being read.
     edition: i64,
-    first: i64,
+    /// Others have taken the place of lines that the reader has, and it has not been told.
+    replaced: bool,
     next: i64,
     /// Where the stretch ends, and where what has been stored of it does.
     wanted: i64,
@@ -142,7 +143,7 @@ impl Store {
                 job,
                 feed,
                 edition,
-                first: number(offset),
+                replaced: false,
                 next: number(offset),
                 wanted,
                 end: wanted.min(feed.of(items, log)),
@@ -159,13 +160,28 @@ impl Lines {
         );
         let (state, items, log, edition) =
             query.bind(self.job).fetch_one(&self.store.readers).await?;
-        if std::mem::replace(&mut self.edition, edition) != edition
-            && matches!(self.feed, Feed::Items)
-        {
-            self.next = self.first;
+        let before = std::mem::replace(&mut self.edition, edition);
+        if self.end > 0 {
+            self.go_on_from(before);
         }
         self.end = self.wanted.min(self.feed.of(items, log));
         Ok(state)
+    }
+
+    /// Goes back to the first item if those before the next were of another `edition`.
+    pub fn go_on_from(&mut self, edition: i64) {
+        if matches!(self.feed, Feed::Items) && edition != self.edition && self.next > 0 {
+            (self.next, self.replaced) = (0, true);
+        }
+    }
+
+    /// Tells, once, that it has gone back.
+    pub fn take_replaced(&mut self) -> bool {
+        std::mem::take(&mut self.replaced)
+    }
+
+    pub fn edition(&self) -> i64 {
+        self.edition
     }
 
     pub fn feed(&self) -> Feed {

@@ -278,7 +278,7 @@ async fn fire(
         let order = Order {
             project: crawl.project.clone().unwrap_or_default(),
             spider: crawl.spider.clone(),
-            priority: crawl.priority.unwrap_or_default(),
+            priority: crawl.priority.unwrap_or_default().into(),
             inputs: crawl.inputs().map_err(unreadable)?,
         };
         let terms = Terms {

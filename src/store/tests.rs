@@ -16,7 +16,7 @@ async fn add(store: &Store, id: &str, priority: i32) -> bool {
     let order = Order {
         project: "shop".into(),
         spider: "books".into(),
-        priority,
+        priority: priority.into(),
         inputs: Inputs::default(),
     };
     store.add(id, &order, &order.inputs).await.unwrap()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy.settings import default_settings
@@ -33,6 +34,8 @@ def begin(crawler: Crawler, crawl: _native.Crawl, order: Order) -> int:
         raise WrongArgumentsError(f"LOG_LEVEL must be a level such as INFO, not {level!r}")
     _logs.set_level(number)
     if crawler.settings["LOG_FILE"] and crawler not in _open:
+        # A deployed project's folder begins empty.
+        Path(crawler.settings["LOG_FILE"]).parent.mkdir(parents=True, exist_ok=True)
         install_scrapy_root_handler(crawler.settings)
     is_asked = order.trusted and ("log_level" in order.limits or "LOG_LEVEL" in order.settings)
     if order.is_awaited and not is_asked:

@@ -31,6 +31,9 @@ def enter() -> types.ModuleType:
 
         # A module that installs Twisted's asyncio reactor must put it on our loop.
         _coroutines.reserve_loop()
+    # With a src layout, Scrapy has the folder of scrapy.cfg on the path too.
+    roots = {os.path.dirname(file) for file in _loading.current.sources if file.endswith(".cfg")}
+    sys.path += roots - {*sys.path}
     name = os.environ.setdefault("SCRAPY_SETTINGS_MODULE", _loading.current.scrapy_settings or "")
     return _import(name)
 

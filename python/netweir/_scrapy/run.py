@@ -19,6 +19,7 @@ from scrapy.utils.misc import set_environ
 from netweir._building import WrongArgumentsError
 from netweir._scrapy import logs, reactor, settings, shortcuts, spiders
 from netweir._scrapy.guard import Guard
+from netweir._scrapy.jobdir import Jobdir
 from netweir._scrapy.probe import Probe, plain
 from netweir._scrapy.starts import Starts
 from netweir._scrapy.tally import Tally
@@ -61,6 +62,7 @@ class Run:
         crawler.signals.connect(self._closed, signals.spider_closed)
         self._is_open = self._is_closing = self._has_exited = False
         self._reason = "shutdown"
+        self._jobdir: Jobdir | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     def start(self, coroutines: Coroutines) -> None:
@@ -85,6 +87,8 @@ class Run:
 
     def finish(self, result: object) -> None:
         try:
+            if self._jobdir:
+                self._jobdir.close(self._reason)
             is_error = self._send_stats().get("finish_reason_error")
             self._intake.closed(self._reason, bool(is_error or self._reason in _BAD_ENDS))
         finally:
@@ -94,6 +98,8 @@ class Run:
         self._leave()
         if not self._has_exited:
             self._intake.refuse(error)
+        if self._jobdir and not self._is_open:
+            self._jobdir.close("not_started")
 
     def take_exit(self, error: SystemExit) -> bool:
         """End the crawl on the spot if its code called `sys.exit`, as Scrapy's process would."""
@@ -111,10 +117,10 @@ class Run:
             self._timer.cancel()
         logs.end(self._crawler, self._crawl)
 
-    def _adopt_settings(self) -> None:
+    def _adopt_settings(self, *, goes_on: bool = False) -> None:
         own = self._crawler.settings
         level = logs.begin(self._crawler, self._crawl, self._order)
-        self._intake.adopt(level, settings.texts(own), bool(own["JOBDIR"]))
+        self._intake.adopt(level, settings.texts(own), goes_on)
 
     def _spider(self, /, **args: Any) -> Spider:
         order = self._order
@@ -129,7 +135,9 @@ class Run:
                 raise WrongArgumentsError(f"spider {order.spider}: {error}") from None
             raise
         # `from_crawler` may have changed them.
-        self._adopt_settings()
+        if (folder := self._crawler.settings["JOBDIR"]) and not (order.trusted or order.is_awaited):
+            self._jobdir = Jobdir(folder)
+        self._adopt_settings(goes_on=bool(self._jobdir and self._jobdir.goes_on))
         self._guard.name(spiders.urls_of(cls), spiders.written(cls, "allowed_domains"))
         if order.is_own_word:
             self._guard.name(spiders.own_urls(spider), spiders.written(spider, "allowed_domains"))

@@ -98,6 +98,9 @@ def of_order(order: Order) -> Settings:
             # To Scrapy a depth of 0 is no limit.
             settings.set(theirs, order.limits[ours] or -1, _ASKED)
     settings.setdict(order.settings, _ASKED)
+    if "_job" in order.args:
+        # Scrapyd overrides it, so a project may name one that its server cannot write.
+        settings.set("LOG_FILE", None, _FORCED)
     if isinstance(level := settings["LOG_LEVEL"], str):
         settings.attributes["LOG_LEVEL"].value = level.strip().upper()
     settings.setdict(_ALWAYS, _FORCED)

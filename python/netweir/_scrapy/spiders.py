@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from scrapy.settings import Settings
 
 #: What Scrapy reads from a spider, though no class of its own sets it.
-_ATTRIBUTES = {"name", "allowed_domains", "start_urls", "crawler", "settings", "state"}
-_ATTRIBUTES |= {"http_auth_domain", "sitemap_urls", "rules"}
+_ATTRIBUTES = {"name", "crawler", "settings", "http_auth_domain", "rules"}
+#: The same, but constructors often make them from an argument of that name.
+_PLACES = {"allowed_domains", "start_urls", "sitemap_urls"}
 _BASES = (scrapy.Spider, CrawlSpider, CSVFeedSpider, SitemapSpider, XMLFeedSpider)
 
 
@@ -69,6 +70,22 @@ def contracted(cls: Any) -> list[str]:
     return contracts.manager(settings_of(cls)).tested_methods_from_spidercls(cls)
 
 
+def _taken(cls: Any) -> set[str]:
+    """Those of `_PLACES` that a constructor of the spider's own takes, or looks up by name."""
+    own = (base for base in cls.__mro__ if not base.__module__.startswith("scrapy."))
+    makers = (vars(base).get(name) for base in own for name in ("__init__", "from_crawler"))
+    codes = (getattr(getattr(each, "__func__", each), "__code__", None) for each in makers)
+    return _PLACES & {
+        word
+        for code in filter(None, codes)
+        for word in (
+            *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount],
+            *code.co_consts,
+        )
+        if isinstance(word, str)
+    }
+
+
 def describe(name: str, cls: Any, file: str) -> dict[str, Any]:
     if not isinstance(name, str):
         raise TypeError(f"the name of spider {cls.__name__} must be text, not {name!r}")
@@ -91,7 +108,7 @@ def describe(name: str, cls: Any, file: str) -> dict[str, Any]:
         "named_urls": origins(urls_of(cls)),
         "callbacks": sorted((functions - own - {"closed", "start_requests"}) | parses),
         "contracts": contracted(cls),
-        "reserved": sorted({*dir(scrapy.Spider), *methods, *_ATTRIBUTES}),
+        "reserved": sorted({*dir(scrapy.Spider), *_ATTRIBUTES, *_PLACES} - _taken(cls) | methods),
         "settings": settings.texts(settings_of(cls)),
     }
 

@@ -49,10 +49,10 @@ async fn file(
     let missing = || Problem::new(StatusCode::NOT_FOUND, format!("file '{name}' not found"));
     let id = name.strip_suffix(folder_and_ending(feed).1);
     let id = id.ok_or_else(missing)?;
-    let is_it =
-        |job: &Summary| job.project == project && job.spider == spider && job.started_at.is_some();
-    let job = app.summary(id).await?.filter(is_it).ok_or_else(missing)?;
-    let mut stretch = app.stretch(id, feed).await?.ok_or_else(missing)?;
+    let job = app.last_run(&project, &spider, id).await?;
+    let job = job.filter(|job| job.started_at.is_some());
+    let job = job.ok_or_else(missing)?;
+    let mut stretch = app.stretch(&job.id, feed).await?.ok_or_else(missing)?;
 
     let (length, mut status) = (stretch.range.end, StatusCode::OK);
     let ended = |at: i64| SystemTime::UNIX_EPOCH + Duration::from_millis(at as u64);

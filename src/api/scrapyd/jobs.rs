@@ -20,7 +20,7 @@ pub async fn schedule(app: App, mut form: Form) -> Answer {
     let id = form.optional("jobid")?.filter(|id| !id.is_empty());
     let id = id.unwrap_or_else(|| uuid::Uuid::now_v7().simple().to_string());
     let priority = form.optional("priority")?;
-    let priority = priority.as_deref().map_or(Ok(0), read_priority)?;
+    let priority = priority.as_deref().map_or(Ok(0.0), read_priority)?;
     let changes = form.all("setting")?;
 
     let served = project_named(&app, &project)?;
@@ -57,18 +57,14 @@ pub async fn schedule(app: App, mut form: Form) -> Answer {
         },
         ..Submission::default()
     };
-    let (id, is_new) = app.submit_with(submission, own).await?;
-    // Scrapyd would run it again, so its caller must not be told that it will.
-    if !is_new && (app.summary(&id).await?).is_some_and(|job| job.state.is_over()) {
-        let taken = format!("job '{id}' has already run; choose another jobid");
-        return Err(Refusal::new(taken));
-    }
+    let (id, _) = app.submit_with(submission, own).await?;
     Ok(json!({"jobid": id}))
 }
 
-fn read_priority(text: &str) -> Result<i32, Refusal> {
+fn read_priority(text: &str) -> Result<f64, Refusal> {
     let number = text.trim().parse::<f64>().ok().filter(|n| !n.is_nan());
-    number.map(|number| number.round() as i32).ok_or_else(|| {
+    let number = number.map(|number| number.clamp(i32::MIN.into(), i32::MAX.into()));
+    number.ok_or_else(|| {
         Refusal::new(format!(
             "priority is invalid: could not convert string to float: b'{text}'"
         ))

@@ -33,13 +33,20 @@ impl Marker {
     pub fn package(&self) -> &str {
         self.settings.split('.').next().unwrap_or_default()
     }
+
+    /// Where imports start: at the root, or in `src` if only that has the package.
+    pub fn imports(&self, root: &Path) -> PathBuf {
+        let has_package = |folder: &Path| folder.join(self.package()).is_dir();
+        let src = Some(root.join("src")).filter(|src| has_package(src) && !has_package(root));
+        src.unwrap_or_else(|| root.to_owned())
+    }
 }
 
 /// The root of the Scrapy project that `folder` is, or whose package it is in.
 pub fn root_around(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|root| {
         Marker::of(root).is_some_and(|marker| {
-            folder == *root || folder.starts_with(root.join(marker.package()))
+            folder == *root || folder.starts_with(marker.imports(root).join(marker.package()))
         })
     })
 }

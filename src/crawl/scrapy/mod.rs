@@ -144,7 +144,10 @@ impl ScrapyRun {
             Level::Info,
             format_args!("spider closed ({name}): {pages} pages, {items} items, {errors} errors"),
         );
-        let fault = fault.or_else(|| verdict::judge(&reason, stats, &Expect::default()));
+        // `start()` may give items by itself, from a file or from downloads that it awaits.
+        let needed_no_page = pages == 0 && errors == 0 && items > 0;
+        let judged = verdict::judge(&reason, stats, &Expect::default());
+        let fault = fault.or(judged.filter(|_| !needed_no_page));
         Outcome { reason, fault }
     }
 }
