@@ -52,10 +52,10 @@ SPIDERS = """
 
         def parse(self, page):
             atexit.register(print, "goodbye", end="")
-            print("printed", self.login, self.settings.headers["X-Api-Key"], "\\x1b[2J")
+            print("printed", self.account, self.settings.headers["X-Api-Key"], "\\x1b[2J")
             print("complained", file=sys.stderr)
-            self.logger.warning("logged %s", self.login)
-            yield {"password": self.login["password"], "token": os.environ.get("NETWEIR_TOKEN")}
+            self.logger.warning("logged %s", self.account)
+            yield {"password": self.account["password"], "token": os.environ.get("NETWEIR_TOKEN")}
 
     class Raises(One):
         name = "raises"
@@ -198,8 +198,8 @@ def test_the_run_gets_its_secrets_and_the_record_and_log_do_not(serve):
     env = {"NETWEIR_TOKEN": "front-door"}
     daemon = serve("--allow-setting", "proxy", spiders=SPIDERS, env=env)
     daemon.headers["Authorization"] = "Bearer front-door"
-    job = daemon.crawl("talks", args={"login": {"user": "ann", "password": "sesame"}})
-    assert job["args"] == {"login": {"user": "ann", "password": "***"}}
+    job = daemon.crawl("talks", args={"account": {"user": "ann", "password": "sesame"}})
+    assert job["args"] == {"account": {"user": "ann", "password": "***"}}
     assert daemon.items(job["id"]) == [{"password": "sesame", "token": None}]
     wait_until(lambda: "[output] goodbye\n" in daemon.log(job["id"]))
     log = daemon.log(job["id"])
