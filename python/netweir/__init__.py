@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from netweir.samples import Mark, Sample, SampleSpider
     from netweir.settings import Settings
     from netweir.spider import Spider
+    from netweir.starts import Now, UrlFeed, Urls
 
 __all__ = [
     "BaseSpider",
@@ -46,6 +47,7 @@ __all__ = [
     "Item",
     "Login",
     "Mark",
+    "Now",
     "Page",
     "Request",
     "Response",
@@ -57,6 +59,8 @@ __all__ = [
     "SelectorList",
     "Settings",
     "Spider",
+    "UrlFeed",
+    "Urls",
     "XMLFeedSpider",
     "__version__",
     "contracts",
@@ -83,6 +87,7 @@ _HOMES = {
     "samples": "Mark Sample SampleSpider",
     "settings": "Settings",
     "spider": "Spider",
+    "starts": "Now UrlFeed Urls",
 }
 
 _INSTEAD = {

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import sys
-from urllib.parse import urlsplit
 
 from netweir import _native
 from netweir.item import pattern_source
 from netweir.rules import Follow, as_list
 from netweir.spider import Spider
+from netweir.starts import UrlFeed, Urls, hosts_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Mark:
         extractors: Patterns = (),
         required: bool = False,
         vary: bool = False,
+        shared: bool = False,
     ) -> None:
         if isinstance(value, bool) or not isinstance(value, (str, int, float, None.__class__)):
             raise TypeError(f"a sample's value is text as the page shows it, not {value!r}")
@@ -64,6 +65,7 @@ class Mark:
             "extractors": as_list(extractors),
             "required": bool(required),
             "vary": bool(vary),
+            "shared": bool(shared),
         }
         self.options: dict[str, Any] = {name: it for name, it in options.items() if it}
 
@@ -83,6 +85,7 @@ class Mark:
             "query": {key: rest.pop(key) for key in ("css", "xpath") if key in rest} or None,
             "attribute": rest.pop("attribute", None),
             "exact": rest.pop("exact", False),
+            "shared": rest.pop("shared", False),
             "treatment": rest,
         }
 
@@ -161,6 +164,8 @@ class SampleSpider(Spider):
     respect_nofollow: bool = True
     #: Drop an item whose fields repeat an earlier one's. By default, only if a field has `vary`.
     drop_duplicates: bool | None = None
+    #: Give a page to the first name in `samples` that has an item there, and not to every name.
+    first_sample_wins: bool = False
 
     #: The class's samples and the spider's name, and the same compiled.
     _compiled: ClassVar[tuple[object, _native.Samples] | None] = None
@@ -210,9 +215,9 @@ class SampleSpider(Spider):
             return ()
         given = (self.start_urls, self.sitemap_urls)
         urls = [url for it in given if isinstance(it, (str, list, tuple)) for url in as_list(it)]
+        urls += [it for it in given if isinstance(it, (Urls, UrlFeed))]
         urls += [getattr(sample, "url", "") for sample in as_list(self.samples)]
-        hosts = {urlsplit(str(url).strip()).hostname or "" for url in urls}
-        return [f"[{host}]" if ":" in host else host for host in hosts if host]
+        return hosts_of(urls)
 
     def _begin(self) -> _native.Sampling:
         cls, samples = type(self), as_list(self.samples)
@@ -225,7 +230,8 @@ class SampleSpider(Spider):
         if not self._crawl_is_on():
             cls._compiled[1].learn_stored()
         drops = None if self.drop_duplicates is None else _is_on(self.drop_duplicates)
-        return _native.Sampling(cls._compiled[1], self.samples is cls.samples, drops)
+        first_wins = _is_on(self.first_sample_wins)
+        return _native.Sampling(cls._compiled[1], self.samples is cls.samples, drops, first_wins)
 
     def _crawl_is_on(self) -> bool:
         return "resumed" in vars(self)

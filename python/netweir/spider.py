@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from netweir.login import Login
     from netweir.rates import CrawlRate
     from netweir.rules import Follow, Patterns
+    from netweir.starts import UrlFeed, Urls
 
     AnySpider = TypeVar("AnySpider", bound="Spider")
 
@@ -42,7 +43,7 @@ class Spider:
     """Says where a crawl starts and what to do with its pages."""
 
     name: str = ""
-    start_urls: Iterable[str] = ()
+    start_urls: Iterable[str | Urls | UrlFeed] = ()
     allowed_domains: Iterable[str] = ()
     settings: Settings = Settings()
     rules: Sequence[Follow] = ()
@@ -94,8 +95,10 @@ class Spider:
     def start(self) -> Any:
         """Give the first requests. By default, one for each of `start_urls` and `sitemap_urls`."""
         for url in as_iterable(self.start_urls):
+            if type(url) is not str and hasattr(url, "_requests"):
+                yield from url._requests(self)
             # Lists of URLs are often the lines of a file.
-            if text := str(url).strip("\ufeff \t\r\n"):
+            elif text := str(url).strip("\ufeff \t\r\n"):
                 yield _native.Request._unchecked(text)
         for url in as_list(self.sitemap_urls):
             yield _native.Request(str(url).strip(), self._parse_sitemap)
@@ -128,6 +131,10 @@ class Spider:
     def _parse_sitemap(self, page: _native.Page) -> None:
         """As a request's callback, has the engine read its page as a sitemap."""
         raise TypeError("_parse_sitemap cannot be called; give it as a request's callback")
+
+    def _parse_url_feed(self, page: _native.Page) -> Iterable[_native.Request]:
+        lines = (line.strip("\ufeff \t") for line in page.text.splitlines())
+        return map(_native.Request._unchecked, filter(None, lines))
 
     def closed(self, reason: str) -> Any:
         """Run once, when the crawl has ended."""

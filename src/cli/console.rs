@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -19,6 +20,11 @@ pub trait Console: Host {
 
     /// JSON, as the spiders' language prints such a value.
     fn pretty(&self, json: &str) -> Result<String, Exit>;
+
+    /// Writes a Portia project's spiders to `folder`, whose own have the names in `taken`. Gives
+    /// what to tell the user.
+    fn import_portia(&self, path: &Path, folder: &Path, taken: Vec<String>)
+    -> Result<String, Exit>;
 
     /// Fetches a page as the plan's spider would. A block gives both a page and a failure.
     fn fetch(&self, visit: Visit, url: &str) -> Result<(Option<Fetched>, Option<String>), Exit>;

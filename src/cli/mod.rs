@@ -10,6 +10,7 @@ mod feeds;
 mod generate;
 mod learn;
 mod parse;
+mod portia;
 mod progress;
 mod run;
 mod serve;
@@ -48,6 +49,8 @@ enum Command {
     Genspider(generate::GenSpider),
     /// Write a spider from a page and the values on it
     Learn(learn::Args),
+    /// Turn a Portia project into spiders
+    ImportPortia(portia::Args),
     /// List the project's spiders
     List(about::List),
     /// Run a spider, by its name or its file
@@ -105,6 +108,7 @@ fn run(args: Vec<OsString>, host: &'static dyn Console) -> Result<(), Exit> {
         Command::Startproject(args) => generate::start_project(args),
         Command::Genspider(args) => generate::gen_spider(args, host),
         Command::Learn(args) => learn::run(args, host),
+        Command::ImportPortia(args) => portia::run(args, host),
         Command::List(args) => about::list(args, host),
         Command::Crawl(args) => crawl::run(args, host),
         Command::Parse(args) => parse::run(args, host),

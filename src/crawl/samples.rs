@@ -186,6 +186,8 @@ pub struct Sampling {
     pub samples: Arc<Samples>,
     /// Whether they stand in the spider's class, where no caller's argument had a say.
     pub are_written: bool,
+    /// Whether samples of different names compete for a page.
+    pub first_wins: bool,
     /// By default, if a field is marked as one that may vary.
     drops_duplicates: Option<bool>,
     seen: Mutex<HashSet<[u8; 16]>>,
@@ -196,6 +198,7 @@ impl Sampling {
         Sampling {
             samples,
             are_written,
+            first_wins: false,
             drops_duplicates,
             seen: Mutex::default(),
         }
@@ -207,7 +210,11 @@ impl Sampling {
         let drops =
             (self.drops_duplicates).unwrap_or_else(|| layouts.any(Layout::has_varying_field));
         let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        let judged = self.samples.extract(page)?.into_iter().map(|item| {
+        let mut items = self.samples.extract(page)?;
+        if self.first_wins {
+            keep_first(&self.samples.all, &mut items);
+        }
+        let judged = items.into_iter().map(|item| {
             let reason = match item.lack {
                 Some(field) => Some(format!("required field {field} is missing")),
                 None if drops && item.identity().is_some_and(|it| !seen.insert(it)) => {
@@ -219,4 +226,21 @@ impl Sampling {
         });
         Ok(judged.collect())
     }
+}
+
+/// Keeps the first type that has a whole item, and the types that were marked on a page with it.
+fn keep_first(all: &[Sample], items: &mut Vec<Item>) {
+    let gave = |sample: &Sample, item: &Item| {
+        item.values.get("_type").and_then(|name| name.as_str()) == sample.name.as_deref()
+    };
+    let has_whole = |sample: &&Sample| items.iter().any(|it| it.lack.is_none() && gave(sample, it));
+    let Some(first) = all.iter().find(has_whole) else {
+        return;
+    };
+    let is_beside = |it: &&Sample| {
+        all.iter()
+            .any(|own| own.name == first.name && own.url == it.url)
+    };
+    let kept: Vec<&Sample> = all.iter().filter(is_beside).collect();
+    items.retain(|item| kept.iter().any(|sample| gave(sample, item)));
 }

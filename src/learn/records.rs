@@ -78,11 +78,11 @@ fn shared_fields<'a>(example: &Example<'a, '_>) -> Vec<&'a str> {
                 .take(MOST_GIVEN)
                 .all(|it| places(it, name) == first)
     };
-    let names = records[0].fields().iter().map(|field| field.0.as_str());
-    names
-        .filter(is_shared)
-        .filter(|_| records.len() > 1)
-        .collect()
+    let fields = records[0].fields().iter().filter(|(name, given)| {
+        let is_declared = given.marks().iter().any(|mark| mark.shared);
+        is_declared || (records.len() > 1 && is_shared(&name.as_str()))
+    });
+    fields.map(|field| field.0.as_str()).collect()
 }
 
 /// The nearest spot of each value to this one, and how poor a record they make.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::Selector;
+use super::layout::{Selector, is_default};
 use super::values::Treatment;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +39,9 @@ pub struct Mark {
     pub attribute: Option<String>,
     /// Run `query` on every page, and learn nothing.
     pub exact: bool,
+    /// It stands outside the records, and goes to each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared: bool,
     pub treatment: Treatment,
 }
 

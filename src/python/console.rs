@@ -1,5 +1,6 @@
 //! The interpreter as the commands' console.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
@@ -127,6 +128,24 @@ impl Console for PythonHost {
                 .call1((values,))?
                 .extract()
         })
+    }
+
+    fn import_portia(
+        &self,
+        path: &Path,
+        folder: &Path,
+        taken: Vec<String>,
+    ) -> Result<String, Exit> {
+        let (told, failed): (String, bool) = ask(|py| {
+            imported!(py, "netweir._portia", "run")?
+                .call1((path.as_os_str(), folder.as_os_str(), taken))?
+                .extract()
+        })?;
+        if failed {
+            Err(Exit::Failed(told))
+        } else {
+            Ok(told)
+        }
     }
 
     fn fetch(&self, visit: Visit, url: &str) -> Result<(Option<Fetched>, Option<String>), Exit> {

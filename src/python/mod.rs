@@ -54,6 +54,7 @@ fn suggestion(wrong: &str, names: Vec<String>) -> String {
 #[pymodule(name = "_native")]
 pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("UsageError", module.py().get_type::<console::UsageError>())?;
     module.add_class::<console::Session>()?;
     module.add_class::<crawl::Crawl>()?;
     module.add_class::<form::Form>()?;

@@ -57,8 +57,15 @@ pub struct Sampling(pub Arc<crawl::Sampling>);
 #[pymethods]
 impl Sampling {
     #[new]
-    fn new(samples: &Samples, are_written: bool, drops_duplicates: Option<bool>) -> Sampling {
-        Sampling(crawl::Sampling::new(samples.0.clone(), are_written, drops_duplicates).into())
+    fn new(
+        samples: &Samples,
+        are_written: bool,
+        drops_duplicates: Option<bool>,
+        first_wins: bool,
+    ) -> Sampling {
+        let mut sampling = crawl::Sampling::new(samples.0.clone(), are_written, drops_duplicates);
+        sampling.first_wins = first_wins;
+        Sampling(sampling.into())
     }
 
     /// The page's items, each with the reason to drop it or None.
