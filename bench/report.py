@@ -48,15 +48,21 @@ def targets(results: Iterable[Result]) -> str:
     rows = [["workload", "figure", "against", "ratio or value", "target", "outcome"]]
     for result in results:
         workload = result.workload
-        for target in workload.targets:
+        judged = (
+            (target, side)
+            for target in workload.targets
+            for side in (workload.sides if target.each_side else workload.sides[:1])
+        )
+        for target, side in judged:
+            name = workload.name + (f", {side.label}" if target.each_side else "")
             shown, outcome = "", "not measured"
             if target.against is None or target.against in result.rounds:
-                ratio = result.median(workload.sides[0].label, target.figure)
+                ratio = result.median(side.label, target.figure)
                 if target.against:
                     ratio /= result.median(target.against, target.their_figure or target.figure)
                 shown, outcome = number(ratio), "met" if target.met_by(ratio) else "MISSED"
             bound = f"{target.relation} {target.bound:g}"
-            rows.append([workload.name, target.figure, target.against or "", shown, bound, outcome])
+            rows.append([name, target.figure, target.against or "", shown, bound, outcome])
     return f"## Targets\n\n{table(rows)}\n"
 
 

@@ -41,6 +41,7 @@ class Target:
     relation: Literal["at most", "at least"]
     bound: float
     their_figure: str | None = None  # where the other side's has another name
+    each_side: bool = False  # or only the first
 
     def met_by(self, ratio: float) -> bool:
         return ratio <= self.bound if self.relation == "at most" else ratio >= self.bound
@@ -50,7 +51,7 @@ class Target:
 class Workload:
     name: str
     title: str
-    sides: Sequence[Side]  # the first is the one that the targets judge
+    sides: Sequence[Side]  # the first is the one that most targets judge
     targets: Sequence[Target]
     check: Callable[[Items], None]  # raises unless the items are right, whatever the peers gave
     most_rounds: int | None = None  # for a long one whose figures are not timings

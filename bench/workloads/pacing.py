@@ -99,7 +99,7 @@ WORKLOADS = [
             Side("worker given up between them", OURS, partial(due_work, 3, 4)),
             Side("worker kept", OURS, partial(due_work, 100, 0.05)),
         ],
-        [Target(LATEST, None, "at most", 50)],
+        [Target(LATEST, None, "at most", 50, each_side=True)],
         partial(counted, 1),
     ),
     Workload(
@@ -109,7 +109,10 @@ WORKLOADS = [
             Side("worker given up", OURS, partial(waiting, None)),
             Side("worker kept", OURS, partial(waiting, 2)),
         ],
-        [Target(CPU, None, "at most", 1), Target(MEMORY, None, "at most", 50)],
+        [
+            Target(CPU, None, "at most", 1, each_side=True),
+            Target(MEMORY, None, "at most", 50, each_side=True),
+        ],
         partial(counted, DELAYED),
     ),
 ]
