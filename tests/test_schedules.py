@@ -227,6 +227,9 @@ def test_the_examples_in_the_docs_work(serve):
         script = code.replace("curl", "curl -sSf").replace(":6800", f":{daemon.port}")
         subprocess.run(["sh", "-ec", script], check=True, stdout=subprocess.DEVNULL)
     wait_until(lambda: runs(daemon, "nightly", state="finished"))
-    wait_until(lambda: runs(daemon, "evening", "checks", state="failed"))
-    [result] = runs(daemon, "evening", "checks")[0]["report"]["results"]
-    assert "no contract" in result["message"]
+    wait_until(lambda: runs(daemon, "evening", "checks", state="finished"))
+    assert runs(daemon, "evening", "checks")[0]["report"]["results"]
+    daemon.call("PUT", "/schedules/bare", {"every": 3600, "check": {"spider": "news"}}).ok(201)
+    daemon.post("/schedules/bare/run").ok(202)
+    [bare] = wait_until(lambda: runs(daemon, "bare", "checks", state="failed"))
+    assert "no contract" in bare["report"]["results"][0]["message"]

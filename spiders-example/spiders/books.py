@@ -31,3 +31,10 @@ class Books(netweir.Spider):
                 "price": price,
                 "url": page.url,
             }
+
+    # Contracts are a callback's docstring. This one is set afterwards, as the shop's port varies.
+    parse_book.__doc__ = f"""
+        @url {SHOP}books/emma.html
+        @returns items 1 1
+        @scrapes title author price
+    """
