@@ -132,6 +132,19 @@ def test_an_undelivered_job_is_kept_and_never_overwrites_a_later_one(serve, proj
     assert json.loads((project.root / "out/latest.jsonl").read_text())["title"] == "/new"
 
 
+def test_a_job_is_not_deleted_from_under_its_feed(serve, project, site):
+    daemon = serve(pages=spider(site, ["out/{job}.jsonl"]))
+    (project.root / "out").write_text("a file in the folder's place")
+    for name in "ab":
+        daemon.crawl("pages", id=name)
+    assert "force=true" in daemon.call("DELETE", "/jobs/a").problem(409)
+    assert daemon.call("DELETE", "/jobs/b?force=true").status == 204
+    (project.root / "out").unlink()
+    daemon.post("/jobs/a/deliver").ok()
+    assert daemon.call("DELETE", "/jobs/a").status == 204
+    assert files(project.root / "out") == ["a.jsonl"]
+
+
 def test_the_command_delivers_or_says_where_the_items_are(project, shop, s3, tmp_path):
     project.write("pages.py", spider(shop, ["out/{spider}.csv", "s3://command/{spider}.xml.gz"]))
     spools = tmp_path / "spools"

@@ -31,7 +31,7 @@ def pages(decorator="", settings=""):
 
 
 def times(*sites, path="/"):
-    visits = (visit for site in sites for visit in site.visits if visit.path != "/robots.txt")
+    visits = (visit for site in sites for visit in site.visits)
     return sorted(visit.time for visit in visits if visit.path.startswith(path))
 
 
@@ -51,7 +51,9 @@ def test_three_jobs_share_one_sites_delay_and_take_turns(serve, shop, stated_by)
         shop["/robots.txt"] = "User-agent: *\nCrawl-delay: 0.2"
     settings = "min_delay=0.2" if stated_by == "min_delay" else ""
     run_all(serve("--max-jobs", "3", pages=pages(settings=settings)), "abc", count=5)
-    assert len(shop.paths) == 15 and shortest_span(times(shop), 1) >= 0.2
+    # Only robots.txt itself can tell of a Crawl-delay.
+    moments = times(shop) if settings else times(shop, path=("/a", "/b", "/c"))
+    assert len(shop.paths) == 15 and shortest_span(moments, 1) >= 0.2
     tags = "".join(path[1] for path in shop.paths)
     assert any(len(set(tags[at : at + 3])) == len(set(tags[at + 3 :][:3])) == 3 for at in range(9))
 
@@ -66,8 +68,34 @@ def test_a_spiders_rate_counts_every_job_site_retry_redirect_and_call(serve, sho
     run_all(daemon, "ab", count=8)
     assert all(daemon.receive(call).ok()["items"] for call in calls)
     daemon.wait(elsewhere)
-    moments = times(shop, other_site)
-    assert len(moments) == 3 * 8 + 3 + 3 and shortest_span(moments, 5) >= 0.4
+    assert len(shop.paths + other_site.paths) == 3 * 8 + 3 + 3
+    assert shortest_span(times(shop, other_site), 5) >= 0.4
+
+
+def test_robots_txt_takes_turns_with_its_retries_and_hops(crawl, shop):
+    shop["/robots.txt"] = [Reply(status=503), redirect("/rules.txt")]
+    crawl(pages("@netweir.CrawlRate(1, 0.4)").replace(", 4,", ", 1,"))
+    assert len(shop.visits) == 4 and shortest_span(times(shop), 1) >= 0.4
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_restart_keeps_the_counts_and_the_rests(serve, shop, other_site, how):
+    other_site["*"] = Reply(status=429, headers={"Retry-After": "3000"})
+    daemon = serve(
+        pages=pages("@netweir.CrawlRate(5, 3600)"),
+        free=pages(settings="retries=0")
+        .replace('"pages"', '"free"')
+        .replace("SITE", repr(other_site.url)),
+    )
+    daemon.crawl("free", args={"count": 1})
+    daemon.crawl("pages", args={"count": 2})
+    for _ in range(2):
+        daemon.stop(how)
+        daemon.start()
+    job = daemon.crawl("pages", args={"tag": "b"}, settings={"max_time": 2})
+    assert job["finish_reason"] == "max_time" and len(shop.visits) == 5
+    assert "Retry-After" in daemon.parse("free", f"{other_site.url}/call").problem(502)
+    assert len(other_site.visits) == 2
 
 
 def test_a_command_keeps_a_rate_too(crawl, shop):

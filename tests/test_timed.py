@@ -98,6 +98,54 @@ def test_a_period_that_is_stated_again_applies_from_the_last_firing(crawl, shop)
     assert len(moments) == 4 and moments[-1] - moments[0] > 0.6
 
 
+@pytest.mark.parametrize("how", ["def on_start", "async def start"])
+def test_an_edited_period_applies_without_a_reset(serve, project, shop, how):
+    start = """
+        self.state["firings"] = 0
+        self.crawl(SITE + "/once")
+        self.crawl(SITE + "/daily", crawl_period=86400)
+        print("start() ran")
+        yield {"firings": 0}"""
+    parse = """
+        self.state["firings"] += 1
+        return dict(self.state)"""
+    source = spider(start, parse).replace("def on_start", how)
+    daemon = serve(timed=source)
+    job_id = daemon.submit("timed")
+
+    def restart():
+        daemon.post(f"/jobs/{job_id}/pause").ok()
+        daemon.post(f"/jobs/{job_id}/resume").ok()
+
+    parked(daemon, job_id)
+    restart()
+    wait_until(lambda: daemon.log(job_id).count("gives up its worker") == 2)
+    project.write("timed.py", source.replace("86400", "0.2"))
+    daemon.stop()
+    daemon.start()
+    restart()
+    wait_until(lambda: len(daemon.items(job_id)) >= 6)
+    restart()
+    count = len(daemon.items(job_id))
+    wait_until(lambda: len(daemon.items(job_id)) >= count + 2)
+    firings = [item["firings"] for item in daemon.items(job_id)]
+    assert firings == list(range(len(firings))) and len(shop.visits_to("/once")) == 1
+    assert daemon.log(job_id).count("start() ran") == 2
+
+
+def test_a_checkpoint_takes_a_longer_period_before_it_fires(project, shop):
+    source = spider('self.crawl(SITE + "/tick", crawl_period=0.2)', settings='checkpoint="saved"')
+    project.write("timed.py", source)
+    with project.start("crawl", "timed") as first:
+        assert first.stdout.readline()
+        first.terminate()
+    project.write("timed.py", source.replace("0.2", "86400"))
+    before = len(shop.paths)
+    ran = project.run("crawl", "timed", "-s", "max_time=3")
+    # A firing that was under way is fetched again.
+    assert "/tick is now 86400s" in ran.stderr and len(shop.paths) <= before + 1
+
+
 def test_firings_do_not_pile_up_behind_a_slow_page(crawl, site):
     site["/slow"] = lambda _: time.sleep(0.2) or "slow"
     crawl(spider('self.crawl(SITE + "/slow", crawl_period=0.01)'), max_pages=4)

@@ -65,17 +65,25 @@ pub async fn deliver_job(
     Ok(Json(app.deliver_now(&id).await?))
 }
 
-/// Delete a job, with its items, its log and any delivery still to be made.
-#[utoipa::path(delete, path = "/jobs/{id}", tag = "jobs", params(("id" = String, Path)), responses(
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Deletion {
+    /// Drop its pending deliveries too.
+    force: Option<bool>,
+}
+
+/// Delete a job, with its items and its log.
+#[utoipa::path(delete, path = "/jobs/{id}", tag = "jobs", params(("id" = String, Path), Deletion), responses(
     (status = 204, description = "It is gone."),
-    (status = "default", description = "Refused; 409 if it is running.", body = Problem, content_type = "application/problem+json"),
+    (status = "default", description = "Refused; 409 if it is running, or a delivery is pending.", body = Problem, content_type = "application/problem+json"),
 ))]
 pub async fn delete_job(
     State(app): State<App>,
     Id(id): Id,
-    _: Query<Nothing>,
+    Query(deletion): Query<Deletion>,
 ) -> Result<StatusCode, Problem> {
-    app.delete(&id).await?;
+    app.delete(&id, deletion.force == Some(true)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -27,6 +27,8 @@ const JOB: &str = "crawl";
 pub struct Checkpoint {
     folder: DataFolder,
     record: Record,
+    /// A digest of the spider's file.
+    source: Option<Fingerprint>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,8 +63,15 @@ impl Checkpoint {
             }
             Err(cause) => return Err(unusable(cause)),
         };
+        let source = fs::read(file).ok().map(|text| Fingerprint::of(&text));
         let other = match (record.spider == spider, record.args == args) {
-            (true, true) => return Ok(Checkpoint { folder, record }),
+            (true, true) => {
+                return Ok(Checkpoint {
+                    folder,
+                    record,
+                    source,
+                });
+            }
             (true, false) => "with other arguments".to_owned(),
             (false, _) => format!("of spider {}", record.spider),
         };
@@ -115,7 +124,8 @@ impl Checkpoint {
             let lease = store.claim("", &[]).await?.ok_or_else(no_job)?.lease;
             store::Result::Ok((store.committed(lease).await?, store, lease))
         };
-        let (committed, store, lease) = opened.await.map_err(|cause| self.failed(cause))?;
+        let (mut committed, store, lease) = opened.await.map_err(|cause| self.failed(cause))?;
+        committed.source = self.source;
         let journal = Journal {
             checkpoint: self,
             store,

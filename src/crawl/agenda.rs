@@ -55,6 +55,12 @@ impl Appointment {
         let in_step = self.due + period;
         Some(if in_step > now { in_step } else { now + period })
     }
+
+    /// When it would be due with another period.
+    pub fn due_with(&self, period: Micros) -> Micros {
+        let before = self.period.filter(|_| self.has_fired);
+        before.map_or(self.due, |before| self.due - before + period)
+    }
 }
 
 #[derive(Default)]

@@ -54,6 +54,8 @@ pub enum Entry<'a> {
     #[serde(borrow)]
     Base(Base<'a>),
     Period(Period),
+    /// A digest of the spider's file, whose `start()` has stated periods.
+    Source(Fingerprint),
 }
 
 /// The stats as they were when the current `min_items_period` began.

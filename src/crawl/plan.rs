@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::model::{Object, Request, SpiderKind, Stats};
+use crate::model::{Fingerprint, Object, Request, SpiderKind, Stats};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
@@ -86,6 +86,8 @@ pub struct Committed {
     pub snapshot: Option<Bytes>,
     /// The last batch's stats.
     pub stats: Stats,
+    /// A digest of the spider's file, as this attempt has it.
+    pub source: Option<Fingerprint>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Fetches and remembers robots.txt files, with the meaning that RFC 9309 gives each status.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tokio::time::Instant;
 
 use super::robots_txt::{MOST_PARSED, RobotsTxt};
 use super::run::back_off;
+use super::turns::{Aside, Permit};
 use crate::fetch::{self, Fetcher};
 use crate::model::{Failure, FailureKind, Request, Settings};
 
@@ -69,11 +71,19 @@ impl RobotsCache {
         })
     }
 
-    /// `request` is from [`request_for`].
-    pub async fn fetch(&self, request: Request, fetcher: &Fetcher, settings: &Settings) -> Verdict {
+    /// `request` is from [`request_for`]. Each retry and hop waits for a turn, and so does the
+    /// first try unless it has a `permit`.
+    pub(super) async fn fetch(
+        &self,
+        request: Request,
+        fetcher: &Fetcher,
+        settings: &Settings,
+        stated: &Aside,
+        permit: Option<Permit>,
+    ) -> Verdict {
         let (expires, rules) = self.entry(&request, fetcher, Instant::now());
         let rules = rules
-            .get_or_try_init(|| read(&request, fetcher, settings))
+            .get_or_try_init(|| read(&request, fetcher, settings, stated, permit))
             .await
             .cloned();
         let expires = if rules.is_ok() {
@@ -110,11 +120,13 @@ async fn read(
     request: &Request,
     fetcher: &Fetcher,
     settings: &Settings,
+    stated: &Aside,
+    mut permit: Option<Permit>,
 ) -> Result<Arc<RobotsTxt>, Failure> {
     let mut retries = 0;
     loop {
         let may_retry = u64::from(retries) < settings.retries;
-        match read_once(request.clone(), fetcher, may_retry).await {
+        match read_once(request.clone(), fetcher, may_retry, stated, permit.take()).await {
             Err(failure)
                 if may_retry
                     && (failure.kind.is_transient() || failure.kind == FailureKind::Robots) =>
@@ -131,9 +143,16 @@ async fn read_once(
     mut request: Request,
     fetcher: &Fetcher,
     may_retry: bool,
+    stated: &Aside,
+    mut given: Option<Permit>,
 ) -> Result<RobotsTxt, Failure> {
     for hop in 0..=MOST_HOPS {
-        let response = match fetcher.fetch_start(&request, MOST_PARSED as u64).await {
+        let (permit, _asker) = match given.take() {
+            None if fetcher.would_send(&request) => stated.permit(request.site()).await,
+            given => (given.unwrap_or_default(), None),
+        };
+        let fetched = (permit.spend(pin!(fetcher.fetch_start(&request, MOST_PARSED as u64)))).await;
+        let response = match fetched {
             // The site answered, with a file that we cannot have: the RFC's "unavailable".
             Err(failure) if hop > 0 && failure.kind == FailureKind::Address => break,
             Err(failure) if failure.kind == FailureKind::Decoding => break,

@@ -89,6 +89,11 @@ pub trait Host: Send + Sync {
 pub trait Spider: Send + Sync {
     fn start(self: Arc<Self>, outlet: Outlet);
 
+    /// Gives the periodic requests of `start`, and changes nothing in the spider.
+    fn restate(self: Arc<Self>, outlet: Outlet) {
+        outlet.finish(None);
+    }
+
     /// Gives what its `modify_realtime_request` makes of a caller's request.
     fn modify(self: Arc<Self>, request: Request, outlet: Outlet);
 

@@ -356,6 +356,14 @@ impl Spider for PySpider {
         });
     }
 
+    fn restate(self: Arc<Self>, outlet: Outlet) {
+        self.enter(|py| {
+            let found = imported!(py, "netweir._restating", "periodic_requests")
+                .and_then(|find| find.call1((&self.object,)));
+            drain(py, self.clone(), found, outlet);
+        });
+    }
+
     fn modify(self: Arc<Self>, request: model::Request, outlet: Outlet) {
         self.enter(|py| {
             let hook = self.method(py, "modify_realtime_request");

@@ -21,7 +21,7 @@ use super::{Service, redact, turns};
 use crate::crawl::{
     Batch, Cause, Committed, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
-use crate::model::{Level, Log};
+use crate::model::{Fingerprint, Level, Log};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease};
 use crate::worker::messages::{Role, ToJob};
 use crate::worker::wire::{Inbox, Outbox};
@@ -91,12 +91,14 @@ impl Attempt<'_> {
     async fn run(&self, spider: &Runnable, inputs: Inputs) -> Option<()> {
         let service = self.service;
         let committed = service.persist(|| service.store.committed(self.lease));
-        let committed = committed.await?;
+        let mut committed = committed.await?;
         if !spider.is_scrapy() && is_scrapys(&committed) {
             let why = "the spider has been ported from Scrapy since this job stored its items, \
                        and would repeat them; start a new job";
             return self.refuse(why.into()).await;
         }
+        let source = spider.version.project.source(&spider.file);
+        committed.source = source.map(|text| Fingerprint::of(text));
         let meter = Meter::new(&self.project, &self.spider, &committed.stats);
         let plan = service.plan(spider, inputs, Mode::Journalled(committed));
         let strikes = service

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use super::{Error, JOB_ARGUMENT, Result, Service, redact};
 use crate::crawl::Reason;
 use crate::model::Object;
-use crate::store::{Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
+use crate::store::{Delivery, Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
 
 const LONGEST_ID: usize = 128;
 
-/// How long a caller who cancels or pauses is kept waiting for the job to stop.
+/// How long a caller is kept waiting for a job to stop, or for its deliveries before a delete.
 const HALT_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -88,15 +88,15 @@ impl Service {
 
     /// The job, once it has ended or `wait` has passed.
     pub async fn job(&self, id: &str, wait: Duration) -> Result<Job> {
-        self.job_once(id, State::is_over, wait).await
+        self.job_once(id, |job| job.state.is_over(), wait).await
     }
 
-    async fn job_once(&self, id: &str, is_done: fn(State) -> bool, wait: Duration) -> Result<Job> {
+    async fn job_once(&self, id: &str, is_done: fn(&Job) -> bool, wait: Duration) -> Result<Job> {
         let deadline = Instant::now() + wait;
         let mut watcher = self.queue.news.watch(id);
         loop {
             let job = self.store.job(id).await?.ok_or_else(|| no_job(id))?;
-            if is_done(job.state) || Instant::now() >= deadline || self.stopping.is_cancelled() {
+            if is_done(&job) || Instant::now() >= deadline || self.stopping.is_cancelled() {
                 return Ok(job);
             }
             let news = self.stopping.run_until_cancelled(watcher.changed());
@@ -161,7 +161,7 @@ impl Service {
     }
 
     async fn stopped(&self, id: &str) -> Result<Job> {
-        (self.job_once(id, |state| state != State::Running, HALT_WAIT)).await
+        (self.job_once(id, |job| job.state != State::Running, HALT_WAIT)).await
     }
 
     /// Queues again a job that is paused, failed or cancelled.
@@ -180,16 +180,24 @@ impl Service {
         }
     }
 
-    /// Deletes a job that is not running, with its items and log.
-    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<()> {
-        let delete =
-            |service: Arc<Self>, id: String| async move { Ok(service.store.delete(&id).await?) };
+    /// Deletes a job that is not running, with its items and log. It takes `force` to drop
+    /// deliveries that are still pending after a short wait.
+    pub async fn delete(self: &Arc<Self>, id: &str, force: bool) -> Result<()> {
+        if !force {
+            let is_settled = |job: &Job| !job.deliveries.iter().any(Delivery::is_pending);
+            self.job_once(id, is_settled, HALT_WAIT).await?;
+        }
+        let delete = move |service: Arc<Self>, id: String| async move {
+            Ok(service.store.delete(&id, force).await?)
+        };
         if self.change(id, delete).await? {
             return Ok(());
         }
-        self.job(id, Duration::ZERO).await?;
-        let running = format!("job {id:?} is running; cancel it first");
-        Err(Error::Conflict(running))
+        let why = match self.job(id, Duration::ZERO).await?.state {
+            State::Running => "is running; cancel it first",
+            _ => "has a delivery pending; wait for it, or drop it with force=true",
+        };
+        Err(Error::Conflict(format!("job {id:?} {why}")))
     }
 
     /// Makes a change to a job, and wakes all whom it may concern.

@@ -158,6 +158,7 @@ impl Service {
         let file: PathBuf = folder.path().join(DATABASE);
         let store = Store::open(&file).await;
         let store = store.map_err(|cause| format!("cannot open {}: {cause}", file.display()))?;
+        turns::keep_in(folder.path());
         let (closed, templates) = (CancellationToken::new(), TaskTracker::new());
         let (all_closed, all_templates) = (closed.clone(), templates.clone());
         let launchers = move |name: &str| {

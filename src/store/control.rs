@@ -63,6 +63,7 @@ impl Store {
         let queue = sqlx::query(
             "UPDATE jobs SET state = 'pending', finish_reason = NULL, error = NULL,
                 egg = CASE WHEN state = 'paused' THEN egg END,
+                not_before = CASE WHEN epoch = 0 THEN not_before END,
                 finished_at = NULL, stalls = 0
              WHERE id = $1 AND state IN ('paused', 'failed', 'cancelled')",
         );
@@ -82,14 +83,17 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// Deletes a job and all that it stored. False if it is running, or not there.
-    pub async fn delete(&self, id: &str) -> Result<bool> {
+    /// Deletes a job and all that it stored. False if it is running or not there, or, without
+    /// `force`, if a delivery is pending.
+    pub async fn delete(&self, id: &str, force: bool) -> Result<bool> {
         let mut tx = self.begin(0).await?;
         let delete = sqlx::query_as(
-            "DELETE FROM jobs WHERE id = $1 AND state <> 'running' RETURNING seq, schedule",
+            "DELETE FROM jobs WHERE id = $1 AND state <> 'running' AND ($2 OR NOT EXISTS (
+                SELECT 1 FROM deliveries one WHERE job = seq AND one.state = 'pending'))
+             RETURNING seq, schedule",
         );
         let deleted: Option<(i64, Option<String>)> =
-            delete.bind(id).fetch_optional(&mut *tx).await?;
+            delete.bind(id).bind(force).fetch_optional(&mut *tx).await?;
         if let Some((job, Some(schedule))) = &deleted {
             schedules::move_up(&mut tx, schedule, *job).await?;
         }

@@ -88,6 +88,10 @@ pub(super) const REPLACED: &str = "UPDATE deliveries
     RETURNING subject";
 
 impl Delivery {
+    pub fn is_pending(&self) -> bool {
+        self.state == DeliveryState::Pending
+    }
+
     fn read(row: &SqliteRow) -> Result<Delivery> {
         let (kind, target) = (row.try_get("kind")?, row.try_get::<String, _>("target")?);
         Ok(Delivery {

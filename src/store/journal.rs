@@ -171,6 +171,7 @@ impl Store {
                 ledgers,
                 snapshot: snapshot.as_deref().map(runs::expand).transpose()?,
                 stats: serde_json::from_str(&stats)?,
+                source: None,
             })
         })
         .await

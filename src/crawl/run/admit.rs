@@ -30,6 +30,7 @@ impl Run {
                 }
             }
         }
+        self.note_if_periodic(&request);
         self.enqueue(request, None, now);
     }
 

@@ -76,7 +76,9 @@ impl Run {
             }
             let verdict = site.robots[robots::scheme_of(request)].as_ref();
             match verdict
-                .filter(|verdict| verdict.expires > now)
+                .filter(|verdict| {
+                    verdict.expires > now || (verdict.rules.is_ok() && self.turning.owes_a_page(id))
+                })
                 .map(|verdict| &verdict.rules)
             {
                 Some(Ok(rules)) if rules.allows(&request.url) => self.send(id, now),
@@ -152,12 +154,19 @@ impl Run {
     }
 
     fn fetch_robots(&mut self, site: SiteId, request: Request, now: Instant) {
+        let is_sent = self.fetcher.would_send(&request);
+        let permit = is_sent.then(|| self.permit_robots(site, now));
+        if matches!(permit, Some(None)) {
+            return;
+        }
+        let stated = self.aside(self.frontier.site(site).pace.stated());
         self.frontier.update(site, now, |site| site.held = true);
         let (engine, events) = (self.engine.clone(), self.events.clone());
         let (fetcher, settings) = (self.fetcher.clone(), self.settings.clone());
         self.in_flight += 1;
         self.downloads.spawn(async move {
-            let verdict = engine.0.robots.fetch(request, &fetcher, &settings).await;
+            let (robots, permit) = (&engine.0.robots, permit.flatten());
+            let verdict = (robots.fetch(request, &fetcher, &settings, &stated, permit)).await;
             let _ = events.send(Event::Robots(site, verdict));
         });
     }
@@ -174,6 +183,9 @@ impl Run {
             .as_ref()
             .ok()
             .and_then(|rules| rules.crawl_delay());
+        if delay.is_some() {
+            self.turning.give_back(site);
+        }
         let waits = !self
             .frontier
             .site(site)

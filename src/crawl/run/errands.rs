@@ -6,17 +6,16 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::future::BoxFuture;
-use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use super::Run;
 use super::download::{LONGEST_RETRY_AFTER, back_off};
-use crate::crawl::outlet::Event;
-use crate::crawl::turns::{Ask, Permit, Subject, Want};
+use crate::crawl::turns::Aside;
 use crate::crawl::{Context, Engine, robots};
 use crate::fetch::browser::{Clock, Errand, Network};
 use crate::fetch::{self, Fetcher};
-use crate::model::{Failure, FailureKind, Hosts, Level, Rate, Request, Response, Settings};
+use crate::model::{Failure, FailureKind, Hosts, Level, Request, Response, Settings};
 
 pub struct Errands {
     engine: Engine,
@@ -24,19 +23,9 @@ pub struct Errands {
     fetcher: Arc<Fetcher>,
     settings: Arc<Settings>,
     allowed_domains: Hosts,
-    spider_rate: Option<(Subject, Rate)>,
-    is_urgent: bool,
+    stated: Aside,
     /// The `per_domain` places of each site that is being asked.
     places: Mutex<HashMap<String, Weak<Semaphore>>>,
-}
-
-/// Withdraws an ask that is still open when its page ends.
-struct Asker<'a>(&'a Engine, u64);
-
-impl Drop for Asker<'_> {
-    fn drop(&mut self) {
-        self.0.0.turns.leave(self.1);
-    }
 }
 
 impl Errands {
@@ -47,8 +36,7 @@ impl Errands {
             fetcher: run.fetcher.clone(),
             settings: run.settings.clone(),
             allowed_domains: run.allowed_domains.clone(),
-            spider_rate: run.turning.spider.clone(),
-            is_urgent: run.probe.is_some(),
+            stated: run.aside(run.settings.min_delay),
             places: Mutex::default(),
         }
     }
@@ -79,9 +67,9 @@ impl Errands {
             let message = "it is outside allowed_domains";
             return Err(Failure::new(FailureKind::Redirect, message));
         }
-        let mut delay = self.settings.min_delay;
+        let mut stated = self.stated.clone();
         if self.settings.obey_robots && !is_login {
-            delay = delay.max(self.consult_robots(request).await?);
+            stated.delay = stated.delay.max(self.consult_robots(request, clock).await?);
         }
         if let Some(response) = errand.recall(&self.fetcher) {
             return Ok(response);
@@ -89,10 +77,7 @@ impl Errands {
         let turns = &self.engine.0.turns;
         let places = self.places_at(request.site());
         let _place = places.acquire().await;
-        if let Some(until) = turns.rest_of(request.site(), Instant::now()) {
-            clock.stopped_for(sleep_until(until)).await;
-        }
-        let (permit, _asker) = self.permit(request, delay, clock).await;
+        let (permit, _asker) = clock.stopped_for(stated.permit(request.site())).await;
         let is_get = request.details().method == http::Method::GET;
         if !is_get && (self.context.witness.as_ref()).is_some_and(|witness| !witness.commit()) {
             let message = "the call has gone to another worker";
@@ -110,14 +95,19 @@ impl Errands {
     }
 
     /// Gives the site's Crawl-delay.
-    async fn consult_robots(&self, request: &Request) -> Result<Duration, Failure> {
+    async fn consult_robots(&self, request: &Request, clock: &Clock) -> Result<Duration, Failure> {
         let (cache, file) = (&self.engine.0.robots, robots::request_for(request));
         // A page cannot wait out the retries of every tracker that is down.
         let settings = Settings {
             retries: 0,
             ..Settings::clone(&self.settings)
         };
-        let rules = cache.fetch(file, &self.fetcher, &settings).await.rules?;
+        let fetch = cache.fetch(file, &self.fetcher, &settings, &self.stated, None);
+        let verdict = match self.stated.may_wait(request.site()) {
+            true => clock.stopped_for(fetch).await,
+            false => fetch.await,
+        };
+        let rules = verdict.rules?;
         if !rules.allows(&request.url) {
             let message = "robots.txt forbids it; obey_robots=False would fetch it anyway";
             return Err(Failure::new(FailureKind::Robots, message));
@@ -135,44 +125,6 @@ impl Errands {
             all.insert(site.to_owned(), Arc::downgrade(&places));
             places
         })
-    }
-
-    async fn permit(
-        &self,
-        request: &Request,
-        delay: Duration,
-        clock: &Clock,
-    ) -> (Permit, Option<Asker<'_>>) {
-        let (count, period) = (1, delay);
-        let of_site = (!delay.is_zero())
-            .then(|| (Subject::Site(request.site().into()), Rate { count, period }));
-        let limits: Vec<_> = of_site
-            .into_iter()
-            .chain(self.spider_rate.clone())
-            .collect();
-        let Some(period) = limits.iter().map(|limit| limit.1.period).min() else {
-            return (Permit::default(), None);
-        };
-        let turns = &self.engine.0.turns;
-        let asker = Asker(&self.engine, turns.number());
-        let ask = Ask {
-            limits,
-            is_urgent: self.is_urgent,
-            priority: i32::MAX,
-        };
-        let (site, url) = (None, None);
-        let (sender, mut events) = mpsc::unbounded_channel();
-        turns.ask(asker.1, ask, Want { site, url }, sender);
-        let granted = async {
-            loop {
-                match events.recv().await? {
-                    Event::Turn(_, Some(turn)) => return Some(turn),
-                    _ => continue,
-                }
-            }
-        };
-        let turn = clock.stopped_for(granted).await;
-        (Permit::new(Vec::from_iter(turn), period, None), Some(asker))
     }
 }
 

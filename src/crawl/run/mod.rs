@@ -4,7 +4,7 @@
 //! `produce` has their pages read and commits
 //! the results, and `report` gathers those into batches. `keep` has the cache and the archives.
 //! `end` stops it. `reread` gets the journal back and `compact` shortens it.
-//! `timed` and `turns` make requests wait.
+//! `timed` and `turns` make requests wait, and `restate` follows edits to their periods.
 //! `login` keeps a session, and `render` has pages rendered.
 
 mod admit;
@@ -19,6 +19,7 @@ mod produce;
 mod render;
 mod report;
 mod reread;
+mod restate;
 mod sessions;
 mod steer;
 mod timed;
@@ -40,6 +41,7 @@ pub use end::timed_out;
 use produce::Producer;
 use report::Report;
 use reread::Reread;
+use restate::{RESTATE, Restating};
 pub use sessions::Sessions;
 pub use steer::Steered;
 use watch::Watch;
@@ -116,6 +118,7 @@ pub struct Run {
     turning: turns::Turning,
     agenda: Agenda,
     parking: timed::Parking,
+    restating: Restating,
     compaction: compact::Compaction,
     seen: HashSet<Fingerprint>,
     last_id: u64,
@@ -168,10 +171,10 @@ impl Run {
         let plan = Arc::unwrap_or_clone(setup.plan);
         let journalled = matches!(plan.mode, Mode::Journalled(_));
         let has_args = plan.has_args();
-        let (ledgers, probe) = match plan.mode {
-            Mode::Plain | Mode::Trial(_) => (0, None),
-            Mode::Journalled(past) => (past.ledgers, None),
-            Mode::Probe(probe) => (0, Some(probe)),
+        let (ledgers, source, probe) = match plan.mode {
+            Mode::Plain | Mode::Trial(_) => (0, None, None),
+            Mode::Journalled(past) => (past.ledgers, past.source, None),
+            Mode::Probe(probe) => (0, None, Some(probe)),
         };
         let snapshot = setup
             .snapshot
@@ -250,6 +253,7 @@ impl Run {
                 start_up: setup.began.elapsed(),
                 until: None,
             },
+            restating: Restating::new(source),
             compaction: compact::Compaction::default(),
             engine,
             context,
@@ -352,6 +356,9 @@ impl Run {
             Event::Robots(site, verdict) => self.robots_fetched(site, verdict),
             Event::Turn(want, turn) => self.answered(want, turn),
             Event::Steered(steered) => self.steered(steered.0, steered.1),
+            Event::Output(RESTATE, output) => _ = self.restate(output),
+            Event::Paused(RESTATE, resume) => self.engine.post(resume),
+            Event::Done(RESTATE, done) => self.restated(done.raised),
             Event::Output(id, output) => self.output(id, output),
             Event::Paused(id, resume) => self.pause(id, resume),
             Event::Done(id, done) => self.done(id, *done),

@@ -181,6 +181,7 @@ impl Run {
                 }
                 Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned().into()),
                 Entry::Period(period) => self.period = period,
+                Entry::Source(source) => self.keep_source(source),
                 Entry::Fired(key, next) => self.agenda.fired(key, next),
                 Entry::Joined(id, round) => self.agenda.join(id, round),
                 Entry::SeenIn(round, request) => _ = self.agenda.see(round, request),
@@ -234,7 +235,9 @@ impl Run {
             format_args!("spider {} resumed", resume.spider),
         );
         self.compaction.open = self.frontier.len();
-        if !replay.is_finished(START) {
+        if replay.is_finished(START) {
+            self.restate_if_edited();
+        } else {
             self.seed(resume.start_urls);
         }
         self.write_base_if_due();

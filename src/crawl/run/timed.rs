@@ -31,28 +31,33 @@ pub struct Parking {
     pub until: Option<Micros>,
 }
 
+fn key_of(identity: &impl serde::Serialize) -> Fingerprint {
+    let mut bytes = Vec::new();
+    encode(&mut bytes, identity);
+    Fingerprint::of(&bytes)
+}
+
+pub fn key_of_periodic(request: &Request) -> Fingerprint {
+    key_of(&request.fingerprint())
+}
+
 impl Run {
     /// Keeps a request until it is due. Only one that is still waiting makes it a duplicate.
     pub(super) fn appoint(&mut self, mut request: Request, timing: Timing, is_in_round: bool) {
         let (now, period) = (wall_clock(), timing.period.map(micros));
         let (at, later) = (timing.at.map(micros), timing.later.map_or(0, micros));
-        let mut identity = Vec::new();
-        match period {
-            Some(_) => encode(&mut identity, &request.fingerprint()),
-            None if request.details().dont_filter => {
-                encode(&mut identity, &(now, fastrand::u64(..)))
-            }
-            None => encode(&mut identity, &(request.fingerprint(), at, later)),
-        }
-        let key = Fingerprint::of(&identity);
+        let key = match period {
+            Some(_) => key_of_periodic(&request),
+            None if request.details().dont_filter => key_of(&(now, fastrand::u64(..))),
+            None => key_of(&(request.fingerprint(), at, later)),
+        };
         let (due, has_fired) = match (self.agenda.get(key), period) {
             (None, _) => (at.unwrap_or(now + later), false),
             (Some(_), None) => return self.context.stats().duplicates += 1,
             // Stated again, it keeps its place in time and goes on with the new period.
-            (Some(old), Some(period)) => match (at.filter(|at| *at > now), old.period) {
-                (Some(at), _) => (at, false),
-                (None, Some(before)) if old.has_fired => (old.due - before + period, true),
-                (None, _) => (old.due, false),
+            (Some(old), Some(period)) => match at.filter(|at| *at > now) {
+                Some(at) => (at, false),
+                None => (old.due_with(period), old.has_fired),
             },
         };
         let history = request.history_mut();
@@ -65,24 +70,31 @@ impl Run {
             }
             _ => (carried.live.take(), None),
         };
-        identity.clear();
-        encode(&mut identity, &request);
-        let appointment = Box::new(Appointment {
+        let mut encoded = Vec::with_capacity(256);
+        encode(&mut encoded, &request);
+        self.put_in_agenda(Box::new(Appointment {
             key,
             due,
             period,
             has_fired,
             starts_round: is_in_round || period.is_some(),
-            request: Bytes::copy_from_slice(&identity),
+            request: Bytes::copy_from_slice(&encoded),
             unstorable: unstorable.map(Into::into),
             live,
-        });
+        }));
+    }
+
+    pub(super) fn put_in_agenda(&mut self, appointment: Box<Appointment>) {
         (self.report).note(&Entry::Appointed(Cow::Borrowed(&appointment)));
         self.agenda.put(appointment);
     }
 
+    fn may_fire(&self) -> bool {
+        self.stopping.is_none() && !self.is_replaying() && !self.restating.is_under_way
+    }
+
     pub(super) fn queue_what_is_due(&mut self, now: Instant) {
-        if self.agenda.len() == 0 || self.stopping.is_some() {
+        if self.agenda.len() == 0 || !self.may_fire() {
             return;
         }
         let time = wall_clock();
@@ -105,8 +117,7 @@ impl Run {
     }
 
     pub(super) fn next_due(&self, now: Instant) -> Option<Instant> {
-        let may_fire = self.stopping.is_none() && !self.is_replaying();
-        let due = self.agenda.next_due().filter(|_| may_fire)?;
+        let due = self.agenda.next_due().filter(|_| self.may_fire())?;
         Some(now + Duration::from_micros(due.saturating_sub(wall_clock())))
     }
 

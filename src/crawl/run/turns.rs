@@ -5,28 +5,28 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 
 use super::Run;
 use crate::crawl::Engine;
 use crate::crawl::frontier::SiteId;
-use crate::crawl::turns::{Ask, Permit, Subject, Turn, Want};
+use crate::crawl::turns::{Aside, Ask, Permit, Subject, Turn, Want, limits};
 use crate::model::{Failure, FailureKind, Fingerprint, Level, Rate};
 
 /// A site's turn goes back if the crawl has no room to use it for this long.
 const KEPT_FOR: Duration = Duration::from_millis(250);
-/// A longer `min_delay` is this one to other crawls.
-const LONGEST_DELAY: Duration = Duration::from_secs(366 * 86_400);
 
 pub struct Turning {
     engine: Engine,
     /// The crawl's, once it has asked for a turn.
     number: Option<u64>,
-    pub spider: Option<(Subject, Rate)>,
+    spider: Option<(Subject, Rate)>,
     of_sites: HashMap<SiteId, Turn>,
     /// By the id of the request that may use it.
     of_urls: HashMap<u64, Turn>,
+    /// The sites whose last turn went to robots.txt.
+    owed_a_page: HashSet<SiteId>,
 }
 
 impl Turning {
@@ -37,6 +37,7 @@ impl Turning {
             spider: rate.map(|rate| (Subject::Spider(spider.to_owned()), rate)),
             of_sites: HashMap::default(),
             of_urls: HashMap::default(),
+            owed_a_page: HashSet::default(),
         }
     }
 
@@ -44,6 +45,16 @@ impl Turning {
         if !self.of_sites.is_empty() {
             (self.of_sites).retain(|_, turn| turn.granted + KEPT_FOR > now);
         }
+    }
+
+    /// For a site whose limits have changed since it asked.
+    pub fn give_back(&mut self, site: SiteId) {
+        self.of_sites.remove(&site);
+    }
+
+    /// If so its robots.txt stands, however old: with turns hours apart it would take them all.
+    pub fn owes_a_page(&self, site: SiteId) -> bool {
+        self.owed_a_page.contains(&site)
     }
 
     pub fn forget(&mut self, id: u64) {
@@ -63,14 +74,33 @@ impl Run {
     /// Leave to send the site's first request now. Otherwise the site or the request has been put
     /// aside until it may have it.
     pub(super) fn permit(&mut self, id: SiteId, now: Instant) -> Option<Permit> {
+        self.permit_for(true, id, now)
+    }
+
+    /// The same for the site's robots.txt.
+    pub(super) fn permit_robots(&mut self, id: SiteId, now: Instant) -> Option<Permit> {
+        self.permit_for(false, id, now)
+    }
+
+    pub(super) fn aside(&self, delay: Duration) -> Aside {
+        Aside {
+            engine: self.engine.clone(),
+            spider: self.turning.spider.clone(),
+            delay,
+            is_urgent: self.probe.is_some(),
+        }
+    }
+
+    fn permit_for(&mut self, is_page: bool, id: SiteId, now: Instant) -> Option<Permit> {
         let site = self.frontier.site(id);
         let ticket = site.front()?;
-        let (name, own_rate) = (ticket.request.site(), ticket.request.details().rate);
+        let name = ticket.request.site();
+        let own_rate = ticket.request.details().rate.filter(|_| is_page);
         if let Some(until) = self.engine.0.turns.rest_of(name, now) {
             self.rest(id, until, now);
             return None;
         }
-        let delay = site.pace.stated().min(LONGEST_DELAY);
+        let delay = site.pace.stated();
         if own_rate.is_none() && delay.is_zero() && self.turning.spider.is_none() {
             return Some(Permit::default());
         }
@@ -82,11 +112,7 @@ impl Run {
             }
             return None;
         }
-        let mut limits = Vec::from_iter(self.turning.spider.clone());
-        if !delay.is_zero() {
-            let (count, period) = (1, delay);
-            limits.insert(0, (Subject::Site(name.to_owned()), Rate { count, period }));
-        }
+        let limits = limits(name, delay, &self.turning.spider);
         let Some(turns) = (self.turning.of_sites.remove(&id))
             .map(|turn| vec![turn])
             .or_else(|| limits.is_empty().then(Vec::new))
@@ -97,7 +123,12 @@ impl Run {
         };
         let rates = limits.iter().map(|limit| limit.1).chain(own_rate);
         let period = rates.map(|rate| rate.period).min()?;
-        let own = self.turning.of_urls.remove(&ticket.id);
+        let own = own_rate.and_then(|_| self.turning.of_urls.remove(&ticket.id));
+        if is_page {
+            self.turning.owed_a_page.remove(&id);
+        } else {
+            self.turning.owed_a_page.insert(id);
+        }
         let turns = turns.into_iter().chain(own).collect();
         Some(Permit::new(turns, period, site.pace.quickest_reply()))
     }

@@ -1,5 +1,6 @@
-//! Keeps the turns of one machine, in memory.
+//! Keeps the turns of one machine.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use futures_util::future::OptionFuture;
@@ -8,6 +9,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, sleep_until};
 
 use super::Link;
+use super::diary::Diary;
 use super::table::Table;
 
 #[derive(Clone, Default)]
@@ -15,6 +17,7 @@ pub struct Keeper(Arc<Shared>);
 
 struct Shared {
     table: Mutex<Table>,
+    diary: Mutex<Option<Diary>>,
     changed: Notify,
     clock: Once,
 }
@@ -23,6 +26,7 @@ impl Default for Shared {
     fn default() -> Shared {
         Shared {
             table: Mutex::default(),
+            diary: Mutex::default(),
             changed: Notify::new(),
             clock: Once::new(),
         }
@@ -30,6 +34,12 @@ impl Default for Shared {
 }
 
 impl Keeper {
+    /// Goes on from the counts in this file, and keeps them there. Call it before any `link`.
+    pub fn keep_in(&self, file: PathBuf) {
+        let diary = Diary::open(file, &mut self.0.table(), Instant::now());
+        *self.0.diary() = Some(diary);
+    }
+
     /// A link for one process, whose spiders are those of `project`. Call it on a runtime.
     pub fn link(&self, project: &str) -> Link {
         let ((calls, mut inbox), (outbox, words)) = (unbounded_channel(), unbounded_channel());
@@ -51,10 +61,17 @@ impl Shared {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn diary(&self) -> MutexGuard<'_, Option<Diary>> {
+        self.diary.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn change(&self, change: impl FnOnce(&mut Table, Instant)) {
         let mut table = self.table();
-        let before = table.next_wake();
-        change(&mut table, Instant::now());
+        let (before, now) = (table.next_wake(), Instant::now());
+        change(&mut table, now);
+        if let Some(diary) = self.diary().as_mut() {
+            diary.write(&mut table, now);
+        }
         if table.next_wake() != before {
             self.changed.notify_one();
         }
@@ -65,7 +82,7 @@ impl Shared {
             let wake = self.table().next_wake();
             tokio::select! {
                 Some(()) = OptionFuture::from(wake.map(sleep_until)) => {
-                    self.table().advance(Instant::now());
+                    self.change(Table::advance);
                 }
                 () = self.changed.notified() => {}
             }

@@ -7,7 +7,9 @@
 //! and is spent only once its request has reached the site. So delays on the way there cannot
 //! squeeze one request too many into a period.
 
+mod aside;
 mod client;
+mod diary;
 mod keeper;
 mod table;
 #[cfg(test)]
@@ -21,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 
+pub(super) use aside::{Aside, limits};
 pub(super) use client::{Permit, Turn, Turns, Want};
 pub use keeper::Keeper;
 

@@ -1,7 +1,9 @@
 //! Decides who gets the next turn. It has no clock and does no I/O.
 //!
 //! An ask waits in line at one of its limits. At the front, if another of them is full, it moves
-//! to that one's line and holds nothing meanwhile, so a waiting site holds up no other.
+//! to that one's line and holds nothing meanwhile, so a waiting site holds up no other. Others
+//! may keep both so busy that they are never free together. So an ask that has moved several times
+//! books a time in all its limits, which go on serving others for as long as that does not delay it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -10,7 +12,8 @@ use foldhash::HashMap;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 
-use super::window::{CrawlId, Window};
+use super::diary::Note;
+use super::window::{Booking, CrawlId, Window};
 use super::{Ask, Call, Rests, Subject, Word};
 use crate::model::{Fingerprint, Rate};
 
@@ -20,6 +23,7 @@ pub const LEASE: Duration = Duration::from_secs(10);
 pub const MOST_WINDOWS: usize = if cfg!(test) { 1_000 } else { 100_000 };
 const FEWEST_SWEPT: usize = 256;
 const SECOND_LOOK: Duration = Duration::from_secs(5);
+const MOST_MOVES: u8 = 2;
 
 type Key = Fingerprint;
 type Id = (CrawlId, u64);
@@ -32,6 +36,9 @@ struct Entry {
     is_for_url: bool,
     /// Where it waits, until it is granted.
     line: Option<Key>,
+    moves: u8,
+    /// With one, it has left that line.
+    booking: Option<Booking>,
 }
 
 #[derive(Default)]
@@ -47,7 +54,12 @@ pub struct Table {
     kept: usize,
     wakes: BTreeSet<(Instant, [u64; 2])>,
     leases: VecDeque<(Instant, Id)>,
-    rests: Rests,
+    bookings: BTreeMap<Booking, Id>,
+    /// The first of them that is not due yet.
+    next_booking: Option<Instant>,
+    pub(super) rests: Rests,
+    /// The changes that its diary has yet to take, if it has one.
+    pub(super) notes: Option<Vec<Note>>,
     /// The windows whose lines may be able to move.
     stirred: Vec<Key>,
 }
@@ -86,6 +98,9 @@ impl Table {
                 for (_, (_, words)) in self.links.iter().filter(|other| *other.0 != link) {
                     let _ = words.send(Word::Rests(vec![(site.clone(), wait)]));
                 }
+                if let Some(notes) = &mut self.notes {
+                    notes.push(Note::Rest(site.clone(), wait));
+                }
                 self.rests.add(site, wait, now);
             }
         }
@@ -96,7 +111,7 @@ impl Table {
     pub fn next_wake(&self) -> Option<Instant> {
         let lease = self.leases.front().map(|lease| lease.0);
         let wake = self.wakes.first().map(|wake| wake.0);
-        lease.into_iter().chain(wake).min()
+        lease.into_iter().chain(wake).chain(self.next_booking).min()
     }
 
     pub fn advance(&mut self, now: Instant) {
@@ -110,6 +125,10 @@ impl Table {
             self.wakes.pop_first();
             self.stirred.push(key.into());
         }
+        let due = self.bookings.range(..=(now, u64::MAX)).map(|due| *due.1);
+        for id in due.collect::<Vec<_>>() {
+            self.serve_booked(id, now);
+        }
         while let Some(key) = self.stirred.pop() {
             let wake = self.serve(key, now);
             if let Some(window) = self.windows.get_mut(&key) {
@@ -119,6 +138,24 @@ impl Table {
                 self.wakes.extend(wake.map(|wake| (wake, key.into())));
             }
         }
+        let next = self.bookings.range((now, u64::MAX)..).next();
+        self.next_booking = next.map(|(booking, _)| booking.0);
+    }
+
+    /// Counts a request from before a restart.
+    pub fn recall(&mut self, key: Key, rate: Rate, time: Instant) {
+        self.windows.entry(key).or_default().count(rate, time);
+    }
+
+    /// The notes that say all that still counts, each with its age.
+    pub fn summary(&self, now: Instant) -> impl Iterator<Item = (Duration, Note)> {
+        let spent = self.windows.iter().flat_map(move |(key, window)| {
+            (window.counted(now)).map(move |(rate, time)| (now - time, Note::Spent(*key, rate)))
+        });
+        let out = self.turns.values().filter(|turn| turn.line.is_none());
+        let out = (out.flat_map(|turn| &turn.limits)).map(|(key, rate)| Note::Granted(*key, *rate));
+        let rests = (self.rests.left(now).into_iter()).map(|(site, wait)| Note::Rest(site, wait));
+        spent.chain(out.chain(rests).map(|note| (Duration::ZERO, note)))
     }
 
     fn ask(&mut self, id: Id, ask: Ask, now: Instant) {
@@ -138,6 +175,8 @@ impl Table {
             priority: ask.priority,
             is_for_url,
             line: None,
+            moves: 0,
+            booking: None,
         };
         self.sweep(now);
         self.crawls.insert(id.0);
@@ -163,10 +202,7 @@ impl Table {
         loop {
             let id = self.windows.get(&key)?.first()?;
             let limits = &self.turns.get(&id)?.limits;
-            let free_at = |(key, rate): &(Key, Rate)| match self.windows.get(key) {
-                Some(window) => window.free_at(id.0, *rate, |one| self.crawls.contains(one), now),
-                None => Some(now),
-            };
+            let free_at = |limit: &(Key, Rate)| self.free_at(id, *limit, None, now);
             let here = free_at(limits.iter().find(|limit| limit.0 == key)?)?;
             if here > now {
                 // The wait may be for the rate of a crawl that ends meanwhile.
@@ -174,12 +210,67 @@ impl Table {
             }
             let full = limits.iter().find(|limit| free_at(limit) != Some(now));
             let full = full.map(|limit| limit.0);
+            // A place that is taken now is free a period later, at the soonest.
+            let soonest = |limit: &(Key, Rate)| free_at(limit).unwrap_or(now + limit.1.period);
+            let all_free = limits.iter().map(soonest).max()?;
             self.windows.get_mut(&key)?.pop_first();
+            let moves = &mut self.turns.get_mut(&id)?.moves;
+            *moves += 1;
             match full {
+                Some(_) if *moves > MOST_MOVES => self.book(id, Some(all_free)),
                 Some(other) => self.line_up(id, other),
                 None => self.grant(id, now),
             }
         }
+    }
+
+    fn free_at(
+        &self,
+        id: Id,
+        (key, rate): (Key, Rate),
+        booking: Option<Booking>,
+        now: Instant,
+    ) -> Option<Instant> {
+        let is_alive = |crawl: &CrawlId| self.crawls.contains(crawl);
+        match self.windows.get(&key) {
+            Some(window) => window.free_at(id.0, rate, booking, is_alive, now),
+            None => Some(now),
+        }
+    }
+
+    /// For an ask whose booking is due. It stays so while the wait depends on turns that are out.
+    fn serve_booked(&mut self, id: Id, now: Instant) -> Option<()> {
+        let entry = self.turns.get(&id)?;
+        let later = |time: Instant, limit: &(Key, Rate)| {
+            Some(time.max(self.free_at(id, *limit, entry.booking, now)?))
+        };
+        let all_free = entry.limits.iter().try_fold(now, later)?;
+        self.book(id, (all_free > now).then_some(all_free));
+        if all_free == now {
+            self.grant(id, now);
+        }
+        Some(())
+    }
+
+    /// Makes, moves or ends an ask's booking.
+    fn book(&mut self, id: Id, time: Option<Instant>) {
+        let Some(entry) = self.turns.get_mut(&id) else {
+            return;
+        };
+        self.numbered += 1;
+        let number = entry.booking.map_or(self.numbered, |old| old.1);
+        let new = time.map(|time| (time, number));
+        let old = std::mem::replace(&mut entry.booking, new);
+        for (key, _) in &entry.limits {
+            let bookings = &mut self.windows.entry(*key).or_default().bookings;
+            if let Some(old) = old {
+                bookings.remove(&old);
+                self.bookings.remove(&old);
+                self.stirred.push(*key);
+            }
+            bookings.extend(new);
+        }
+        self.bookings.extend(new.map(|new| (new, id)));
     }
 
     fn grant(&mut self, id: Id, now: Instant) {
@@ -190,6 +281,9 @@ impl Table {
         for (key, rate) in &entry.limits {
             let window = self.windows.entry(*key).or_default();
             window.grant(id.0, *rate, now);
+            if let Some(notes) = &mut self.notes {
+                notes.push(Note::Granted(*key, *rate));
+            }
         }
         if !entry.is_for_url {
             self.leases.push_back((now + LEASE, id));
@@ -214,6 +308,9 @@ impl Table {
                 (Some(window), None) => window.refund(),
                 (None, _) => {}
             }
+            if let Some(notes) = &mut self.notes {
+                notes.push(spent.map_or(Note::Refunded(key), |_| Note::Spent(key, rate)));
+            }
             self.stirred.push(key);
         }
     }
@@ -221,6 +318,10 @@ impl Table {
     fn leave(&mut self, crawl: CrawlId) {
         self.crawls.remove(&crawl);
         let own = (crawl, 0)..=(crawl, u64::MAX);
+        let booked = self.bookings.values().filter(|id| id.0 == crawl);
+        for id in booked.copied().collect::<Vec<_>>() {
+            self.book(id, None);
+        }
         let waiting = self.turns.extract_if(own, |_, turn| turn.line.is_some());
         for key in waiting.filter_map(|(_, ask)| ask.line) {
             if let Some(window) = self.windows.get_mut(&key) {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::{sleep, timeout};
 
 use super::table::{LEASE, MOST_WINDOWS, Table};
+use super::window::BREATH;
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -124,10 +125,92 @@ async fn the_turn_of_a_dead_or_frozen_worker_is_neither_lost_nor_given_twice() {
     turn(&mut frozen, 0, ask(&limits)).await;
     assert_eq!(began.elapsed(), SECOND);
     let id = turn(&mut last, 0, ask(&limits)).await;
-    assert_eq!(began.elapsed().as_secs(), LEASE.as_secs() + 2);
+    assert_eq!(began.elapsed(), SECOND + LEASE + SECOND);
     last.calls.send(Call::Refund(id)).ok();
     turn(&mut last, 1, ask(&limits)).await;
-    assert_eq!(began.elapsed().as_secs(), LEASE.as_secs() + 2);
+    assert_eq!(began.elapsed(), SECOND + LEASE + SECOND + BREATH);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_under_two_busy_limits_gets_its_share_of_both() {
+    let (keeper, arrivals) = (Keeper::default(), Arrivals::default());
+    let spider = (Subject::Spider("books".into()), site("", 1, SECOND).1);
+    job(&keeper, 0, vec![site("a", 1, SECOND)], 0, &arrivals);
+    sleep(SECOND / 2).await;
+    job(&keeper, 1, vec![spider.clone()], 0, &arrivals);
+    sleep(SECOND / 4).await;
+    job(&keeper, 2, vec![site("a", 1, SECOND), spider], 0, &arrivals);
+    sleep(SECOND * 300).await;
+    let shares = shares::<3>(&arrivals);
+    assert!(shares.iter().all(|share| *share >= 40), "{shares:?}");
+    for apart in [0, 1] {
+        let mut rest = arrivals.lock().unwrap().clone();
+        rest.retain(|one| one.1 != apart);
+        assert!(keeps_to(&Arc::new(rest.into()), 1, SECOND));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn jobs_with_mixed_limits_all_get_turns_and_break_no_limit() {
+    async fn mix(seed: u64) {
+        let (keeper, arrivals) = (Keeper::default(), Arrivals::default());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let limits = ["a", "b", "c", "d"].map(|name| {
+            let period = Duration::from_millis(random.u64(300..1500));
+            site(name, random.u32(1..3), period)
+        });
+        let jobs: [&[usize]; 8] = [&[0], &[1], &[2], &[3], &[0, 2], &[0, 3], &[1, 2], &[1, 3]];
+        for (name, own) in jobs.iter().enumerate() {
+            let own = own.iter().map(|at| limits[*at].clone()).collect();
+            job(&keeper, name, own, 40, &arrivals);
+        }
+        sleep(SECOND * 100).await;
+        let shares = shares::<8>(&arrivals);
+        assert!(shares.iter().all(|share| *share >= 5), "{seed} {shares:?}");
+        for (at, (_, rate)) in limits.iter().enumerate() {
+            let mut own = arrivals.lock().unwrap().clone();
+            own.retain(|one| jobs[one.1].contains(&at));
+            let own = Arc::new(own.into());
+            assert!(keeps_to(&own, rate.count as usize, rate.period), "{seed}");
+        }
+    }
+    futures_util::future::join_all((0..10).map(mix)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_keeps_the_counts_the_turns_that_were_out_and_the_rests() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, hour) = (folder.path().join("rates"), SECOND * 3600);
+    let start = || {
+        let keeper = Keeper::default();
+        keeper.keep_in(file.clone());
+        keeper.link("shop")
+    };
+    let (mut before, hourly) = (start(), [site("a", 3, hour)]);
+    let spent = turn(&mut before, 0, ask(&hourly)).await;
+    before.calls.send(Call::Spend(spent)).ok();
+    turn(&mut before, 1, ask(&hourly)).await;
+    before.calls.send(Call::Rest("c".into(), hour)).ok();
+    for number in 2..1_000 {
+        let id = turn(&mut before, number, ask(&[site("b", 1, BREATH)])).await;
+        before.calls.send(Call::Spend(id)).ok();
+    }
+    let unused = turn(&mut before, 1_000, ask(&hourly)).await;
+    before.calls.send(Call::Refund(unused)).ok();
+    sleep(BREATH).await;
+    let mut bytes = std::fs::read(&file).unwrap();
+    assert!(bytes.len() < 12_000);
+    // The start of a note.
+    bytes.extend([0x92, 0xcf, 0]);
+    std::fs::write(&file, bytes).unwrap();
+
+    let (mut after, began) = (start(), Instant::now());
+    let rests = after.words.recv().await;
+    assert!(matches!(rests, Some(Word::Rests(all)) if all[0].0 == "c" && all[0].1 > hour / 2));
+    turn(&mut after, 0, ask(&hourly)).await;
+    assert!(began.elapsed().is_zero());
+    turn(&mut after, 1, ask(&hourly)).await;
+    assert!((hour - SECOND * 60..=hour).contains(&began.elapsed()));
 }
 
 #[tokio::test(start_paused = true)]

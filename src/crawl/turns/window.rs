@@ -11,10 +11,13 @@ use crate::model::Rate;
 
 /// About the time that a crawl needs to ask again. One with many asks waits this long between two
 /// turns of a shared limit, or it would take a whole burst while the others were on their way.
-const BREATH: Duration = Duration::from_millis(1);
+pub const BREATH: Duration = Duration::from_millis(1);
 
 /// A link, and a crawl on it.
 pub type CrawlId = (u64, u64);
+
+/// When an ask is to have its turn, and a number that tells equals apart.
+pub type Booking = (Instant, u64);
 
 #[derive(Default)]
 pub struct Window {
@@ -31,7 +34,9 @@ pub struct Window {
     /// Crawls take turns, the urgent ones first.
     lines: [VecDeque<CrawlId>; 2],
     asks: HashMap<CrawlId, BTreeSet<(Reverse<i32>, u64)>>,
-    /// When the first of them is to be looked at again.
+    /// Each keeps a place free, from one period before its time.
+    pub bookings: BTreeSet<Booking>,
+    /// When the first in line is to be looked at again.
     pub wake: Option<Instant>,
 }
 
@@ -68,11 +73,12 @@ impl Window {
         }
     }
 
-    /// When the crawl may have a turn; `None` while that depends on turns that are out.
+    /// When the crawl may have a turn; `None` while that depends on turns that are out or booked.
     pub fn free_at(
         &self,
         crawl: CrawlId,
         own: Rate,
+        booking: Option<Booking>,
         is_alive: impl Fn(&CrawlId) -> bool,
         now: Instant,
     ) -> Option<Instant> {
@@ -80,7 +86,11 @@ impl Window {
             .filter(|(_, stater, until)| (*until > now || self.out > 0) && is_alive(stater));
         let mut time = now;
         for rate in others.map(|stated| stated.0).chain([own]) {
-            let room = rate.count.checked_sub(self.out + 1)? as usize;
+            let ahead = (self.bookings.iter()).take_while(|other| {
+                other.0 <= now + rate.period && booking.is_none_or(|own| **other < own)
+            });
+            let ahead = ahead.take(rate.count as usize).count() as u32;
+            let room = rate.count.checked_sub(self.out + ahead + 1)? as usize;
             if let Some(spent) = self.spent.iter().nth_back(room) {
                 time = time.max(*spent + rate.period);
             }
@@ -98,8 +108,6 @@ impl Window {
 
     pub fn grant(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
         self.out += 1;
-        self.most = self.most.max(rate.count as usize);
-        self.longest = self.longest.max(rate.period);
         if self.last_grant.is_some_and(|last| last.0 != crawl) {
             self.shared_until = Some(now + 2 * rate.period);
         }
@@ -110,10 +118,24 @@ impl Window {
     pub fn spend(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
         self.refund();
         self.state(crawl, rate, now);
-        self.spent.push_back(now);
-        while self.spent.len() > self.most || self.spent[0] + self.longest < now {
+        self.count(rate, now);
+    }
+
+    /// Counts a request that arrived at this time.
+    pub fn count(&mut self, rate: Rate, time: Instant) {
+        self.widen(rate);
+        let time = self.spent.back().map_or(time, |last| time.max(*last));
+        self.spent.push_back(time);
+        while self.spent.len() > self.most || self.spent[0] + self.longest < time {
             self.spent.pop_front();
         }
+    }
+
+    /// What `count` would make it again from.
+    pub fn counted(&self, now: Instant) -> impl Iterator<Item = (Rate, Instant)> {
+        let (count, period) = (self.most as u32, self.longest);
+        let recent = self.spent.iter().filter(move |time| **time + period > now);
+        recent.map(move |time| (Rate { count, period }, *time))
     }
 
     pub fn refund(&mut self) {
@@ -121,13 +143,19 @@ impl Window {
     }
 
     fn state(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
+        self.widen(rate);
         (self.in_force).retain(|(other, _, until)| *other != rate && *until > now);
         self.in_force.push((rate, crawl, now + rate.period));
+    }
+
+    fn widen(&mut self, rate: Rate) {
+        self.most = self.most.max(rate.count as usize);
+        self.longest = self.longest.max(rate.period);
     }
 
     /// From when it could be forgotten, unless it is in use.
     pub fn expiry(&self, now: Instant) -> Option<Instant> {
         let last = self.spent.back().map_or(now, |last| *last + self.longest);
-        (self.out == 0 && self.asks.is_empty()).then_some(last)
+        (self.out == 0 && self.asks.is_empty() && self.bookings.is_empty()).then_some(last)
     }
 }

@@ -96,6 +96,13 @@ impl Fetcher {
         })
     }
 
+    /// False if the cache would answer it, or the address rules refuse it at sight.
+    pub fn would_send(&self, request: &Request) -> bool {
+        let url = &request.url;
+        !self.has_cached(request)
+            && (self.is_named(url) || address::check_shown(url, &self.allowed).is_ok())
+    }
+
     /// The cached response, if this crawl could have fetched it. Its cookies join the jar.
     /// `cut` is as for `fetch_start`.
     pub fn recall(&self, request: &Request, cut: Option<u64>) -> Option<Response> {
