@@ -145,6 +145,21 @@ def test_a_job_is_not_deleted_from_under_its_feed(serve, project, site):
     assert files(project.root / "out") == ["a.jsonl"]
 
 
+def test_a_feed_has_its_own_items_after_a_later_job_took_the_id(serve, project, site):
+    daemon = serve(pages=spider(site, ["out/{time}.jsonl"]))
+    out = project.root / "out"
+    out.write_text("a file in the folder's place")
+    for path in ("/one", "/two"):
+        form = f"project=shop&spider=pages&jobid=daily&path={path}"
+        kind = {"Content-Type": "application/x-www-form-urlencoded"}
+        assert daemon.post("/schedule.json", form, kind).ok()["status"] == "ok"
+        daemon.wait("daily")
+    out.unlink()
+    wait_until(lambda: len([*out.glob("*.jsonl")]) == 2)
+    titles = [json.loads(file.read_text())["title"] for file in sorted(out.glob("*.jsonl"))]
+    assert titles == ["/one", "/two"]
+
+
 def test_the_command_delivers_or_says_where_the_items_are(project, shop, s3, tmp_path):
     project.write("pages.py", spider(shop, ["out/{spider}.csv", "s3://command/{spider}.xml.gz"]))
     spools = tmp_path / "spools"

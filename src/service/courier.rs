@@ -149,9 +149,10 @@ impl Service {
     async fn attempt_delivery(&self, number: i64, subject: &str) -> Option<()> {
         // While it waited for its turn, a later job may have written the same file.
         let owed = self.persist(|| self.store.owed(number)).await??;
+        let job = owed.job.as_deref().unwrap_or(subject);
         let attempt = async {
             match owed.kind {
-                DeliveryKind::Feed => self.write_feed(&owed.target, subject).await.map(|()| None),
+                DeliveryKind::Feed => self.write_feed(&owed.target, job).await.map(|()| None),
                 DeliveryKind::Webhook => self.call_webhook(&owed.target, number).await.map(Some),
             }
         };

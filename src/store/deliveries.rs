@@ -51,6 +51,8 @@ pub struct Delivery {
 pub struct Owed {
     pub kind: DeliveryKind,
     pub target: String,
+    /// Its job's id as it is now, since a later job can take over the one that it ended with.
+    pub job: Option<String>,
     pub attempts: i64,
     /// None for a webhook that waits for its job's feeds.
     pub due: Option<Timestamp>,
@@ -192,17 +194,18 @@ impl Store {
 
     /// None once it is settled or gone.
     pub async fn owed(&self, number: i64) -> Result<Option<Owed>> {
-        let query = sqlx::query_as::<_, (DeliveryKind, String, i64, Option<i64>)>(
+        let query = sqlx::query_as::<_, (DeliveryKind, String, i64, Option<i64>, Option<String>)>(
             "SELECT kind, target, attempts, CASE WHEN kind = 'feed' OR NOT EXISTS (
                     SELECT 1 FROM deliveries feed
                     WHERE feed.job = own.job AND feed.kind = 'feed' AND feed.state = 'pending'
-                ) THEN due_at END
+                ) THEN due_at END, (SELECT id FROM jobs WHERE seq = own.job)
              FROM deliveries own WHERE number = $1 AND state = 'pending'",
         );
         let row = query.bind(number).fetch_optional(&self.readers).await?;
-        Ok(row.map(|(kind, target, attempts, due)| Owed {
+        Ok(row.map(|(kind, target, attempts, due, job)| Owed {
             kind,
             target,
+            job,
             attempts,
             due: due.map(time_of),
         }))
