@@ -66,24 +66,34 @@ def test_a_start_that_raised_repeats_nothing_when_its_job_is_resumed(serve):
     assert sorted(item["n"] for item in daemon.items(job["id"])) == [1, 2, 3]
 
 
+LONG_FEED = f"""
+    import time
+
+    class Feed(netweir.Spider):
+        start_urls = [SITE + "/feed"]
+        {QUICK}
+
+        def parse(self, page):
+            for n in range(6000):
+                if n % 1000 == 0 and not self.resumed:
+                    time.sleep(0.5)
+                yield {{"n": n}}
+"""
+
+
 def test_a_half_read_page_counts_once_and_is_read_to_its_end(serve):
-    daemon = serve(
-        spider=f"""
-        import time
-
-        class Feed(netweir.Spider):
-            start_urls = [SITE + "/feed"]
-            {QUICK}
-
-            def parse(self, page):
-                for n in range(6000):
-                    if n % 1000 == 0 and not self.resumed:
-                        time.sleep(0.5)
-                    yield {{"n": n}}
-    """
-    )
+    daemon = serve(spider=LONG_FEED)
     job = pause_and_resume(daemon, daemon.submit("Feed", settings={"max_pages": 1}))
     assert (job["stats"]["pages"], job["stats"]["items"]) == (1, 6000)
+
+
+def test_a_job_fails_if_the_rest_of_its_one_page_cannot_be_had(serve, site):
+    replies = iter(["<p>the feed</p>"])
+    site["/feed"] = lambda _: next(replies, None)
+    daemon = serve(spider=LONG_FEED)
+    job = pause_and_resume(daemon, daemon.submit("Feed", settings={"retries": 0}))
+    assert job["state"] == "failed"
+    assert job["error"].startswith("1 of 1 requests ended in an error")
 
 
 SEEN = f"""

@@ -378,7 +378,7 @@ impl Run {
                 *stats.statuses.entry(status).or_default() += 1;
             }
             Ending::Failure(failure) => {
-                stats.requests += 1;
+                stats.requests += u64::from(!is_counted);
                 stats.failed_requests += 1;
                 drop(stats);
                 let error = CrawlError::new(failure.kind.name(), failure.message);
