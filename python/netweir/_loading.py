@@ -235,6 +235,7 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "description": (cls.__doc__ or "").strip().partition("\n")[0] or None,
         "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
         "named_urls": origins(of_class(cls)[1]),
+        "has_samples": any(base.__module__ == "netweir.samples" for base in cls.__mro__),
         "callbacks": sorted((functions - own) | parses),
         "contracts": [*_docstrings.contracted(cls)],
         "reserved": sorted(name for name in own | methods if not name.startswith("_")),

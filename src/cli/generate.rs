@@ -13,11 +13,11 @@ use url::Url;
 use super::console::{Console, Output, remark};
 use super::{Exit, target};
 use crate::crawl::Project;
+pub use crate::learn::naming::name;
+use crate::learn::naming::{class_name, module_name};
 use crate::learn::script;
 use crate::model::printable;
 
-/// So that no line with the name in it is too long for a formatter.
-const LONGEST_NAME: usize = 48;
 const RENAME: &str = "choose another --name";
 
 #[derive(clap::Args)]
@@ -60,19 +60,6 @@ enum Template {
     Xmlfeed,
     /// A CSV file, row by row
     Csvfeed,
-}
-
-pub fn name(text: &str) -> Result<String, String> {
-    let is_letter = |c: char| c.is_alphabetic() || c.is_ascii_digit();
-    if !text.starts_with(is_letter) || !text.chars().all(|c| is_letter(c) || "-_.".contains(c)) {
-        Err("a name starts with a letter or a digit, and has only those and - _ .".into())
-    } else if text.len() > LONGEST_NAME {
-        Err(format!("a name has at most {LONGEST_NAME} bytes"))
-    } else if text.ends_with(".py") {
-        Err("give the name without .py".into())
-    } else {
-        Ok(text.to_owned())
-    }
 }
 
 pub fn start_project(args: StartProject) -> Result<(), Exit> {
@@ -275,22 +262,6 @@ impl Site {
             false => self.url.clone(),
         }
     }
-}
-
-fn module_name(name: &str) -> String {
-    let digit_first = name.starts_with(|c: char| c.is_ascii_digit());
-    let prefix = if digit_first { "site_" } else { "" };
-    format!("{prefix}{}", name.replace(['-', '.'], "_"))
-}
-
-fn class_name(name: &str) -> String {
-    let capitalised = |word: &str| {
-        let mut letters = word.chars();
-        let first = letters.next().into_iter().flat_map(char::to_uppercase);
-        first.chain(letters).collect::<String>()
-    };
-    let words: String = module_name(name).split('_').map(capitalised).collect();
-    format!("{}Spider", words.strip_suffix("Spider").unwrap_or(&words))
 }
 
 fn render(template: Template, file: &NewFile, site: &Site) -> String {

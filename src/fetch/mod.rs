@@ -26,7 +26,7 @@ mod refresh;
 mod shelf;
 pub mod webhook;
 
-pub use address::{check_shown, permitted};
+pub use address::{check_shown, evident, permitted};
 pub use archive::{Archives, Target};
 pub use body::gunzip;
 pub use cache::Cache;

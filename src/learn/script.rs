@@ -62,17 +62,17 @@ impl Code {
 
     fn of_mark(mark: &Mark) -> Code {
         let value = mark.value.as_ref().map(|it| {
-            if mark.is_number {
+            if mark.is_number && it.parse::<serde_json::Number>().is_ok() {
                 it.clone()
             } else {
                 quoted(it)
             }
         });
-        let spelt = [
-            serde_json::json!(mark.query),
-            serde_json::json!({"attribute": mark.attribute, "exact": mark.exact}),
-            serde_json::json!(mark.treatment),
-        ];
+        // Whatever else a mark has is an option of the same name.
+        let mut rest = serde_json::json!(mark);
+        let [query, treatment, ..] =
+            ["query", "treatment", "value", "is_number"].map(|name| rest[name].take());
+        let spelt = [query, rest, treatment];
         let options = spelt.iter().filter_map(Value::as_object).flatten();
         let options =
             options.filter(|(_, value)| !matches!(value, Value::Null | Value::Bool(false)));

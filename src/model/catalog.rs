@@ -28,6 +28,9 @@ pub struct SpiderInfo {
     /// One for each host and port that its class names by a URL.
     #[serde(default)]
     pub named_urls: Vec<String>,
+    /// Whether it is a `SampleSpider`.
+    #[serde(default)]
+    pub has_samples: bool,
     /// The methods that a caller may name as a callback.
     pub callbacks: Vec<String>,
     /// The methods that have contracts.

@@ -10,6 +10,7 @@ mod checks;
 mod clock;
 mod courier;
 mod deploy;
+pub mod editor;
 mod egg;
 mod flow;
 mod folder;
@@ -147,6 +148,7 @@ pub struct Service {
     /// A permit for each realtime call in progress.
     calls: Semaphore,
     previews: preview::Previews,
+    editor: editor::Editor,
     allowed_addresses: Vec<IpNet>,
     allowed_settings: Vec<String>,
     stopping: CancellationToken,
@@ -190,6 +192,7 @@ impl Service {
             folder: folder.path().to_owned(),
             queue: queue::Queue::new(config.max_jobs, config.keep, node),
             previews: preview::Previews::default(),
+            editor: editor::Editor::default(),
             calls: Semaphore::new(realtime::MOST_CALLS),
             allowed_addresses: config.allowed_addresses,
             allowed_settings: config.allowed_settings,

@@ -56,6 +56,21 @@ impl Served {
         self.located.is_some()
     }
 
+    /// The folder, if a file that is saved there would be served.
+    pub fn editable(&self) -> std::result::Result<&Project, String> {
+        let is_deployed = !matches!(*self.deployed.borrow(), Deployed::Nothing);
+        self.located
+            .as_ref()
+            .filter(|_| !is_deployed)
+            .ok_or_else(|| {
+                format!(
+                    "project {} is a deployed egg, which the editor cannot change; \
+                 serve its folder with --project, save there, and deploy again",
+                    self.name
+                )
+            })
+    }
+
     fn exists(&self) -> bool {
         self.has_folder() || !matches!(*self.deployed.borrow(), Deployed::Nothing)
     }

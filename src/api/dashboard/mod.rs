@@ -5,6 +5,7 @@
 
 mod assets;
 mod chart;
+mod editor;
 mod job;
 mod lists;
 mod pages;
@@ -43,6 +44,7 @@ pub fn routes(guard: Arc<Guard>) -> Router<App> {
         .route("/ui/schedules/{id}", get(schedules::one))
         .route("/ui/checks/{id}", get(schedules::check))
         .route("/ui/try", get(pages::try_page))
+        .route("/ui/editor", get(editor::show))
         .route(SIGN_IN, get(session::form).post(session::sign_in))
         .route("/ui/sign-out", post(session::sign_out))
         .route("/ui/{*unknown}", get(no_view))
@@ -50,6 +52,11 @@ pub fn routes(guard: Arc<Guard>) -> Router<App> {
     let for_scripts = Router::new()
         .route("/ui/assets/{name}", get(assets::get))
         .route("/ui/check", post(spiders::check))
+        .route("/ui/editor/page", post(editor::page))
+        .route("/ui/editor/teach", post(editor::teach))
+        .route("/ui/editor/items", post(editor::items))
+        .route("/ui/editor/review", post(editor::review))
+        .route("/ui/editor/save", post(editor::save))
         .route("/ui/firings", post(schedules::firings))
         .route("/ui/frame", get(pages::frame))
         .route("/ui/pages", post(pages::fetch))

@@ -26,6 +26,7 @@ pub async fn catalog(app: &App) -> Value {
                 "description": spider.description,
                 "allowed_domains": spider.allowed_domains,
                 "callbacks": spider.callbacks,
+                "has_samples": spider.has_samples,
                 "contracts": spider.contracts,
             }));
         }

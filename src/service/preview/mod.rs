@@ -101,12 +101,27 @@ impl Service {
             FailureKind::Address => Error::Forbidden(failure.message),
             _ => Error::Invalid(format!("the page could not be fetched: {failure}")),
         })?;
-        let page = Arc::new(page);
+        self.present(page.into(), &visitor).await
+    }
+
+    /// Shows a page that was fetched some other way. Its styles and images get no cookies.
+    pub(super) async fn preview_fetched(&self, page: Arc<Page>) -> Result<Preview> {
+        let fetcher = Fetcher::new(
+            self.previews.clients.clone(),
+            Settings::default().into(),
+            Hosts::default(),
+            self.allowed_addresses.clone(),
+        );
+        let visitor = Visitor::new(fetcher, Url::clone(&page.url));
+        self.present(page, &visitor).await
+    }
+
+    async fn present(&self, page: Arc<Page>, visitor: &Visitor) -> Result<Preview> {
         let read = page.clone();
         let mut outline = aside(move || Outline::of(&read))
             .await
             .map_err(Error::Invalid)?;
-        outline.dress(&visitor).await;
+        outline.dress(visitor).await;
         Ok(Preview {
             url: Url::clone(&page.url),
             status: page.response.status,
@@ -161,6 +176,6 @@ impl Previews {
     }
 }
 
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(super) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     super::jobs::joined(spawn_blocking(work)).await
 }

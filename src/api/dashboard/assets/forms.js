@@ -26,7 +26,7 @@ export function onSubmit(form, work) {
   });
 }
 
-function lines(field) {
+export function lines(field) {
   return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
 }
 
