@@ -4,7 +4,8 @@ TOOLS := .venv/bin
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv chromium
 # The sites on which the benchmark scores learned selectors, and what reads their truth.
 bench: PACKAGES += python3-lxml git-doc cmake-doc sqlite3-doc python-django-doc libeigen3-doc \
-  apache2-doc cppreference-doc-en-html octave-doc
+  apache2-doc cppreference-doc-en-html octave-doc qtbase5-doc-html libcommons-lang3-java-doc \
+  libglib2.0-doc
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: test lint fuzz fuzz-api soak bench packages

@@ -4,6 +4,9 @@ import netweir
 import pytest
 from netweir import Mark, Sample
 
+from bench.learning import imitations
+from bench.learning.task import sample_of, score
+
 URL = "https://shop.test/books/page.html"
 
 
@@ -309,6 +312,79 @@ def test_records_from_queries(exact):
     link = Mark(xpath="//li/a", attribute="href", exact=exact)
     read = learn((page, [{"link": link, "n": Mark(css="ul i", exact=exact)}]))
     assert [[*item.values()] for item in read(page)] == [["a", "1"], ["b", None], ["c", "3"]]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "<li><i class='fa fa-{0}'></i> {1}</li>",
+        "<li><svg class=icon><use href='#{0}'/></svg><b>{1}</b></li>",
+        "<li><div>{1}</div><div>{0}</div></li>",
+    ],
+)
+def test_figures_are_told_apart_by_their_icons_or_captions(row):
+    def page(**facts):
+        return f"<h1>A</h1><ul class=all>{''.join(row.format(*it) for it in facts.items())}</ul>"
+
+    read = learn((page(bed=4, bath=2, car=1), {"title": "A", "x": "4", "y": "2"}))
+    assert read(page(bath=3, car=5)) == [{"title": "A", "x": None, "y": "3"}]
+
+
+def test_the_title_of_the_page_is_no_label():
+    page = "<title>{0} Task</title><body><h2>{0}</h2><p>Text</p>".format
+    assert learn((page("Copy"), {"task": "Copy"}))(page("Move")) == [{"task": "Move"}]
+
+
+def test_the_second_value_of_a_label_does_not_stand_in_for_the_first():
+    page = "<h1>A</h1><p><b>Born:</b> {} <span class=place>Leeds</span></p>".format
+    read = learn((page("<span class=day>1 May</span>"), {"title": "A", "born": "1 May"}))
+    assert read(page("")) == [{"title": "A", "born": None}]
+
+
+def test_a_column_keeps_the_rows_that_a_later_cell_reaches_into():
+    page = "<h1>A</h1><table class=all><tr><td>a<td>x<td{}>no<tr><td>b<td>y{}<tr><td>c<td>z<td>no"
+    read = learn((page.format("", "<td>no"), {"names": ["a", "b"]}))
+    assert read(page.format(" rowspan=2", "")) == [{"names": ["a", "b", "c"]}]
+
+
+def test_a_label_may_be_in_the_plural():
+    page = "<h1>A</h1><dl><dt>{}:<dd>{}</dl>".format
+    read = learn((page("Category", "Toys"), {"title": "A", "in": "Toys"}))
+    assert read(page("Categories", "Toys, Tools")) == [{"title": "A", "in": "Toys, Tools"}]
+
+
+def test_a_definition_that_holds_a_list_stays_with_its_term():
+    page = "<div class=terms><dl><dt>-a<dd><p>All</p>{}<dt>-b<dd><p>Brief</p></dl></div>".format
+    given = [{"term": "-a", "says": "All"}, {"term": "-b", "says": "Brief"}]
+    found = learn((page(""), given))(page(page("").replace("-", "+")))
+    assert [item for item in found if item["term"][0] == "-"] == given
+
+
+def test_a_version_is_not_cut_as_a_number():
+    page = "<h1>Release {} notes</h1>".format
+    assert learn((page("1.3.24"), {"v": "1.3.24"}))(page("0.4.0b6")) == [{"v": "0.4.0b6"}]
+
+
+def test_a_record_reaches_out_to_the_heading_that_has_its_name():
+    def page(*rules):
+        rule = "<div class=rule><h2>{}</h2><table class=facts><tr><th>Use:<td>{}</table></div>"
+        return "".join(rule.format(*it) for it in rules)
+
+    given = [{"name": "Alias", "use": "Alias [a] b"}, {"name": "Move", "use": "Move [c]"}]
+    read = learn((page(*(it.values() for it in given)), given))
+    assert read(page(("Deny", "Deny from all"))) == [{"name": "Deny", "use": "Deny from all"}]
+
+
+@pytest.mark.parametrize("task", imitations.SITES, ids=lambda task: task.name)
+def test_the_markup_of_common_platforms(task):
+    first, *pages = task.pages()
+    sample = Sample(first.url, sample_of(task, first), html=first.html)
+    spider = type("Learner", (netweir.SampleSpider,), {"samples": [sample]})()
+    tally = score(pages, [spider.extract(netweir.Page(it.url, body=it.html)) for it in pages])
+    assert tally["right"] > 100 and not tally["another field's"]
+    # A name with a digit among neighbours that look alike is a doubt.
+    assert tally["wrong"] <= (3 if task.name == "tailwind-jobs list" else 0)
+    assert not tally["false items"]
 
 
 def test_quotes_in_a_label_stay_text():

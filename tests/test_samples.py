@@ -11,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.build import NETWEIR, ROOT
+from support.scrapyd import Scrapyd, egg_of
 from support.site import Reply, links, redirect
 
 BOOKS = {"dune": "$9.50", "emma": "$7.00", "edda": None}
@@ -155,6 +156,17 @@ def test_jobs_and_realtime_calls_share_what_was_learned(serve, site):
     site.visits.clear()
     assert daemon.parse("books", f"{site.url}/edda").ok()["items"][0]["price"] is None
     assert site.paths == ["/edda"] and "reload" not in daemon.output
+
+
+def test_what_a_deployed_egg_learned_outlasts_a_restart_and_a_new_version(serve, site):
+    scrapyd, egg = Scrapyd(daemon := serve("--allow-deploy")), egg_of(site, books=spider())
+    scrapyd.deploy(egg, "1")
+    assert len(scrapyd.items("books")) == 3
+    site["/dune"] = Reply("gone", 404)
+    daemon.stop()
+    daemon.start()
+    scrapyd.deploy(egg, "2")
+    assert sorted(item["title"] for item in scrapyd.items("books")) == ["Edda", "Emma"]
 
 
 def test_learn_shows_tries_and_writes_a_spider_with_a_contract(project, site):

@@ -160,11 +160,6 @@ TUNED_ON = [
         },
         others=["*-members.html", "*_source.html"],
     ),
-]
-
-#: Not run until the learner was first done, when it got 67.1% of their values right. The faults
-#: that they showed were then mended, so they no longer tell how it does on an unseen site.
-SET_ASIDE = [
     manual(
         "apache modules",
         "apache2-doc/manual/en/mod/mod_alias.html",
@@ -178,6 +173,19 @@ SET_ASIDE = [
             "directives": ["//ul[@id='toc']/li/a"],
         },
         only="//table[@class='module']",
+        others=["../howto/*.html"],
+    ),
+    manual(
+        "apache directives",
+        "apache2-doc/manual/en/mod/mod_alias.html",
+        "mod_[a-d]*.html",
+        {
+            "directive": ("h2", r"(\S+) Directive"),
+            "description": "table[1]//tr[th='Description:']/td",
+            "syntax": "table[1]//tr[th='Syntax:']/td",
+            "status": "table[1]//tr[th='Status:']/td",
+        },
+        records="//div[@class='directive-section']",
         others=["../howto/*.html"],
     ),
     manual(
@@ -203,5 +211,48 @@ SET_ASIDE = [
         },
         records="//dl[@class='def']",
         others=["Acknowledgements.html", "Copying.html", "Preface.html"],
+    ),
+]
+
+#: The learner has not been changed for these. One that it is changed for belongs above.
+SET_ASIDE = [
+    manual(
+        "qt classes",
+        "../qt5/doc/qtcore/qtimer.html",
+        "q*[!s].html",
+        {
+            "class": ("//h1", "(.+) Class"),
+            "brief": ("//h1/following-sibling::p[a='More...']", r"(.+) More\.\.\."),
+            "header": "//tr[normalize-space(td[1])='Header:']/td[2]",
+            "qmake": "//tr[normalize-space(td[1])='qmake:']/td[2]",
+            "inherits": "//tr[normalize-space(td[1])='Inherits:']/td[2]",
+        },
+        only="//h1[substring-after(., ' ')='Class']",
+        others=["*-members.html"],
+    ),
+    manual(
+        "java classes",
+        "libcommons-lang3-java/api/org/apache/commons/lang3/mutable/MutableInt.html",
+        "../[!cf]*/[A-Z]*.html",
+        {
+            "class": ("//h1", "Class (.+)"),
+            "package": "//div[@class='sub-title']/a",
+            "about": "//section[@class='class-description']/div[@class='block']",
+            "since": "//section[@class='class-description']//dt[.='Since:']/following::dd[1]",
+        },
+        only="//h1[starts-with(., 'Class ')]",
+        others=["../*/package-summary.html"],
+    ),
+    manual(
+        "glib functions",
+        "../gtk-doc/html/glib/glib-Base64-Encoding.html",
+        "glib-[A-G]*.html",
+        {
+            "name": "h3",
+            "declaration": "pre[@class='programlisting']",
+            "since": "p[@class='since']/a",
+        },
+        records="//div[starts-with(h2, 'Functions') or starts-with(h2, 'Types and')]/div[h3]",
+        others=["glib-[bcr]*.html"],
     ),
 ]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from .. import SOURCE, shop
-from ..learning import manuals, shops
+from ..learning import imitations, manuals, shops
 from ..learning.task import Task, sample_of, score
 from ..process import Process
 from ..programs import OURS, Program
@@ -88,6 +88,7 @@ WORKLOADS = [
     quality("learn-manuals", "Learning on the manuals that it was tuned on", manuals.TUNED_ON),
     quality("learn-aside", "Learning on the manuals that were set aside", manuals.SET_ASIDE),
     quality("learn-shops", "Learning on generated shops", shops.SHOPS),
+    quality("learn-styles", "Learning on imitations of common platforms", imitations.SITES),
     Workload(
         "shop-samples",
         "The shop, by a sample spider",

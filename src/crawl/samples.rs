@@ -209,7 +209,7 @@ impl Sampling {
         let mut layouts = self.samples.layouts().into_iter().flatten();
         let drops =
             (self.drops_duplicates).unwrap_or_else(|| layouts.any(Layout::has_varying_field));
-        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let mut items = self.samples.extract(page)?;
         if self.first_wins {
             keep_first(&self.samples.all, &mut items);
@@ -217,7 +217,7 @@ impl Sampling {
         let judged = items.into_iter().map(|item| {
             let reason = match item.lack {
                 Some(field) => Some(format!("required field {field} is missing")),
-                None if drops && item.identity().is_some_and(|it| !seen.insert(it)) => {
+                None if drops && item.identity().is_some_and(|it| !seen().insert(it)) => {
                     Some("it repeats an earlier item".into())
                 }
                 None => None,

@@ -42,7 +42,10 @@ impl<'a, 'd> Case<'a, 'd> {
     }
 
     pub fn judge(&self, finders: &[Finder], many: bool) -> Verdict {
-        let found = find(finders, self.example.scope, many);
+        self.weigh(&find(finders, self.example.scope, many))
+    }
+
+    pub fn weigh(&self, found: &[Found]) -> Verdict {
         let texts: HashSet<_> = found.iter().map(|it| text::squeeze(&it.text)).collect();
         let is_there = |spots: &Vec<Spot>| {
             spots

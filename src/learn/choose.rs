@@ -270,9 +270,16 @@ impl<'d> Learner<'_, 'd> {
         let home = Home::of(spot.place, scope, spot.reading.amount);
         let query = Selector::xpath(&proposal.xpath)?;
         let mut finder = Finder::new(query, proposal.by, spot.reading.clone(), home);
-        let matches = finder.matches(scope, self.many);
-        let at = matches.iter().position(|place| *place == spot.place)?;
+        let mut matches = finder.matches(scope, self.many);
         let mut cost = proposal.cost;
+        if !self.many && scope.is_page() && finder.home.keep_from(&matches, spot.place) {
+            let all = matches.len();
+            matches.retain(|it| !finder.home.shuns(*it, scope, false, None));
+            // Other pages may have other such blocks.
+            cost += 0.3 * (all as f32 / matches.len().max(1) as f32).ln()
+                + 1.2 * f32::from(matches.len() == 1);
+        }
+        let at = matches.iter().position(|place| *place == spot.place)?;
         if !self.many && (matches.len() > 1 || proposal.by == Basis::Structure) {
             let texts = finder.row(&matches[..matches.len().min(row::LONGEST)]);
             let sort = sort_of(texts.get(at)?);
@@ -298,9 +305,14 @@ impl<'d> Learner<'_, 'd> {
         }
         let finders = std::slice::from_ref(&finder);
         for other in self.cases {
-            cost += match other.judge(finders, self.many) {
+            let is_own = std::ptr::addr_eq(other, case);
+            let verdict = match is_own {
+                true => case.weigh(&finder.pick(&matches, scope, self.many)),
+                false => other.judge(finders, self.many),
+            };
+            cost += match verdict {
                 Verdict::Right(cost) => cost,
-                _ if std::ptr::addr_eq(other, case) => return None,
+                _ if is_own => return None,
                 Verdict::Missing => 3.0,
                 Verdict::Wrong => 8.0,
             };

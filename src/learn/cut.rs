@@ -83,7 +83,10 @@ impl Cut {
     pub fn learn(text: &str, part: Range<usize>, is_data: &dyn Fn(&str) -> bool) -> Option<Cut> {
         let (before, value, after) = (&text[..part.start], &text[part.clone()], &text[part.end..]);
         let all: Vec<_> = numbers(text).collect();
-        let cut = match all.iter().position(|number| *number == part) {
+        // A version such as 1.3.24 is a name, and the next may be 1.4b1.
+        let mut groups = value.split('.').skip(1);
+        let is_version = groups.clone().count() > 1 && groups.any(|it| it.len() < 3);
+        let cut = match all.iter().position(|number| *number == part && !is_version) {
             Some(at) => {
                 let fixed = |token: &str| if is_data(token) { "" } else { token }.to_owned();
                 Cut::Number {

@@ -82,10 +82,13 @@ impl Finder {
         let is_labelled = cut.as_ref().is_some_and(|cut| cut.label().is_some());
         let all = scope.select(self);
         let is_alone = all.len() == 1;
-        let is_shunned = |place: Place<'d>| {
+        let mut cleared = None;
+        let mut is_shunned = |place: Place<'d>| {
             let is_regular = || is_alone && names::struck(place) == Some("regular");
-            self.home
-                .shuns(place, scope, self.reading.amount && !is_regular())
+            let amount = self.reading.amount && !is_regular();
+            let is_shunned = self.home.shuns(place, scope, amount, cleared);
+            cleared = if is_shunned { cleared } else { Some(place) };
+            is_shunned
         };
         (all.iter().map(|found| found.0))
             .filter(|place| {
@@ -176,11 +179,23 @@ impl Records {
         if let Some(heading) = &self.heading {
             heads.retain(|head| text::start_of(*head, row::SHOWN) != *heading);
         }
+        // A row that names the columns is no record, in whatever table it stands.
+        let is_heading = |row: &Place| {
+            let mut cells = row.children().filter(|it| it.is_element());
+            row.name() == "tr" && cells.all(|it| it.name() == "th")
+        };
+        if !heads.iter().all(is_heading) {
+            heads.retain(|head| !is_heading(head));
+        }
         let spans = heads.iter().enumerate().map(|(at, &first)| {
             let next = heads.get(at + 1);
             let later = first.following().filter(|it| it.is_element());
             let later = later.take(self.siblings);
-            let own = later.take_while(|it| next.is_none_or(|next| !it.holds(*next)));
+            // A definition stays with its term, though it may hold a list of its own.
+            let is_own = |it: &Place| {
+                next.is_none_or(|next| !it.holds(*next) || (it.name() == "dd" && it != next))
+            };
+            let own = later.take_while(is_own);
             let last = own.last().unwrap_or(first);
             Scope { first, last }
         });

@@ -6,10 +6,12 @@ use super::apply::Reader;
 use super::finder::{Scope, Witness};
 use super::layout::{Basis, Part, Selector, is_default};
 use super::locate::Sheet;
-use super::{names, propose, text};
+use super::{names, propose, row, text};
 use crate::dom::Place;
 
 const HOME_DEPTH: usize = 6;
+/// An element with no more nodes than this may be the wrapping of one price.
+const PRICE_NODES: usize = 16;
 const MOST_LANDMARKS: usize = 12;
 /// The score, from 0 to 1, of a page of the same kind.
 const ALIKE: f32 = 0.6;
@@ -24,6 +26,21 @@ pub struct Home {
     /// The names among theirs that would otherwise rule a match out.
     #[serde(skip_serializing_if = "is_default")]
     despite: Vec<String>,
+    /// The headings of the blocks in which the sample had other things' values.
+    #[serde(skip_serializing_if = "is_default")]
+    apart: Vec<String>,
+}
+
+/// The heading that a block begins with.
+fn heading(block: Place) -> Option<String> {
+    let mut firsts =
+        std::iter::successors(Some(block), |it| it.children().find(|it| it.is_element()));
+    let heading = firsts
+        .by_ref()
+        .skip(1)
+        .take(2)
+        .find(|it| text::is_heading(it.name()))?;
+    Some(text::start_of(heading, row::SHOWN))
 }
 
 fn around<'d>(place: Place<'d>, scope: Scope<'d>) -> impl Iterator<Item = Place<'d>> {
@@ -37,10 +54,13 @@ fn doubts<'d>(
     place: Place<'d>,
     scope: Scope<'d>,
     amount: bool,
+    cleared: Option<Place<'d>>,
 ) -> impl Iterator<Item = &'static str> {
-    let inner = around(place, scope).take_while(move |above| !scope.is_root(*above));
+    let is_new = move |above: Place| cleared.is_none_or(|it| !above.holds(it));
+    let inner = around(place, scope).take_while(move |it| !scope.is_root(*it) && is_new(*it));
     inner.enumerate().flat_map(move |(level, above)| {
-        let struck = (amount && level < 3).then(|| names::struck(above));
+        let struck = (amount && (level < 3 || above.range().len() <= PRICE_NODES))
+            .then(|| names::struck(above));
         names::aside(above).into_iter().chain(struck.flatten())
     })
 }
@@ -57,12 +77,37 @@ impl Home {
                 inside.push(sign);
             }
         }
-        let despite = doubts(place, scope, amount).map(Into::into).collect();
-        Home { inside, despite }
+        let despite = doubts(place, scope, amount, None).map(Into::into).collect();
+        Home {
+            inside,
+            despite,
+            apart: Vec::new(),
+        }
     }
 
-    pub fn shuns(&self, place: Place, scope: Scope, amount: bool) -> bool {
-        doubts(place, scope, amount).any(|word| !self.despite.iter().any(|known| known == word))
+    /// Rules out the blocks, such as "Similar jobs" in any language, that hold two of these rivals.
+    pub fn keep_from(&mut self, rivals: &[Place], value: Place) -> bool {
+        let block = |it: &Place<'_>| {
+            let block = it.upwards().take_while(|it| !it.holds(value)).last()?;
+            let mut inside = rivals.iter().filter(|it| block.holds(**it));
+            inside.nth(1).and_then(|_| heading(block))
+        };
+        let own: Vec<_> = value.upwards().filter_map(heading).collect();
+        self.apart = rivals
+            .iter()
+            .filter_map(block)
+            .filter(|it| !own.contains(it))
+            .collect();
+        self.apart.dedup();
+        !self.apart.is_empty()
+    }
+
+    /// What is around `cleared`, an earlier match, need not be looked at again.
+    pub fn shuns(&self, place: Place, scope: Scope, amount: bool, cleared: Option<Place>) -> bool {
+        let mut headings = around(place, scope).filter_map(heading);
+        doubts(place, scope, amount, cleared)
+            .any(|word| !self.despite.iter().any(|known| known == word))
+            || (!self.apart.is_empty() && headings.any(|it| self.apart.contains(&it)))
     }
 
     pub fn is_named(&self) -> bool {
@@ -98,14 +143,37 @@ impl Home {
 pub struct Kind {
     /// What else the sample had near its values.
     landmarks: Vec<Selector>,
+    /// The named blocks that held its values. A page that has them empty is still of its kind.
+    #[serde(default)]
+    rooms: Vec<Selector>,
 }
 
 impl Kind {
     pub(super) fn of(item: &Part, sheets: &[&Sheet]) -> Kind {
-        let mut landmarks = landmarks(item, sheets[0]);
-        landmarks.retain(|mark| sheets.iter().all(|sheet| sheet.root.has(&mark.query)));
-        landmarks.truncate(MOST_LANDMARKS);
-        Kind { landmarks }
+        let mut reader = Reader::new(sheets[0].source);
+        reader.read(item);
+        let values: Vec<_> = reader.witnesses.iter().filter_map(|it| it.place).collect();
+        let common = |sources: Vec<String>| {
+            let all = sources.iter().filter_map(|it| Selector::xpath(it));
+            all.filter(|mark| sheets.iter().all(|sheet| sheet.root.has(&mark.query)))
+                .take(MOST_LANDMARKS)
+                .collect()
+        };
+        Kind {
+            landmarks: common(landmarks(&values, sheets[0])),
+            rooms: common(rooms(&values, sheets[0])),
+        }
+    }
+
+    fn has_rooms(&self, root: Place) -> bool {
+        let needed = (self.rooms.len() * 2).div_ceil(5).max(2);
+        let met = self.rooms.iter().filter(|room| root.has(&room.query));
+        // Many sites say on the body what kind of page it is.
+        let mut bodies = self
+            .landmarks
+            .iter()
+            .filter(|it| it.source().starts_with("//body["));
+        bodies.all(|it| root.has(&it.query)) && met.take(needed).count() == needed
     }
 
     /// How like the sample's the page is, unless it is of another kind. Without `rivals` the
@@ -127,11 +195,16 @@ impl Kind {
         if witnesses.iter().all(|witness| witness.by == Basis::Given) {
             return Some(ALIKE + (1.0 - ALIKE) * found / all);
         }
+        let is_bare = || {
+            let is_at_home = home >= ALIKE && present().all(|it| !it.crowded);
+            let has_title = present().any(|it| it.by == Basis::Tag) || witnesses[0].place.is_some();
+            (is_at_home && has_title && self.has_rooms(root)).then_some(ALIKE)
+        };
         // A heading alone, where the sample had many facts, is some other page in the same frame.
         let is_heading_alone = present().all(|it| it.by == Basis::Tag);
         let labels = witnesses.iter().filter(|it| it.by == Basis::Label).count();
         if is_heading_alone && labels >= 2 && witnesses.len() - present().count() >= 3 {
-            return None;
+            return is_bare();
         }
         let filled = present().filter(|it| !it.crowded).count() as f32 / witnesses.len() as f32;
         // Bare `div`s around a value are on any page.
@@ -156,16 +229,55 @@ impl Kind {
             }
             met += usize::from(root.has(&landmark.query));
         }
-        Some(score(met)).filter(|score| *score >= ALIKE)
+        Some(score(met))
+            .filter(|score| *score >= ALIKE)
+            .or_else(is_bare)
     }
 }
 
+fn is_frame(place: Place, sheet: &Sheet) -> bool {
+    place.name() == "head" || sheet.is_chrome(place)
+}
+
+/// The step to an element by its name, or else by all the utility classes that style it.
+fn classed(element: Place) -> Option<String> {
+    if text::sign(element).contains('.') {
+        return Some(propose::signed(element));
+    }
+    let classes = element.attribute("class")?;
+    let is_styled = classes.split_ascii_whitespace().any(names::is_looks);
+    is_styled.then(|| {
+        format!(
+            "{}[@class={}]",
+            propose::tag(element),
+            propose::literal(&classes)
+        )
+    })
+}
+
+/// The outermost named elements around each value, but for those around the title too.
+fn rooms(values: &[Place], sheet: &Sheet) -> Vec<String> {
+    let is_title = |value: &&Place| value.upwards().any(|it| text::is_heading(it.name()));
+    let Some(title) = values.iter().find(is_title).or(values.first()) else {
+        return Vec::new();
+    };
+    let step = |it: Place| classed(it).unwrap_or_else(|| propose::tag(it).into());
+    let mut sources = Vec::new();
+    for value in values {
+        let own: Vec<_> = value.upwards().take_while(|it| !it.holds(*title)).collect();
+        let inner = own.iter().rev().take_while(|it| !is_frame(**it, sheet));
+        for room in inner.filter(|it| classed(**it).is_some()).take(2) {
+            let parent = room.parent().filter(|it| it.is_element());
+            let source = parent.map(|parent| format!("//{}/{}", step(parent), step(*room)));
+            sources.extend(source.filter(|it| !sources.contains(it)));
+        }
+    }
+    sources
+}
+
 /// The elements near the values, the shallowest first.
-fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
-    let mut reader = Reader::new(sheet.source);
-    reader.read(item);
-    let values: Vec<_> = reader.witnesses.iter().filter_map(|it| it.place).collect();
-    let is_frame = |place: Place| place.name() == "head" || sheet.is_chrome(place);
+fn landmarks(values: &[Place], sheet: &Sheet) -> Vec<String> {
+    let is_frame = |place: Place| is_frame(place, sheet);
     let central = values.iter().filter(|value| !value.upwards().any(is_frame));
     let Some(shared) = central.copied().reduce(Place::shared_with) else {
         return Vec::new();
@@ -208,8 +320,8 @@ fn landmarks(item: &Part, sheet: &Sheet) -> Vec<Selector> {
             break;
         }
     }
-    let sources = sources.iter().take(MOST_LANDMARKS * 3);
-    sources.filter_map(|it| Selector::xpath(it)).collect()
+    sources.truncate(MOST_LANDMARKS * 3);
+    sources
 }
 
 fn landmark(element: Place, sheet: &Sheet) -> Option<String> {
@@ -221,9 +333,12 @@ fn landmark(element: Place, sheet: &Sheet) -> Option<String> {
         "table" | "dl" | "form" | "img" | "pre" | "video" | "ul" | "ol"
     );
     match (text::sign(element).split_once('.'), id) {
-        (Some((_, class)), _) => Some(format!("//{tag}[has-class('{class}')]")),
+        (Some(_), _) => Some(format!("//{}", propose::signed(element))),
         (None, Some(id)) if !text::is_heading(&tag) => Some(format!("//{tag}[@id='{id}']")),
         _ if is_telling => Some(format!("//{}/{tag}", propose::tag(element.parent()?))),
-        _ => None,
+        // A few utility classes together are as good as a name.
+        _ => classed(element)
+            .filter(|it| it.split(' ').count() > 2)
+            .map(|it| format!("//{it}")),
     }
 }

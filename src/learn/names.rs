@@ -22,7 +22,8 @@ static LOOKS: Words = LazyLock::new(|| {
     flex grid block inline pull float left right center clearfix clear bold italic small large big \
     font bg border rounded shadow gap space justify align muted gray grey red green blue white \
     black container wrapper wrap inner outer pure span fa icon btn uppercase truncate relative \
-    absolute leading tracking semibold medium base full notranslate docutils",
+    absolute leading tracking semibold medium base full notranslate docutils auto between \
+    antialiased",
     )
 });
 /// Several fields of a page may each have one of these.
@@ -49,7 +50,8 @@ static CHROME: Words = LazyLock::new(|| {
 static STRUCK: Words = LazyLock::new(|| {
     set(
         "old was original regular compare strike strikethrough through struck rrp \
-    msrp previous before crossed",
+    msrp previous before crossed streichpreis altpreis uvp statt ancien barre antes anterior \
+    tachado vecchio barrato oud oude stara",
     )
 });
 
@@ -135,7 +137,15 @@ pub fn is_state(name: &str) -> bool {
 pub fn is_looks(name: &str) -> bool {
     let is_look = |word| listed(&LOOKS, word).is_some();
     name.contains([':', '[', '/'])
-        || name.starts_with("text-")
+        || [
+            "text-",
+            "items-center",
+            "items-start",
+            "divide-",
+            "overflow-",
+        ]
+        .iter()
+        .any(|it| name.starts_with(it))
         || (words(name).any(is_look) && words(name).all(|word| is_look(word) || word.len() < 4))
 }
 

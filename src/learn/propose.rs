@@ -77,6 +77,18 @@ pub fn tag(place: Place<'_>) -> Cow<'_, str> {
     }
 }
 
+/// The step to elements with this one's sign.
+pub fn signed(element: Place) -> String {
+    let tag = tag(element);
+    match text::sign(element).split_once('.') {
+        Some((_, stem)) if text::is_stem(stem) => {
+            format!("{tag}[contains(@class, {})]", literal(stem))
+        }
+        Some((_, class)) => format!("{tag}[has-class({})]", literal(class)),
+        None => tag.into(),
+    }
+}
+
 /// Matches on a page that still has the generated names near the element.
 fn same_release(element: Place) -> Option<String> {
     let near = element.upwards().take(4).chain(element.preceding().take(4));
@@ -189,6 +201,11 @@ impl<'d> Proposer<'_, 'd> {
             };
             steps.push(self.named(test(), value, frail, vague));
         }
+        let marked = self
+            .by_icon(place)
+            .into_iter()
+            .chain(self.by_caption(place));
+        steps.extend(marked.map(|text| Step::new(text, 0.2, 0.9)));
         steps.sort_by(|a, b| (a.frail + a.vague).total_cmp(&(b.frail + b.vague)));
         steps.truncate(4);
         let vague = match place.name() {
@@ -220,7 +237,14 @@ impl<'d> Proposer<'_, 'd> {
             .parent()
             .filter(|row| cell.name() == "td" && self.scope.holds(*row))?;
         let count = row.children().filter(|it| it.name() == "td").count();
-        let text = format!("{}[count(../td)={count}]", numbered(cell));
+        let mut test = format!("count(../td)={count}");
+        if self.many {
+            // A row is also shorter where a later column's cell reaches down into it.
+            let at = cell.preceding().filter(|it| it.name() == "td").count() + 1;
+            let full = format!("../preceding-sibling::tr[count(td)={count}][1]");
+            test += &format!(" or {full}/td[@rowspan][1][count(preceding-sibling::td)>={at}]");
+        }
+        let text = format!("{}[{test}]", numbered(cell));
         (self.many || !self.scope.is_page()).then(|| Step {
             premise: (!self.many).then(|| format!("descendant-or-self::tr[count(td)={count}]")),
             ..Step::new(text, 0.6, if self.many { 5.0 } else { 2.0 })

@@ -92,7 +92,10 @@ fn gather<'d>(values: &Values<'d>, start: &Spot<'d>) -> (f32, Vec<Place<'d>>) {
         let far = |spot: &Spot| {
             let size = start.place.shared_with(spot.place).range().len() as f32;
             let apart = start.place.range().start.abs_diff(spot.place.range().start) as f32;
-            size.ln() + 0.5 * apart.ln_1p() + 0.3 * spot.cost
+            // Another field's value may mention this one.
+            let is_mention = spot.reading.cut.is_some() && start.reading.cut.is_none();
+            let is_inside = is_mention && start.place.holds(spot.place);
+            size.ln() + 0.5 * apart.ln_1p() + 0.3 * spot.cost + 3.0 * f32::from(is_inside)
         };
         if let Some(nearest) = spots.iter().min_by(|a, b| far(a).total_cmp(&far(b))) {
             cost += far(nearest);
@@ -227,9 +230,10 @@ impl<'a, 'd> Listing<'a, 'd> {
         extents
     }
 
-    /// An example for each given record, in the scope that holds its values.
-    fn examples(&self, scopes: &[Scope<'d>]) -> Option<Vec<Example<'a, 'd>>> {
-        let mut examples: Vec<Example> = Vec::new();
+    /// An example for each given record, in the scope that holds its values, and how unlikely the
+    /// spots there are.
+    fn examples(&self, scopes: &[Scope<'d>]) -> Option<(f32, Vec<Example<'a, 'd>>)> {
+        let (mut doubt, mut examples) = (0.0, Vec::<Example>::new());
         for (given, values) in &self.records {
             let cost = |scope: &Scope| -> Option<f32> {
                 let least =
@@ -240,14 +244,15 @@ impl<'a, 'd> Listing<'a, 'd> {
                 .iter()
                 .filter(|it| !examples.iter().any(|taken| taken.scope.first == it.first));
             let fitting = free.filter_map(|scope| Some((cost(scope)?, *scope)));
-            let (_, scope) = fitting.min_by(|a, b| a.0.total_cmp(&b.0))?;
+            let (cost, scope) = fitting.min_by(|a, b| a.0.total_cmp(&b.0))?;
+            doubt += cost / self.records.len() as f32;
             examples.push(Example {
                 scope,
                 given,
                 ..self.example.clone()
             });
         }
-        Some(examples)
+        Some((doubt, examples))
     }
 }
 
@@ -294,10 +299,10 @@ fn study<'d>(
             .iter()
             .map(|it| it.examples(&records.scopes(it.example.scope)));
         if heads.iter().all(|head| found.contains(head))
-            && let Some(examples) = examples.collect::<Option<Vec<_>>>()
+            && let Some((doubts, examples)) = examples.collect::<Option<(Vec<_>, Vec<_>)>>()
         {
             tried.push((
-                proposal.cost + f32::from(nests),
+                proposal.cost + f32::from(nests) + doubts[0],
                 found,
                 records,
                 examples.concat(),

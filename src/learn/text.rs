@@ -119,10 +119,16 @@ pub fn squeeze(text: &str) -> String {
 pub fn sign(element: Place) -> String {
     let classes = element.attribute("class").unwrap_or_default();
     let mut classes = classes.split_ascii_whitespace();
-    match classes.find(|class| names::is_steady(class)) {
+    let steady = classes.clone().find(|class| names::is_steady(class));
+    match steady.or_else(|| classes.find_map(names::stem)) {
         Some(class) => format!("{}.{class}", element.name()),
         None => element.name().to_owned(),
     }
+}
+
+/// Whether a sign's class is the lasting start of a generated one.
+pub fn is_stem(class: &str) -> bool {
+    class.ends_with(['-', '_'])
 }
 
 pub fn has_sign(element: Place, sign: &str) -> bool {
@@ -130,7 +136,9 @@ pub fn has_sign(element: Place, sign: &str) -> bool {
         Some("") => true,
         Some(rest) => rest.strip_prefix('.').is_some_and(|class| {
             let classes = element.attribute("class").unwrap_or_default();
-            classes.split_ascii_whitespace().any(|one| one == class)
+            classes
+                .split_ascii_whitespace()
+                .any(|one| one == class || (is_stem(class) && one.starts_with(class)))
         }),
         None => false,
     }
