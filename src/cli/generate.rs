@@ -118,6 +118,8 @@ pub struct NewFile {
     name: String,
     in_project: bool,
     has_settings: bool,
+    /// Its pages need the browser.
+    pub renders: bool,
     overwrites: bool,
 }
 
@@ -157,6 +159,7 @@ impl NewFile {
             name: name.into(),
             in_project: project.is_some(),
             has_settings,
+            renders: false,
             overwrites,
         })
     }
@@ -174,8 +177,16 @@ impl NewFile {
         attributes.extend(lists.iter().map(|list| script::texts(list.0, list.1)));
         if self.has_settings {
             imports.push("from settings import SETTINGS");
-            attributes.push("    settings = SETTINGS".into());
         }
+        let settings = match (self.has_settings, self.renders) {
+            (true, true) => {
+                imports.insert(1, "import dataclasses\n");
+                Some("dataclasses.replace(SETTINGS, browser=True)")
+            }
+            (true, false) => Some("SETTINGS"),
+            (false, renders) => renders.then_some("netweir.Settings(browser=True)"),
+        };
+        attributes.extend(settings.map(|source| format!("    settings = {source}")));
         let common = [
             ("imports", &*imports.join("\n")),
             ("class", &class_name(&self.name)),

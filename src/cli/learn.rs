@@ -83,9 +83,17 @@ pub fn run(args: Args, host: &dyn Console) -> Result<(), Exit> {
         show(&mut told, &samples, url, fetch(url, &args.how, host)?);
         output.write(&*printable(&told))?;
     }
-    let Some(file) = file else {
+    let Some(mut file) = file else {
         return Ok(());
     };
+    let plan = args.how.visit(Some(&args.url), host)?.plan;
+    file.renders = (plan.settings.get("browser")).is_some_and(|it| *it != false && !it.is_null());
+    if !plan.file.as_os_str().is_empty() {
+        let model = &plan.spider;
+        remark(&format!(
+            "netweir: pages were fetched as spider {model} does; copy its login and settings if they need them\n"
+        ));
+    }
     let written = file.write(&source(&args, &file, &samples.all, &items))?;
     if let Err(why) = samples.keep() {
         remark(&format!("netweir: {why}; each run learns anew\n"));
