@@ -31,7 +31,11 @@ def test_a_login_leaves_no_trace_in_items_logs_cache_or_archives(site, crawl, sp
     assert not any(word in text for word in (b"sesame", b"/register", b"Welcome"))
 
 
-@pytest.mark.parametrize("refusal", [None, Reply(status=401)], ids=["redirect", "401"])
+@pytest.mark.parametrize(
+    "refusal",
+    [None, Reply(status=401), Reply(members.FORMS), Reply(members.FORMS, 403)],
+    ids=["redirect", "401", "form", "form and 403"],
+)
 @pytest.mark.parametrize("uses", [3, 15])
 def test_an_ended_session_is_renewed_once_for_all(site, crawl, spider, refusal, uses):
     club = Members(site, uses, refusal)
@@ -48,6 +52,14 @@ def test_a_page_that_no_session_opens_is_one_error(site, crawl, spider, reply):
     ran = crawl(spider("/admin", *PAGES))
     assert ran.values("title") == PAGES and " 1 errors" in ran.stderr
     assert club.tries == len(site.visits_to("/admin")) == 2
+
+
+@pytest.mark.parametrize(("link", "tries"), [("", 3), ("<a class=logout></a>", 1)])
+def test_a_login_form_on_every_page_costs_no_page(site, crawl, spider, link, tries):
+    club = Members(site)
+    site["*"] = lambda visit: club.page(visit) + link + members.FORMS
+    ran = crawl(spider(*PAGES, login="success='a.logout'"))
+    assert ran.values("title") == PAGES and club.tries == tries
 
 
 def test_the_link_that_logs_out_costs_no_other_page(site, crawl, spider):

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use fancy_regex::{Captures, Regex};
 use http::HeaderMap;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
@@ -141,9 +142,11 @@ impl Secrets {
 
     /// Whether the text holds a secret, in any of its spellings.
     pub fn is_in(&self, text: &str) -> bool {
-        self.values
-            .iter()
-            .any(|(_, value)| text.contains(value.as_str()))
+        let holds = |text: &str| self.values.iter().any(|it| text.contains(it.1.as_str()));
+        // Each program escapes other marks in a URL.
+        let decoded = |text: &str| holds(&percent_decode_str(text).decode_utf8_lossy());
+        let is_escaped = !self.values.is_empty() && text.contains('%');
+        holds(text) || (is_escaped && (decoded(text) || decoded(&text.replace('+', " "))))
     }
 
     /// The text without known secrets, the credentials of any URL, or secret query values.
@@ -164,7 +167,9 @@ impl Secrets {
         }
         let hide = |found: &Captures<str>| match found.get(2) {
             None => format!("://{HIDDEN}@"),
-            Some(name) if is_secret_name(name.as_str()) => format!("{}{HIDDEN}", &found[1]),
+            Some(name) if is_secret_name(name.as_str()) || self.is_in(&found[0]) => {
+                format!("{}{HIDDEN}", &found[1])
+            }
             Some(_) => found[0].to_owned(),
         };
         IN_URL.replace_all(&text, hide).into_owned()

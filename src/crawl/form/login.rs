@@ -1,7 +1,9 @@
 //! Picks a page's login form out of its others, and fills it in.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use regex::bytes::Regex;
 
 use super::{Filling, Form, Submission, Value};
 use crate::crawl::Page;
@@ -34,6 +36,25 @@ pub fn fill(page: Arc<Page>, login: &Login) -> Result<Option<Submission>, String
     };
     let found = None;
     Form { page, form, found }.submit(filling).map(Some)
+}
+
+/// Spares most pages the parsing that `field_names` needs.
+pub fn may_be_in(body: &[u8]) -> bool {
+    static FIELD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?i-u)type\s*=\s*["']?password"#).expect("a valid pattern"));
+    FIELD.is_match(body)
+}
+
+/// Those of the page's form that asks for one name and one password, if it has such a form.
+pub fn field_names(page: &Page) -> Option<String> {
+    let forms = page.document().ok()?.forms(page.text());
+    forms.iter().find_map(|form| {
+        let (has_one_password, hint, Reverse(other_texts)) = likeness(form);
+        let asked = fields(form).filter(|field| field.is_text || field.is_password);
+        let names: Vec<_> = asked.map(|field| field.name.as_str()).collect();
+        let is_login = has_one_password && names.len() > 1 && hint >= 0 && other_texts <= 1;
+        is_login.then(|| names.join(" "))
+    })
 }
 
 fn fields(form: &forms::Form) -> impl Iterator<Item = &Control> {

@@ -277,6 +277,11 @@ impl Run {
                 return;
             };
             ticket = back;
+        } else if !handled && let Some(form) = self.login_form_in(&ticket, &response) {
+            let Some(back) = self.shown_login_form(ticket, form, now) else {
+                return;
+            };
+            ticket = back;
         }
         // A site may count each try as a wrong password.
         if is_login && matches!(status, 401 | 403) {

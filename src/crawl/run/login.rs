@@ -22,13 +22,15 @@ use crate::crawl::frontier::Ticket;
 use crate::crawl::{Cause, Page, Reason};
 use crate::dom::Query;
 use crate::fetch::{self, Fetcher};
-use crate::model::{Browser, CrawlError, Failure, FailureKind, Level, Login, Request};
+use crate::model::{Browser, CrawlError, Failure, FailureKind, Level, Login, Request, Response};
 
 /// The id of a login's requests.
 pub const LOGIN: u64 = u64::MAX - 1;
 /// How often one request may find that the session has ended. Where sessions are short, it may
 /// lose many races for them.
 const MOST_LAPSES: u32 = 100;
+/// A login form that a new session has been shown this often is part of the site's pages.
+const MOST_FUTILE: u32 = 2;
 
 pub struct Account {
     pub login: Arc<Login>,
@@ -39,6 +41,8 @@ pub struct Account {
     lapses: HashMap<u64, u32>,
     /// What pages' scripts ask for and a new session is refused too.
     never_served: HashSet<String>,
+    /// How often logging in did not make a form go away, by the names of its fields.
+    futile: HashMap<String, u32>,
 }
 
 enum Stage {
@@ -61,6 +65,7 @@ impl Account {
             cookies: None,
             lapses: HashMap::default(),
             never_served: HashSet::default(),
+            futile: HashMap::default(),
         }
     }
 }
@@ -247,6 +252,10 @@ impl Run {
 
     /// Whether going from one URL to the other is being sent to the login page.
     pub(super) fn leads_to_login(&self, from: &Url, to: &Url) -> bool {
+        self.is_login_page(to) && !self.is_login_page(from)
+    }
+
+    fn is_login_page(&self, url: &Url) -> bool {
         let Some(account) = &self.account else {
             return false;
         };
@@ -266,11 +275,36 @@ impl Run {
             own.all(|pair| url.query_pairs().any(|other| other == pair))
         };
         let found = (self.fetcher.login_page()).filter(|found| !is_at(found, stated));
-        let is_login = |url: &Url| match &found {
-            Some(found) if is_at(url, found) => true,
-            _ => is_at(url, stated) && has_query(url),
-        };
-        is_login(to) && !is_login(from)
+        found.is_some_and(|found| is_at(url, &found)) || (is_at(url, stated) && has_query(url))
+    }
+
+    /// Many sites answer an ended session with their login form, in the place of the page.
+    pub(super) fn login_form_in(&self, ticket: &Ticket, response: &Response) -> Option<String> {
+        let (account, request) = (self.account.as_ref()?, &ticket.request);
+        let is_suspect = ticket.id != LOGIN
+            && request.details().method == http::Method::GET
+            && account.login.is_at_home(&request.url)
+            && form::login::may_be_in(&response.body)
+            && !self.is_login_page(&request.url);
+        let page = is_suspect.then(|| Page::new(request.clone(), response.clone()))?;
+        let is_in = (account.login.success.as_ref()).is_some_and(|css| has(&page, css));
+        let is_telling =
+            |form: &String| account.futile.get(form).is_none_or(|it| *it < MOST_FUTILE);
+        form::login::field_names(&page).filter(|form| !is_in && is_telling(form))
+    }
+
+    /// As `await_login`, for a page that had such a form.
+    pub(super) fn shown_login_form(
+        &mut self,
+        ticket: Ticket,
+        form: String,
+        now: Instant,
+    ) -> Option<Ticket> {
+        let ticket = self.await_login(ticket, now)?;
+        if let Some(account) = &mut self.account {
+            *account.futile.entry(form).or_default() += 1;
+        }
+        Some(ticket)
     }
 
     /// Keeps a request that was turned away until there is a new session. Gives it back if that
@@ -344,20 +378,16 @@ impl Run {
     }
 }
 
+fn has(page: &Page, css: &str) -> bool {
+    let (Ok(query), Ok(document)) = (Query::css(css), page.document()) else {
+        return false;
+    };
+    matches!(query.first(document), Ok(Some(_)))
+}
+
 /// What shows that the site did not let the user in.
 fn sign_of_refusal(login: &Login, reply: &Page) -> Option<String> {
-    let has = |css: &str| {
-        let found = || {
-            Some(
-                Query::css(css)
-                    .ok()?
-                    .first(reply.document().ok()?)
-                    .ok()??
-                    .len(),
-            )
-        };
-        found().is_some()
-    };
+    let has = |css: &str| has(reply, css);
     let status = reply.response.status;
     match &login.success {
         Some(success) if has(success) => None,

@@ -10,6 +10,15 @@
   for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection", "WebTransport"]) {
     delete window[name];
   }
+
+  // The tab's history holds other pages of the crawl, which this one must not turn into.
+  const { go } = History.prototype;
+  const { navigation } = window;
+  const travel = (steps) => {
+    const entry = navigation.entries()[navigation.currentEntry?.index + Number(steps)];
+    if (!steps || entry?.sameDocument) go.call(history, steps);
+  };
+  Object.assign(History.prototype, { go: travel, back: () => travel(-1), forward: () => travel(1) });
   if (window !== top) return;
 
   const STORES = ["localStorage", "sessionStorage"];

@@ -10,7 +10,7 @@ use super::cookies::Told;
 use super::tab::text;
 use crate::fetch::headers::same_origin;
 use crate::fetch::{Fetcher, same_site};
-use crate::model::{Fingerprint, Request, Response, parse_url};
+use crate::model::{Fingerprint, Request, Response, Secrets, parse_url};
 
 /// The fetcher's own stand in for these, so that a page and its parts come from one client.
 const OURS: &[&str] = &["user-agent", "accept-encoding", "accept-language", "host"];
@@ -89,6 +89,14 @@ pub fn request(asked: &Value, by: &Asker, told: &Told, fetcher: &Fetcher) -> Opt
         }
     }
     Some(request)
+}
+
+/// Whether the request's query or body holds the secret.
+pub fn carries(request: &Request, secret: &str) -> bool {
+    let mut secrets = Secrets::default();
+    secrets.add(secret);
+    secrets.is_in(request.url.query().unwrap_or_default())
+        || secrets.is_in(&String::from_utf8_lossy(&request.details().body))
 }
 
 /// What the rounds of a poll share: all but the time or the random number that defeats caches.

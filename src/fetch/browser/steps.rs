@@ -267,6 +267,14 @@ impl Visit<'_> {
                 }
             };
             let shown = Url::parse(text(&page["url"])).ok();
+            // An empty document or Chromium's own error page would pass for the site's.
+            if shown
+                .as_ref()
+                .is_some_and(|it| matches!(it.scheme(), "about" | "chrome-error"))
+            {
+                let message = "the page went on to an address that is not http or https";
+                return Err(Failure::new(FailureKind::Redirect, message));
+            }
             if let Some(shown) =
                 shown.filter(|it| same_origin(it, &self.url) && *it != self.address())
             {

@@ -16,7 +16,7 @@ use super::cookies::Told;
 use super::relay::{self, Asker};
 use super::sockets::{self, Deed, News, Sockets};
 use super::tab::{Tab, text};
-use super::{Clock, Errand, Order, Renderer, broken};
+use super::{Clock, Errand, Order, Renderer, broken, wrong};
 use crate::fetch::cookies::Jar;
 use crate::fetch::headers::same_origin;
 use crate::fetch::{Kind, decode, kind, redirect};
@@ -283,7 +283,17 @@ impl<'a> Visit<'a> {
             is_vital: matches!(sort, "Script" | "XHR" | "Fetch"),
         };
         let (network, clock) = (self.order.network.clone(), self.clock.clone());
-        (self.errands).spawn(async move { (paused, network.fetch(errand, &clock).await) });
+        let leak = self
+            .order
+            .login
+            .filter(|it| relay::carries(&errand.request, &it.password));
+        let checked = leak.map(|login| fetcher.check_password_goes_to(login, &errand.request.url));
+        self.errands.spawn(async move {
+            match checked {
+                Some(Err(why)) => (paused, Err(wrong(why))),
+                _ => (paused, network.fetch(errand, &clock).await),
+            }
+        });
     }
 
     fn use_socket(&mut self, pause: &str, asked: &Value) -> Option<()> {
