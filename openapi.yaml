@@ -482,7 +482,7 @@ paths:
     delete:
       tags:
       - jobs
-      summary: Delete a job, with its items, its log and any delivery still to be made.
+      summary: Delete a job, with its items and its log.
       operationId: delete_job
       parameters:
       - name: id
@@ -490,11 +490,17 @@ paths:
         required: true
         schema:
           type: string
+      - name: force
+        in: query
+        description: Drop its pending deliveries too.
+        required: false
+        schema:
+          type: boolean
       responses:
         '204':
           description: It is gone.
         default:
-          description: Refused; 409 if it is running.
+          description: Refused; 409 if it is running, or a delivery is pending.
           content:
             application/problem+json:
               schema:
