@@ -26,6 +26,7 @@ use nix::unistd::{self, Pid};
 use super::messages::{Command, Exited, RELEASE, Ready, Role, Setup};
 use super::wire;
 use crate::crawl::Host;
+use crate::fetch::browser::{remove_profiles, remove_profiles_in_handler};
 
 /// Tells a worker that its template is dead. Neither Python nor common libraries use it.
 const ORPHANED: Signal = Signal::SIGPWR;
@@ -128,7 +129,8 @@ impl Template {
 
     fn kill(&self, worker: u64) {
         if let Some((child, _)) = self.workers.iter().find(|entry| *entry.1 == worker) {
-            kill_descendants(*child);
+            // Now too, since at shutdown the template may not live to reap it.
+            clear_after(*child);
             // The rest of its group follows when it is reaped.
             let _ = signal::kill(*child, Signal::SIGKILL);
         }
@@ -152,7 +154,7 @@ impl Template {
             waitpid(child, None)?;
             if let Some(worker) = self.workers.remove(&child) {
                 self.kill_orphans();
-                crate::fetch::browser::remove_profiles(child.as_raw() as u32);
+                remove_profiles(child.as_raw() as u32);
                 self.report(worker, how)?;
             }
         }
@@ -189,10 +191,16 @@ impl Template {
             eprintln!("the worker cannot go on: {cause}");
         }
         host.flush();
-        kill_descendants(Pid::this());
+        clear_after(Pid::this());
         // SAFETY: it only ends the process, skipping exit handlers that are the template's.
         unsafe { libc::_exit(i32::from(!matches!(worked, Ok(Ok(()))))) }
     }
+}
+
+/// Kills what the worker started, and removes its browsers' profiles.
+fn clear_after(worker: Pid) {
+    kill_descendants(worker);
+    remove_profiles(worker.as_raw() as u32);
 }
 
 /// Reaches those that left the worker's process group too, as a browser does.
@@ -242,7 +250,7 @@ fn children(parent: Pid) -> Vec<Pid> {
 fn detach(template: Pid, output: OwnedFd) -> io::Result<()> {
     extern "C" fn kill_group(_: libc::c_int) {
         kill_descendants_in_handler(Pid::this());
-        crate::fetch::browser::remove_profiles_in_handler();
+        remove_profiles_in_handler();
         let _ = signal::kill(Pid::from_raw(0), Signal::SIGKILL);
     }
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
