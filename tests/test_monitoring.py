@@ -92,7 +92,9 @@ def test_the_log_can_be_json(serve):
     daemon = serve("--log-format", "json", spiders=SPIDERS, broken="raise OSError('a\\nb')")
     job = run(daemon, NAME)
     daemon.stop()
-    printed = ("Listening on ", "Project shop: ")  # on standard output
+    dashboard = f"The dashboard is at http://127.0.0.1:{daemon.port}/"
+    assert dashboard in daemon.output
+    printed = ("Listening on ", "Project shop: ", dashboard)  # on standard output
     lines = [json.loads(one) for one in daemon.output.splitlines() if not one.startswith(printed)]
     assert all(line["timestamp"] and line["level"] and line["message"] for line in lines)
     assert any("broken.py did not load" in line["message"] for line in lines)

@@ -55,6 +55,7 @@ pub fn invitation(service: SocketAddr, shop: &str, has_token: bool) -> String {
         r#"
 The shop is at {shop}
 The dashboard is at http://{service}/
+Its editor can open the shop if you start with --allow-address 127.0.0.1
 
 Crawl it, then read the items and the log:
   {curl} 'http://{service}/crawl?wait=30' -d '{{"spider": "books", "id": "{id}"}}'

@@ -362,6 +362,8 @@ async fn serve(
         }
         if let Some(shop) = &shop {
             say(demo::invitation(addresses[0], shop, has_token));
+        } else {
+            say(format_args!("The dashboard is at http://{}/", addresses[0]));
         }
         std::future::pending().await
     };
