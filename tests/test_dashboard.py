@@ -220,6 +220,7 @@ def test_a_schedule_is_made_changed_run_and_deleted(serve, site, visitor):
     expect(tab.locator("#heading")).to_contain_text("fires in 1 h")
     press(tab, "Pause")
     expect(state(tab)).to_have_text("paused")
+    expect(tab.locator("#firings")).to_have_text("It is not due to fire.")
     press(tab, "Run now")
     expect(state(tab)).to_have_text("finished")
     assert daemon.items(tab.url.rpartition("/")[2])[0]["letters"] == 11

@@ -43,6 +43,7 @@ onSubmit(form, async () => {
   };
   if (!id) return location.assign(`/ui/schedules/${(await call("POST", "/schedules", definition)).id}`);
   showFirings(await call("PUT", `/schedules/${id}`, definition));
+  firings.toggleAttribute("data-live", true);
   saved.textContent = "Saved";
   await refresh();
 });
@@ -52,7 +53,13 @@ form.addEventListener("input", () => {
   showChosenFields();
 });
 const foreseeSoon = settled(foresee);
-for (const field of [cadence, cron, timezone, every]) field.addEventListener("input", foreseeSoon);
+for (const field of [cadence, cron, timezone, every]) {
+  field.addEventListener("input", () => {
+    // Until it is saved, the list is of what was typed.
+    firings.removeAttribute("data-live");
+    foreseeSoon();
+  });
+}
 
 document.getElementById("zones").append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option(zone)));
 timezone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
