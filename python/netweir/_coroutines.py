@@ -14,6 +14,9 @@ class _Loop(asyncio.SelectorEventLoop):
 
     is_taken = False
 
+    def __del__(self) -> None:
+        """An interrupt can leave one half built, and closing that would print a traceback."""
+
     def call_soon(
         self,
         callback: Callable[..., object],
