@@ -170,7 +170,8 @@ def test_a_password_goes_only_to_the_origin_that_its_variable_names(
         "https://my.shop.example/in": "MY_SHOP_EXAMPLE",
         "https://my-shop.example": "MY__SHOP_EXAMPLE",
         "http://my.shop.example": "MY_SHOP_EXAMPLE_80",
-        "https://my.shop.example:8443": "MY_SHOP_EXAMPLE_8443",
+        "https://my.shop.example:8443": "MY_SHOP_EXAMPLE_8443___TLS",
+        "http://my.shop.example:8443": "MY_SHOP_EXAMPLE_8443",
     }.items():
         review = ask(daemon, "review", {"login": {"url": url}}, None).ok()
         assert review["password"] == [f"NETWEIR_PASSWORD_{variable}", False]

@@ -71,6 +71,8 @@ impl Account {
         // The last label of a name is never a number.
         match (url.scheme(), url.port()) {
             ("https", None) => {}
+            // No name gives three underscores in a row.
+            ("https", Some(port)) => host += &format!("_{port}___tls"),
             (_, port) => host += &format!("_{}", port.unwrap_or(80)),
         }
         Ok(format!("NETWEIR_PASSWORD_{}", host.to_uppercase()))
