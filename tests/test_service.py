@@ -176,6 +176,8 @@ def test_a_token_is_needed_everywhere_but_at_healthz(serve):
         reply = daemon.get(path)
         assert reply.problem(401) and "Basic" in reply.headers["WWW-Authenticate"]
     assert daemon.post("/crawl", {"spider": "books"}).problem(401)
+    from_script = daemon.get("/spiders", {"Sec-Fetch-Site": "same-origin"})
+    assert from_script.problem(401) and "WWW-Authenticate" not in from_script.headers
     for wrong in ("Bearer open", "Bearer ", "open:sesame", "Basic !", basic("open:sesame")):
         assert daemon.get("/spiders", {"Authorization": wrong}).problem(401)
     for right in ("Bearer open:sesame", "bearer open:sesame", basic("any:open:sesame")):

@@ -49,7 +49,16 @@ pub async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: 
         }
         Err(problem) if scrapyrt::serves(request.uri().path()) => scrapyrt::refusal(problem),
         Err(problem) if dashboard::is_visit(&request) => dashboard::refusal(problem, request.uri()),
-        Err(problem) => problem.into_response(),
+        Err(problem) => {
+            let mut response = problem.into_response();
+            // For the dashboard's own scripts, a challenge would open the browser's password box.
+            if text(request.headers(), "sec-fetch-site") == Some("same-origin")
+                || request.headers().contains_key(header::REFERER)
+            {
+                response.headers_mut().remove(header::WWW_AUTHENTICATE);
+            }
+            response
+        }
     }
 }
 
