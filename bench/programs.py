@@ -18,11 +18,18 @@ class Program:
     command: str
     project: str  # the folder of bench/projects that holds its spiders
     requirements: str | None = None  # a file of bench/requirements; ours comes from the checkout
+    cannot_load: tuple[str, ...] = ()  # the files of that folder that use what it lacks
 
 
 OURS = Program("ours", "netweir", "native")
 # A separate program of the same name, under the AGPL. It is run and never read.
-NETWEIR_04 = Program("netweir 0.4", "netweir", "native", "netweir-0.4.txt")
+NETWEIR_04 = Program(
+    "netweir 0.4",
+    "netweir",
+    "native",
+    "netweir-0.4.txt",
+    ("paced.py", "shop_patterns.py", "shop_samples.py", "rendered.py"),
+)
 SCRAPY = Program("Scrapy", "scrapy", "on_scrapy", "scrapy.txt")
 SCRAPYD = Program("Scrapyd", "scrapyd", "on_scrapy", "scrapyd.txt")
 SCRAPYRT = Program("ScrapyRT", "scrapyrt", "on_scrapy", "scrapyrt.txt")
@@ -62,7 +69,8 @@ def copy_project(program: Program) -> Path:
     """A copy of a program's spiders, so that what it writes beside them stays out of bench/."""
     copy = WORK / "projects" / program.label.replace(" ", "-").lower()
     shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(SOURCE / "projects" / program.project, copy)
+    left_out = shutil.ignore_patterns(*program.cannot_load)
+    shutil.copytree(SOURCE / "projects" / program.project, copy, ignore=left_out)
     return copy
 
 
