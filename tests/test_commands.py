@@ -144,6 +144,25 @@ def test_an_interrupt_keeps_the_items_and_closes_the_spider(project, books, site
     assert "Traceback" not in stderr
 
 
+def test_an_interrupt_while_asyncio_loads_still_closes_the_spider(project, books, site):
+    site["/"] = "<h1>Dune</h1>" + links("/next")
+    site["/next"] = "page"
+    source = f"""{BOOKS.replace("css=", "callback=later, css=")}    async def later(page): ...
+    import os, sys
+
+    def interrupt(event, args):
+        if event == "import" and args[0] == "asyncio.futures" and not sent:
+            sent.append(os.kill(os.getpid(), 2))
+
+    sent = []
+    sys.addaudithook(interrupt)
+    """
+    project.write("books.py", source)
+    ran = project.run("crawl", "books")
+    assert ran.status == 130
+    assert "closed: interrupted" in ran.stderr and "Traceback" not in ran.stderr
+
+
 def test_a_terminal_gets_a_progress_line_and_a_pipe_does_not(project, books, site):
     site["/"] = links("/slow")
     site["/slow"] = lambda _: time.sleep(1) or "page"

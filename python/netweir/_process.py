@@ -67,6 +67,25 @@ def catch_signals() -> None:
     catch_break_ins()
 
 
+def import_whole(name: str) -> None:
+    """Import a package with interrupts held back: one cut short may never import again."""
+    held: list[int] = []
+    caught = []
+    # Only the main thread may set a handler, and only it is interrupted.
+    with contextlib.suppress(ValueError):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.default_int_handler:
+                signal.signal(number, lambda number, _: held.append(number))
+                caught.append(number)
+    try:
+        importlib.import_module(name)
+    finally:
+        for number in caught:
+            signal.signal(number, signal.default_int_handler)
+    if held:
+        raise KeyboardInterrupt
+
+
 def catch_break_ins() -> None:
     """Let the engine raise an exception in a callback that is out of control."""
     signal.signal(signal.SIGRTMIN + 1, _out_of_time)

@@ -63,6 +63,7 @@ impl PythonHost {
     /// The event loop, which will now be run.
     pub fn coroutines<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
         let new = || {
+            imported!(py, "netweir._process", "import_whole")?.call1(("asyncio",))?;
             imported!(py, "netweir._coroutines", "Coroutines")?
                 .call0()
                 .map(Bound::unbind)
