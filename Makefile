@@ -2,8 +2,8 @@ PYTHON ?= python3
 TOOLS := .venv/bin
 # Debian packages that the tests and the benchmark use: servers, real pages and a browser.
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv chromium
-# The sites on which the benchmark scores learned selectors, and what reads their truth.
-bench: PACKAGES += python3-lxml git-doc cmake-doc sqlite3-doc python-django-doc libeigen3-doc \
+# The sites on which the benchmark scores learned selectors.
+bench: PACKAGES += git-doc cmake-doc sqlite3-doc python-django-doc libeigen3-doc \
   apache2-doc cppreference-doc-en-html octave-doc qtbase5-doc-html libcommons-lang3-java-doc \
   libglib2.0-doc
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -29,7 +29,7 @@ soak: packages $(TOOLS)/.installed
 	SOAK_ROUNDS=200 $(TOOLS)/pytest -n 4 tests/test_soak.py
 
 bench: packages $(TOOLS)/.installed
-	$(PYTHON) -m bench $(BENCH_ARGS)
+	$(TOOLS)/python -m bench $(BENCH_ARGS)
 
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
