@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 use utoipa::ToSchema;
 
+use super::columns::read_by_name;
 use super::definition::{Definition, Overlap};
 use super::deliveries::{self, Delivery, Of};
 use super::jobs::{self, shown_time};
@@ -42,13 +43,14 @@ pub struct CheckPage {
 }
 
 /// A check that is ours to run.
-#[derive(sqlx::FromRow)]
 pub struct CheckClaim {
     pub id: String,
     pub project: Option<String>,
     pub spider: Option<String>,
     pub timeout_ms: i64,
 }
+
+read_by_name!(CheckClaim: id, project, spider, timeout_ms);
 
 pub(super) const DELETE_OLD: &str = "DELETE FROM checks WHERE seq IN (
     SELECT seq FROM checks WHERE finished_at < $1 AND NOT EXISTS
@@ -61,7 +63,7 @@ const NEXT: &str = "SELECT seq FROM checks own WHERE state = 'pending' AND (alon
     ORDER BY seq LIMIT 1";
 
 impl Check {
-    fn read(row: &SqliteRow) -> Result<Check> {
+    fn read(row: &AnyRow) -> Result<Check> {
         let report = row.try_get::<Option<String>, _>("report")?;
         Ok(Check {
             id: row.try_get("id")?,
@@ -79,7 +81,7 @@ impl Check {
 }
 
 pub(super) async fn insert(
-    db: &mut SqliteConnection,
+    db: &mut AnyConnection,
     id: &str,
     schedule: &str,
     definition: &Definition,
@@ -168,7 +170,7 @@ impl Store {
         Ok(CheckPage { checks, next })
     }
 
-    async fn read_check(&self, row: &SqliteRow) -> Result<Check> {
+    async fn read_check(&self, row: &AnyRow) -> Result<Check> {
         Ok(Check {
             deliveries: self.deliveries(Of::Check(row.try_get("seq")?)).await?,
             ..Check::read(row)?

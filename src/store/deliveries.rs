@@ -5,31 +5,34 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 use utoipa::ToSchema;
 
+use super::columns::stored_as_text;
 use super::jobs::{self, shown_time, time_of};
 use super::{Lease, Result, State, Store, aside, now, schedules};
 use crate::fetch::webhook;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum DeliveryKind {
     Feed,
     Webhook,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema, sqlx::Type)]
+stored_as_text!(DeliveryKind: Feed = "feed", Webhook = "webhook");
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum DeliveryState {
     Pending,
     Delivered,
     Failed,
     Skipped,
 }
+
+stored_as_text!(DeliveryState: Pending = "pending", Delivered = "delivered", Failed = "failed", Skipped = "skipped");
 
 /// A feed to write or a webhook to call.
 #[derive(Debug, Serialize, ToSchema)]
@@ -94,7 +97,7 @@ impl Delivery {
         self.state == DeliveryState::Pending
     }
 
-    fn read(row: &SqliteRow) -> Result<Delivery> {
+    fn read(row: &AnyRow) -> Result<Delivery> {
         let (kind, target) = (row.try_get("kind")?, row.try_get::<String, _>("target")?);
         Ok(Delivery {
             kind,
@@ -134,7 +137,7 @@ impl Store {
     }
 
     /// All that follows from a job's end. Every transaction that ends one calls it.
-    pub(super) async fn ended(&self, db: &mut SqliteConnection, job: i64) -> Result<()> {
+    pub(super) async fn ended(&self, db: &mut AnyConnection, job: i64) -> Result<()> {
         let query =
             sqlx::query("SELECT id, state, schedule, webhook, feeds FROM jobs WHERE seq = $1");
         let row = query.bind(job).fetch_one(&mut *db).await?;
@@ -172,7 +175,7 @@ impl Store {
         Ok(())
     }
 
-    pub(super) fn webhook_or_default<'a>(&'a self, row: &'a SqliteRow) -> Result<Option<&'a str>> {
+    pub(super) fn webhook_or_default<'a>(&'a self, row: &'a AnyRow) -> Result<Option<&'a str>> {
         Ok((row.try_get::<Option<&str>, _>("webhook")?).or(self.webhook.as_deref()))
     }
 
@@ -282,7 +285,7 @@ impl Store {
 
 /// Owes `url` the `record` of a job or check that has just come to `state`.
 pub(super) async fn add_webhook(
-    db: &mut SqliteConnection,
+    db: &mut AnyConnection,
     of: Of,
     subject: &str,
     state: State,

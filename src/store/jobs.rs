@@ -7,11 +7,12 @@ use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row, Sqlite, SqliteConnection};
+use sqlx::any::AnyRow;
+use sqlx::{Any, AnyConnection, QueryBuilder, Row};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::columns::stored_as_text;
 use super::deliveries::{Delivery, Of};
 use super::schedules::BEHIND;
 use super::{Limit, Result, Store, now};
@@ -23,19 +24,18 @@ const PAGE_BYTES: usize = 8 << 20;
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, project, spider, priority, state, finish_reason, error, node,
-                attempts, stats, created_at, started_at, finished_at, args, settings, start_urls,
-                run_at, not_before, schedule,
-                EXISTS (SELECT 1 FROM deliveries WHERE deliveries.job = seq) AS delivers
+            "SELECT seq, id, project, spider, CAST(priority AS DOUBLE PRECISION) AS priority,
+                state, finish_reason, error, node, attempts, stats, created_at, started_at,
+                finished_at, args, settings, start_urls, run_at, not_before, schedule,
+                (SELECT COUNT(*) FROM deliveries WHERE deliveries.job = seq) AS deliveries
              FROM jobs JOIN inputs ON job = seq ",
             $rest
         )
     };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum State {
     Pending,
     Running,
@@ -44,6 +44,8 @@ pub enum State {
     Failed,
     Cancelled,
 }
+
+stored_as_text!(State: Pending = "pending", Running = "running", Paused = "paused", Finished = "finished", Failed = "failed", Cancelled = "cancelled");
 
 impl State {
     pub fn name(self) -> String {
@@ -160,12 +162,12 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn query(&self, limit: usize) -> QueryBuilder<Sqlite> {
+    pub(super) fn query(&self, limit: usize) -> QueryBuilder<Any> {
         self.narrow(select_jobs!(""), limit)
     }
 
     /// It reads one row more than `limit`, to learn whether there is another page.
-    pub(super) fn narrow(&self, select: &'static str, limit: usize) -> QueryBuilder<Sqlite> {
+    pub(super) fn narrow(&self, select: &'static str, limit: usize) -> QueryBuilder<Any> {
         let mut query = QueryBuilder::new(select);
         query.push("WHERE seq < ");
         query.push_bind(self.cursor.unwrap_or(i64::MAX));
@@ -192,7 +194,7 @@ pub(super) fn time_of(milliseconds: i64) -> Timestamp {
 }
 
 /// A column's time, in RFC 3339.
-pub(super) fn shown_time(row: &SqliteRow, column: &str) -> Result<Option<String>> {
+pub(super) fn shown_time(row: &AnyRow, column: &str) -> Result<Option<String>> {
     let time = row.try_get::<Option<i64>, _>(column)?;
     Ok(time.map(|time| format!("{:.3}", time_of(time))))
 }
@@ -204,7 +206,7 @@ fn shown_number(number: f64) -> serde_json::Number {
 }
 
 impl Job {
-    fn read(row: &SqliteRow) -> Result<Job> {
+    fn read(row: &AnyRow) -> Result<Job> {
         let json = |name| Result::Ok(RawValue::from_string(row.try_get(name)?)?);
         let time = |name| shown_time(row, name);
         Ok(Job {
@@ -217,7 +219,7 @@ impl Job {
             args: json("args")?,
             settings: json("settings")?,
             start_urls: json("start_urls")?,
-            priority: shown_number(row.try_get_unchecked("priority")?),
+            priority: shown_number(row.try_get("priority")?),
             attempts: row.try_get("attempts")?,
             node: row.try_get("node")?,
             stats: json("stats")?,
@@ -235,11 +237,11 @@ impl Job {
 }
 
 impl Order {
-    pub(super) fn read(row: &SqliteRow) -> Result<Order> {
+    pub(super) fn read(row: &AnyRow) -> Result<Order> {
         Ok(Order {
             project: row.try_get("project")?,
             spider: row.try_get("spider")?,
-            priority: row.try_get_unchecked("priority")?,
+            priority: row.try_get("priority")?,
             inputs: serde_json::from_str(row.try_get("private")?)?,
         })
     }
@@ -276,9 +278,9 @@ impl Store {
         Ok(Some(self.read_job(&row).await?))
     }
 
-    async fn read_job(&self, row: &SqliteRow) -> Result<Job> {
+    async fn read_job(&self, row: &AnyRow) -> Result<Job> {
         let mut job = Job::read(row)?;
-        if row.try_get("delivers")? {
+        if row.try_get::<i64, _>("deliveries")? > 0 {
             job.deliveries = self.deliveries(Of::Job(row.try_get("seq")?)).await?;
         }
         Ok(job)
@@ -287,7 +289,8 @@ impl Store {
     /// What the job was asked to run, secrets included.
     pub async fn order(&self, id: &str) -> Result<Option<(Order, Terms)>> {
         let query = sqlx::query(
-            "SELECT project, spider, priority, private, run_at, webhook, schedule
+            "SELECT project, spider, CAST(priority AS DOUBLE PRECISION) AS priority, private,
+                run_at, webhook, schedule
              FROM jobs JOIN inputs ON job = seq WHERE id = $1",
         );
         let row = query.bind(id).fetch_optional(&self.readers).await?;
@@ -314,7 +317,7 @@ impl Store {
 
 /// Gives about the bytes that it wrote, or None if the id is taken.
 pub(super) async fn insert(
-    db: &mut SqliteConnection,
+    db: &mut AnyConnection,
     id: &str,
     order: &Order,
     shown: &Inputs,
@@ -357,17 +360,17 @@ pub(super) async fn insert(
 }
 
 /// The job as this transaction has it, without its deliveries.
-pub(super) async fn record(db: &mut SqliteConnection, job: i64) -> Result<Job> {
+pub(super) async fn record(db: &mut AnyConnection, job: i64) -> Result<Job> {
     let query = sqlx::query(select_jobs!("WHERE seq = $1")).bind(job);
     Job::read(&query.fetch_one(db).await?)
 }
 
 /// Up to `limit` of the rows, fewer if their `large` columns are, and the cursor of the next page.
 pub(super) async fn page(
-    mut rows: BoxStream<'_, sqlx::Result<SqliteRow>>,
+    mut rows: BoxStream<'_, sqlx::Result<AnyRow>>,
     limit: usize,
     large: &[&str],
-) -> Result<(Vec<SqliteRow>, Option<i64>)> {
+) -> Result<(Vec<AnyRow>, Option<i64>)> {
     let (mut page, mut bytes, mut next) = (Vec::new(), 0, None);
     while let Some(row) = rows.try_next().await? {
         if page.len() == limit || bytes > PAGE_BYTES {

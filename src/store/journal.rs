@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use sqlx::{Row, SqliteConnection};
+use sqlx::{AnyConnection, Row};
 
 use super::queue::{self, Limit};
 use super::runs::{self, Feed, Run};
@@ -122,7 +122,8 @@ impl Store {
             "UPDATE jobs SET state = 'running', node = $1, started_at = COALESCE(started_at, $2),
                 epoch = epoch + 1, attempts = attempts + 1 - suspended, stalls = stalls + 1
              WHERE seq = $3
-             RETURNING seq, epoch, id, project, spider, priority, created_at, run_at,
+             RETURNING seq, epoch, id, project, spider, created_at, run_at,
+                CAST(priority AS DOUBLE PRECISION) AS priority,
                 (SELECT private FROM inputs WHERE job = seq) AS private",
         )
         .bind(node)
@@ -286,7 +287,7 @@ impl Verdict<'_> {
         }
     }
 
-    async fn record(&self, db: &mut SqliteConnection, job: i64) -> Result<()> {
+    async fn record(&self, db: &mut AnyConnection, job: i64) -> Result<()> {
         sqlx::query(
             "UPDATE jobs SET state = $2, finish_reason = $3, error = $4, finished_at = $5,
                 asked = NULL, suspended = $6,
@@ -305,7 +306,7 @@ impl Verdict<'_> {
     }
 }
 
-async fn write_journal(db: &mut SqliteConnection, job: i64, entry: &Entry) -> Result<()> {
+async fn write_journal(db: &mut AnyConnection, job: i64, entry: &Entry) -> Result<()> {
     if let Some((data, size)) = &entry.ledger {
         ledgers::append(db, job, data, *size).await?;
     }
@@ -322,7 +323,7 @@ async fn write_journal(db: &mut SqliteConnection, job: i64, entry: &Entry) -> Re
     Ok(())
 }
 
-pub(super) async fn drop_journal(db: &mut SqliteConnection, job: i64) -> Result<()> {
+pub(super) async fn drop_journal(db: &mut AnyConnection, job: i64) -> Result<()> {
     for delete in [
         "DELETE FROM ledgers WHERE job = $1",
         "DELETE FROM snapshots WHERE job = $1",

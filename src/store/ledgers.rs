@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use sqlx::SqliteConnection;
+use sqlx::AnyConnection;
 
 use super::{Lease, Result, Store, aside};
 
@@ -11,12 +11,7 @@ use super::{Lease, Result, Store, aside};
 const PAGE_BYTES: usize = 1 << 20;
 const PAGE_LEDGERS: u64 = 1024;
 
-pub(super) async fn append(
-    db: &mut SqliteConnection,
-    job: i64,
-    data: &[u8],
-    size: i64,
-) -> Result<()> {
+pub(super) async fn append(db: &mut AnyConnection, job: i64, data: &[u8], size: i64) -> Result<()> {
     let insert = sqlx::query(
         "INSERT INTO ledgers (job, number, size, data)
          VALUES ($1, COALESCE((SELECT MAX(number) FROM ledgers WHERE job = $1) + 1, 0), $2, $3)",
@@ -26,7 +21,7 @@ pub(super) async fn append(
 }
 
 /// Deletes the job's first ledgers. The engine counts from the first that is left.
-pub(super) async fn forget(db: &mut SqliteConnection, job: i64, count: i64) -> Result<()> {
+pub(super) async fn forget(db: &mut AnyConnection, job: i64, count: i64) -> Result<()> {
     let delete = sqlx::query(
         "DELETE FROM ledgers
          WHERE job = $1 AND number < (SELECT MIN(number) FROM ledgers WHERE job = $1) + $2",

@@ -7,6 +7,7 @@
 mod cadence;
 mod census;
 mod checks;
+mod columns;
 mod control;
 mod definition;
 mod deliveries;
@@ -16,6 +17,7 @@ mod history;
 mod jobs;
 mod journal;
 mod ledgers;
+mod migrations;
 mod overview;
 mod queue;
 mod restarts;
@@ -32,11 +34,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::MigrateError;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{Any, AnyPool, ConnectOptions, Connection, Executor, Transaction};
 use tokio::sync::Mutex;
 
 pub use cadence::Cadence;
@@ -55,14 +57,13 @@ pub use search::Found;
 pub use stretch::Stretch;
 pub use trends::{Point, Trend};
 
-static MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
-
 const SQLITE_BUSY: &str = "5";
 
 const READERS: u32 = 4;
 
-/// How long a write waits for another program to let go of the database.
-const LOCK_WAIT: Duration = Duration::from_secs(2);
+/// A write is on disk when it returns, and waits 2 s for another program to let go of the file.
+const DURABLE: &str =
+    "PRAGMA busy_timeout = 2000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
 
 /// SQLite's own checkpoints give way to readers, so after this many bytes we insist on one.
 const CHECKPOINT_AFTER: usize = 32 << 20;
@@ -90,8 +91,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone)]
 pub struct Store {
-    writer: SqlitePool,
-    readers: SqlitePool,
+    writer: AnyPool,
+    readers: AnyPool,
     /// Bytes written since the write-ahead log was last emptied.
     logged: Arc<AtomicUsize>,
     line: Arc<Line>,
@@ -113,31 +114,35 @@ impl Store {
         let mut private = OpenOptions::new();
         private.create(true).append(true).mode(0o600).open(file)?;
         let options = SqliteConnectOptions::new().filename(file);
-        let newest = MIGRATIONS.iter().map(|migration| migration.version).max();
+        let migrations = migrations::of("sqlite");
+        let newest = migrations.iter().map(|migration| migration.version).max();
         // A new file has no table to read, and opening it in earnest reports any other failure.
         if version(file, &options).await.ok() > newest {
             return Err(Error::Newer);
         }
         let pool = |size| {
-            SqlitePoolOptions::new()
+            AnyPoolOptions::new()
                 .max_connections(size)
                 .test_before_acquire(false)
                 .idle_timeout(None)
                 .max_lifetime(None)
         };
-        let durable = (options.clone())
-            .busy_timeout(LOCK_WAIT)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full);
-        let writer = pool(1).connect_with(durable).await?;
-        match MIGRATIONS.run(&writer).await {
+        sqlx::any::install_default_drivers();
+        let path = std::path::absolute(file)?;
+        let url = url::Url::from_file_path(path).expect("the path is absolute");
+        let mode =
+            |mode| format!("sqlite://{}?mode={mode}", url.path()).parse::<AnyConnectOptions>();
+        let durable =
+            pool(1).after_connect(|db, _| Box::pin(async { db.execute(DURABLE).await.map(drop) }));
+        let writer = durable.connect_with(mode("rw")?).await?;
+        match migrations.run(&writer).await {
             Ok(()) => {}
             Err(MigrateError::VersionMissing(_)) => return Err(Error::Newer),
             Err(cause) => return Err(Error::Migration(cause)),
         }
         Ok(Store {
             writer,
-            readers: pool(READERS).connect_with(options.read_only(true)).await?,
+            readers: pool(READERS).connect_with(mode("ro")?).await?,
             logged: Arc::default(),
             line: Arc::default(),
             webhook: None,
@@ -150,7 +155,7 @@ impl Store {
     }
 
     /// Begins a transaction that will write about `bytes`.
-    async fn begin(&self, bytes: usize) -> Result<Transaction<'static, Sqlite>> {
+    async fn begin(&self, bytes: usize) -> Result<Transaction<'static, Any>> {
         let refusals = self.line.refusals.load(Ordering::Relaxed);
         let _front = self.line.front.lock().await;
         if self.line.refusals.load(Ordering::Relaxed) != refusals {

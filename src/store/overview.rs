@@ -1,8 +1,9 @@
 //! Jobs in three groups, as Scrapyd shows them: those that wait, run, and have ended.
 
 use futures_util::TryStreamExt;
-use sqlx::{QueryBuilder, Sqlite};
+use sqlx::{Any, QueryBuilder};
 
+use super::columns::read_by_name;
 use super::{Result, State, Store};
 
 /// Of the jobs that have ended, only the latest are shown.
@@ -16,7 +17,6 @@ pub enum Group {
     Ended,
 }
 
-#[derive(sqlx::FromRow)]
 pub struct Summary {
     pub id: String,
     pub project: String,
@@ -31,6 +31,8 @@ pub struct Summary {
     pub args: Option<String>,
     pub settings: Option<String>,
 }
+
+read_by_name!(Summary: id, project, spider, state, finish_reason, error, started_at, finished_at, args, settings);
 
 const SUMMARIES: &str = "SELECT id, project, spider, state, finish_reason, error, started_at,
         finished_at, args, settings
@@ -58,7 +60,7 @@ impl Summary {
 
 impl Store {
     pub async fn summary(&self, id: &str) -> Result<Option<Summary>> {
-        let mut query = QueryBuilder::<Sqlite>::new(SUMMARIES);
+        let mut query = QueryBuilder::<Any>::new(SUMMARIES);
         query.push("id = ").push_bind(id);
         let query = query.build_query_as();
         Ok(query.fetch_optional(&self.readers).await?)
@@ -66,7 +68,7 @@ impl Store {
 
     /// The spider's latest run that has this id, or had it.
     pub async fn last_run(&self, project: &str, spider: &str, id: &str) -> Result<Option<Summary>> {
-        let mut query = QueryBuilder::<Sqlite>::new(SUMMARIES);
+        let mut query = QueryBuilder::<Any>::new(SUMMARIES);
         query.push("seq IN (SELECT seq FROM jobs WHERE id = ");
         query.push_bind(id).push(" OR id BETWEEN ");
         query.push_bind(format!("{id}~0")).push(" AND ");
@@ -86,7 +88,7 @@ impl Store {
         let mut tx = self.readers.begin().await?;
         let mut lists = [const { Vec::new() }; 3];
         for group in [Group::Waiting, Group::Running, Group::Ended] {
-            let mut query = QueryBuilder::<Sqlite>::new(SUMMARIES);
+            let mut query = QueryBuilder::<Any>::new(SUMMARIES);
             query.push(group.condition());
             if let Some(project) = project {
                 query.push(" AND project = ").push_bind(project);
@@ -107,7 +109,7 @@ impl Store {
     pub async fn census(&self) -> Result<(i64, i64, i64)> {
         let [waiting, running, ended] =
             [Group::Waiting, Group::Running, Group::Ended].map(Group::condition);
-        let mut query = QueryBuilder::<Sqlite>::new(format!(
+        let mut query = QueryBuilder::<Any>::new(format!(
             "SELECT (SELECT COUNT(*) FROM jobs WHERE {waiting}),
                 (SELECT COUNT(*) FROM jobs WHERE {running}),
                 (SELECT COUNT(*) FROM (SELECT 1 FROM jobs WHERE {ended} LIMIT {MOST_ENDED}) AS few)"

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use sqlx::SqliteConnection;
+use sqlx::AnyConnection;
 
 use super::jobs::time_of;
 use super::{Result, Store, now};
@@ -57,7 +57,7 @@ impl Store {
 }
 
 /// Keeps the job from starting before `time`.
-pub(super) async fn hold(db: &mut SqliteConnection, job: i64, time: Timestamp) -> Result<()> {
+pub(super) async fn hold(db: &mut AnyConnection, job: i64, time: Timestamp) -> Result<()> {
     let hold = sqlx::query("UPDATE jobs SET not_before = $2 WHERE seq = $1").bind(job);
     hold.bind(time.as_millisecond()).execute(db).await?;
     Ok(())
@@ -82,7 +82,7 @@ impl Limit {
 type Head = (i64, f64, String, String, Option<i64>);
 
 /// The `seq` of the job to start.
-pub(super) async fn next(db: &mut SqliteConnection, limits: &[Limit]) -> Result<Option<i64>> {
+pub(super) async fn next(db: &mut AnyConnection, limits: &[Limit]) -> Result<Option<i64>> {
     let Some(first) = sqlx::query_as(FIRST).fetch_optional(&mut *db).await? else {
         return Ok(None);
     };
@@ -100,11 +100,7 @@ pub(super) async fn next(db: &mut SqliteConnection, limits: &[Limit]) -> Result<
     Ok(best.map(|(_, Reverse(seq))| seq))
 }
 
-async fn head_after(
-    db: &mut SqliteConnection,
-    project: &str,
-    spider: &str,
-) -> Result<Option<Head>> {
+async fn head_after(db: &mut AnyConnection, project: &str, spider: &str) -> Result<Option<Head>> {
     let sibling = sqlx::query_as(NEXT_SPIDER).bind(project).bind(spider);
     if let Some(head) = sibling.fetch_optional(&mut *db).await? {
         return Ok(Some(head));
@@ -113,7 +109,7 @@ async fn head_after(
     Ok(other.fetch_optional(db).await?)
 }
 
-async fn has_room(db: &mut SqliteConnection, head: &Head, limits: &[Limit]) -> Result<bool> {
+async fn has_room(db: &mut AnyConnection, head: &Head, limits: &[Limit]) -> Result<bool> {
     let (_, _, project, spider, callers) = head;
     let own = (limits.iter()).find(|limit| (&limit.project, &limit.spider) == (project, spider));
     let Some(most) = callers.or(own.map(|limit| limit.max_jobs)) else {

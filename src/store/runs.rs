@@ -1,8 +1,9 @@
 //! Items and logs, stored as compressed runs of numbered lines.
 
 use bytes::Bytes;
-use sqlx::SqliteConnection;
+use sqlx::AnyConnection;
 
+use super::columns::stored_as_text;
 use super::{Result, State, Store, aside};
 
 /// A run ends with the line that takes it past this size.
@@ -11,12 +12,13 @@ const RUN_BYTES: usize = 256 << 10;
 /// With `RUN_BYTES`, this bounds what a slow reader keeps in memory.
 pub(super) const RUNS_A_PAGE: i64 = 8;
 
-#[derive(Clone, Copy, sqlx::Type)]
-#[sqlx(type_name = "text", rename_all = "lowercase")]
+#[derive(Clone, Copy)]
 pub enum Feed {
     Items,
     Log,
 }
+
+stored_as_text!(Feed: Items = "items", Log = "log");
 
 impl Feed {
     fn of(self, items: i64, log: i64) -> i64 {
@@ -65,7 +67,7 @@ pub(super) fn count(runs: &[Run]) -> i64 {
 
 /// Stores runs that bring the feed to `total` lines.
 pub(super) async fn append(
-    db: &mut SqliteConnection,
+    db: &mut AnyConnection,
     job: i64,
     feed: Feed,
     runs: &[Run],
@@ -79,7 +81,7 @@ pub(super) async fn append(
 }
 
 pub(super) async fn append_to(
-    db: &mut SqliteConnection,
+    db: &mut AnyConnection,
     job: i64,
     feed: &str,
     runs: &[Run],

@@ -4,8 +4,8 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 use utoipa::ToSchema;
 
 use super::definition::{Definition, Overlap};
@@ -93,7 +93,7 @@ pub struct Saved {
 }
 
 impl Saved {
-    fn read(row: &SqliteRow) -> Result<Saved> {
+    fn read(row: &AnyRow) -> Result<Saved> {
         Ok(Saved {
             private: serde_json::from_str(row.try_get("private")?)?,
             shown: serde_json::from_str(row.try_get("shown")?)?,
@@ -176,7 +176,7 @@ impl Store {
         Ok(SchedulePage { schedules, next })
     }
 
-    async fn read_schedule(&self, row: &SqliteRow) -> Result<Schedule> {
+    async fn read_schedule(&self, row: &AnyRow) -> Result<Schedule> {
         let id: String = row.try_get("id")?;
         let definition: Definition = serde_json::from_str(row.try_get("shown")?)?;
         let next = row.try_get::<Option<i64>, _>("next_at")?.map(time_of);
@@ -247,7 +247,7 @@ impl Store {
     }
 }
 
-async fn saved(db: &mut SqliteConnection, id: &str) -> Result<Option<Saved>> {
+async fn saved(db: &mut AnyConnection, id: &str) -> Result<Option<Saved>> {
     let query = sqlx::query("SELECT shown, private FROM schedules WHERE id = $1");
     let row = query.bind(id).fetch_optional(db).await?;
     row.as_ref().map(Saved::read).transpose()
@@ -255,7 +255,7 @@ async fn saved(db: &mut SqliteConnection, id: &str) -> Result<Option<Saved>> {
 
 /// Makes the job or check of one firing, if the overlap rule lets it.
 async fn fire(
-    db: &mut SqliteConnection,
+    db: &mut AnyConnection,
     schedule: &str,
     saved: &Saved,
     due: i64,
@@ -296,7 +296,7 @@ async fn fire(
 }
 
 /// After `gone` has ended or been deleted: lets the job behind it start, if no other is ahead.
-pub(super) async fn move_up(db: &mut SqliteConnection, schedule: &str, gone: i64) -> Result<()> {
+pub(super) async fn move_up(db: &mut AnyConnection, schedule: &str, gone: i64) -> Result<()> {
     let free = sqlx::query(MOVE_UP).bind(gone).bind(schedule).bind(BEHIND);
     free.execute(db).await?;
     Ok(())
