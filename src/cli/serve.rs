@@ -25,6 +25,7 @@ use crate::model::settings;
 use crate::service::{
     Config, DATABASE, DataFolder, Service, TOKEN_VARIABLE, WEBHOOK_SECRET_VARIABLE,
 };
+use crate::store::Database;
 
 /// For jobs to be suspended and calls to end; then for each step after that. Under 10 s in all.
 const STOP_GRACE: Duration = Duration::from_secs(7);
@@ -59,7 +60,10 @@ pub struct Args {
         default_value = "6800"
     )]
     port: Vec<u16>,
-    /// The folder for the database
+    /// The database: postgres://USER:PASSWORD@HOST/NAME, or a SQLite file [default: netweir.db in --dir]
+    #[arg(long, value_name = "URL", env = "NETWEIR_DB", hide_env_values = true)]
+    db: Option<String>,
+    /// The folder for the service's own files
     #[arg(
         long,
         value_name = "PATH",
@@ -169,11 +173,16 @@ pub fn template(host: &'static dyn Host) -> Result<(), Exit> {
 }
 
 pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
+    // Not by clap, whose error would show the password.
+    let database = args.db.as_deref().filter(|text| !text.trim().is_empty());
+    let database = database.map(Database::parse).transpose();
+    let database = database.map_err(|why| Exit::Usage(format!("--db: {why}")))?;
     let token = read_token(args.bind)?;
     let mut projects = locate(&args.project).map_err(Exit::Usage)?;
     if projects.is_empty() && !args.demo {
         // Projects may be deployed later, or have been before.
-        let may_have_none = args.allow_deploy || args.dir.join(DATABASE).exists();
+        let may_have_none =
+            args.allow_deploy || database.is_some() || args.dir.join(DATABASE).exists();
         if !may_have_none || Project::nearest().is_some() {
             let project = Project::locate(None).map_err(Exit::Usage)?;
             projects.push((project.name(), project));
@@ -194,7 +203,7 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
     }
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(failed)?;
-    let ended = runtime.block_on(serve(args, projects, token, host));
+    let ended = runtime.block_on(serve(args, database, projects, token, host));
     runtime.shutdown_background();
     ended
 }
@@ -286,6 +295,7 @@ fn check_served(
 
 async fn serve(
     args: Args,
+    database: Option<Database>,
     mut projects: Vec<(String, Project)>,
     token: Option<String>,
     host: &'static dyn Host,
@@ -302,6 +312,7 @@ async fn serve(
     // Caught, so that a file at its size limit fails a write and does not kill the daemon.
     let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(failed)?;
     let folder = DataFolder::claim(&args.dir).map_err(Exit::Failed)?;
+    let database = database.unwrap_or_else(|| Database::Sqlite(folder.path().join(DATABASE)));
     let listeners = args
         .port
         .iter()
@@ -317,6 +328,7 @@ async fn serve(
     let count = |flag: Option<NonZeroU16>, default| flag.map_or(default, |n| n.get().into());
     let environment = shop.clone().map(|url| (demo::SHOP_VARIABLE.into(), url));
     let config = Config {
+        database,
         projects,
         host,
         interpreters: args.python.clone(),

@@ -88,6 +88,7 @@ pub const TEMPLATE_COMMAND: &str = "__template";
 pub const JOB_ARGUMENT: &str = "_job";
 
 pub struct Config {
+    pub database: store::Database,
     /// Those that are served from folders.
     pub projects: Vec<(String, Project)>,
     pub host: &'static dyn Host,
@@ -157,9 +158,8 @@ pub struct Service {
 impl Service {
     /// Opens the database. Calls are taken from here on, and wait for [`Service::start`].
     pub async fn open(config: Config, folder: &DataFolder) -> std::result::Result<Self, String> {
-        let file: PathBuf = folder.path().join(DATABASE);
-        let store = Store::open(&file).await;
-        let store = store.map_err(|cause| format!("cannot open {}: {cause}", file.display()))?;
+        let store = Store::connect(&config.database).await;
+        let store = store.map_err(|cause| format!("cannot open {}: {cause}", config.database))?;
         turns::keep_in(folder.path());
         let (closed, templates) = (CancellationToken::new(), TaskTracker::new());
         let (all_closed, all_templates) = (closed.clone(), templates.clone());

@@ -8,14 +8,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::any::AnyRow;
-use sqlx::{Any, AnyConnection, QueryBuilder, Row};
+use sqlx::{AnyConnection, Row};
 use url::Url;
 use utoipa::ToSchema;
 
 use super::columns::stored_as_text;
 use super::deliveries::{Delivery, Of};
 use super::schedules::BEHIND;
-use super::{Limit, Result, Store, now};
+use super::{Limit, Result, Sql, Store, now};
 use crate::model::{Object, Stats, parse_url};
 
 /// A page ends early once its JSON passes this size.
@@ -162,13 +162,13 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn query(&self, limit: usize) -> QueryBuilder<Any> {
+    pub(super) fn query(&self, limit: usize) -> Sql {
         self.narrow(select_jobs!(""), limit)
     }
 
     /// It reads one row more than `limit`, to learn whether there is another page.
-    pub(super) fn narrow(&self, select: &'static str, limit: usize) -> QueryBuilder<Any> {
-        let mut query = QueryBuilder::new(select);
+    pub(super) fn narrow(&self, select: &'static str, limit: usize) -> Sql {
+        let mut query = Sql::new(select);
         query.push("WHERE seq < ");
         query.push_bind(self.cursor.unwrap_or(i64::MAX));
         if let Some(project) = &self.project {

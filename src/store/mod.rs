@@ -1,14 +1,16 @@
 //! All the SQL: the queue of jobs, their journals, items and logs.
 //!
-//! One connection writes, so no transaction waits to upgrade a lock, and a write is on disk when
-//! its call returns. Reads are short and hold no cursor, so the write-ahead log can be emptied.
-//! Statements outside this file use only what PostgreSQL also has.
+//! A write is on disk when its call returns. On SQLite one connection writes, so no transaction
+//! waits to upgrade a lock, and reads hold no cursor, so the write-ahead log can be emptied. On
+//! PostgreSQL transactions interleave, and one that writes about a job locks the job's row first.
 
 mod cadence;
 mod census;
 mod checks;
 mod columns;
+mod connection;
 mod control;
+mod database;
 mod definition;
 mod deliveries;
 mod eggs;
@@ -18,7 +20,9 @@ mod jobs;
 mod journal;
 mod ledgers;
 mod migrations;
+mod open;
 mod overview;
+mod pool;
 mod queue;
 mod restarts;
 mod runs;
@@ -29,20 +33,18 @@ mod stretch;
 mod tests;
 mod trends;
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::MigrateError;
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Any, AnyPool, ConnectOptions, Connection, Executor, Transaction};
-use tokio::sync::Mutex;
+use sqlx::postgres::PgConnectOptions;
+
+use connection::{Db, Sql};
+use pool::{Held, Pool};
 
 pub use cadence::Cadence;
 pub use checks::{Check, CheckClaim, CheckPage};
+pub use database::Database;
 pub use definition::Definition;
 pub use deliveries::{Delivery, DeliveryKind, Owed, Tried};
 pub use eggs::Egg;
@@ -58,12 +60,7 @@ pub use stretch::Stretch;
 pub use trends::{Point, Trend};
 
 const SQLITE_BUSY: &str = "5";
-
-const READERS: u32 = 4;
-
-/// A write is on disk when it returns, and waits 2 s for another program to let go of the file.
-const DURABLE: &str =
-    "PRAGMA busy_timeout = 2000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+const SQLITE_TOO_BIG: &str = "18";
 
 /// SQLite's own checkpoints give way to readers, so after this many bytes we insist on one.
 const CHECKPOINT_AFTER: usize = 32 << 20;
@@ -73,7 +70,7 @@ const TRANSACTION_BYTES: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(transparent)]
+    #[error("{}", told(.0))]
     Database(#[from] sqlx::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -81,72 +78,64 @@ pub enum Error {
     Record(#[from] serde_json::Error),
     #[error("another program has it locked")]
     Locked,
-    #[error("it was written by a newer release of Netweir; upgrade, or choose another --dir")]
+    #[error("it was written by a newer release of Netweir; upgrade, or choose another database")]
     Newer,
+    #[error("its encoding is {0}, which cannot hold all text; create it with ENCODING UTF8")]
+    Encoding(String),
     #[error(transparent)]
     Migration(MigrateError),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+impl Error {
+    /// Whether the database refuses what it was given, and so will refuse it again.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            Error::Database(sqlx::Error::Database(cause)) => {
+                let code = cause.code().unwrap_or_default();
+                // PostgreSQL's classes for bad data, broken constraints and exceeded limits.
+                let is_of = |class| code.len() == 5 && code.starts_with(class);
+                ["22", "23", "54"].into_iter().any(is_of) || code == SQLITE_TOO_BIG
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The cause alone, without the driver's preamble.
+fn told(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Database(cause) => cause.message().to_owned(),
+        sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::UnexpectedEof => {
+            "the server closed the connection".to_owned()
+        }
+        sqlx::Error::Io(cause) => cause.to_string(),
+        other => other.to_string(),
+    }
+}
+
 #[derive(Clone)]
 pub struct Store {
-    writer: AnyPool,
-    readers: AnyPool,
-    /// Bytes written since the write-ahead log was last emptied.
+    writer: Pool,
+    readers: Pool,
+    /// None on SQLite.
+    postgres: Option<Arc<PgConnectOptions>>,
+    /// Bytes written since SQLite's write-ahead log was last emptied.
     logged: Arc<AtomicUsize>,
-    line: Arc<Line>,
     /// For the jobs and checks that have none of their own.
     webhook: Option<Arc<str>>,
 }
 
-/// Writers who wait to begin. When the first gives up on a lock, so do all who waited with it.
-#[derive(Default)]
-struct Line {
-    front: Mutex<()>,
-    refusals: AtomicUsize,
-}
-
 impl Store {
-    /// Opens the database, creating it and its tables if need be.
-    pub async fn open(file: &Path) -> Result<Store> {
-        // SQLite gives the files beside it the same mode.
-        let mut private = OpenOptions::new();
-        private.create(true).append(true).mode(0o600).open(file)?;
-        let options = SqliteConnectOptions::new().filename(file);
-        let migrations = migrations::of("sqlite");
-        let newest = migrations.iter().map(|migration| migration.version).max();
-        // A new file has no table to read, and opening it in earnest reports any other failure.
-        if version(file, &options).await.ok() > newest {
-            return Err(Error::Newer);
-        }
-        let pool = |size| {
-            AnyPoolOptions::new()
-                .max_connections(size)
-                .test_before_acquire(false)
-                .idle_timeout(None)
-                .max_lifetime(None)
-        };
-        sqlx::any::install_default_drivers();
-        let path = std::path::absolute(file)?;
-        let url = url::Url::from_file_path(path).expect("the path is absolute");
-        let mode =
-            |mode| format!("sqlite://{}?mode={mode}", url.path()).parse::<AnyConnectOptions>();
-        let durable =
-            pool(1).after_connect(|db, _| Box::pin(async { db.execute(DURABLE).await.map(drop) }));
-        let writer = durable.connect_with(mode("rw")?).await?;
-        match migrations.run(&writer).await {
-            Ok(()) => {}
-            Err(MigrateError::VersionMissing(_)) => return Err(Error::Newer),
-            Err(cause) => return Err(Error::Migration(cause)),
-        }
-        Ok(Store {
-            writer,
-            readers: pool(READERS).connect_with(mode("ro")?).await?,
-            logged: Arc::default(),
-            line: Arc::default(),
-            webhook: None,
-        })
+    /// How to reach the server, if the database is PostgreSQL.
+    pub fn postgres(&self) -> Option<&PgConnectOptions> {
+        self.postgres.as_deref()
+    }
+
+    /// Whether other nodes may use the database too.
+    pub fn is_shared(&self) -> bool {
+        self.postgres.is_some()
     }
 
     pub async fn close(&self) {
@@ -155,39 +144,38 @@ impl Store {
     }
 
     /// Begins a transaction that will write about `bytes`.
-    async fn begin(&self, bytes: usize) -> Result<Transaction<'static, Any>> {
-        let refusals = self.line.refusals.load(Ordering::Relaxed);
-        let _front = self.line.front.lock().await;
-        if self.line.refusals.load(Ordering::Relaxed) != refusals {
-            return Err(Error::Locked);
+    async fn begin(&self, bytes: usize) -> Result<Held> {
+        let mut tx = self.writer.acquire().await?;
+        if tx.is_postgres() {
+            tx.begin("BEGIN").await?;
+            return Ok(tx);
         }
         let logged = (self.logged).fetch_add(bytes + TRANSACTION_BYTES, Ordering::Relaxed);
         if logged > CHECKPOINT_AFTER {
             self.logged.store(bytes, Ordering::Relaxed);
             let checkpoint = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)");
-            checkpoint.execute(&self.writer).await?;
+            checkpoint.execute(&mut *tx).await?;
         }
-        match self.writer.begin_with("BEGIN IMMEDIATE").await {
+        match tx.begin("BEGIN IMMEDIATE").await {
             Err(sqlx::Error::Database(cause)) if cause.code().as_deref() == Some(SQLITE_BUSY) => {
-                self.line.refusals.fetch_add(1, Ordering::Relaxed);
+                let locked = std::io::Error::other(Error::Locked.to_string());
+                self.writer.refuse(&locked.into());
                 Err(Error::Locked)
             }
-            begun => Ok(begun?),
+            begun => Ok(begun.map(|()| tx)?),
         }
     }
-}
 
-/// The last migration that the database has had, read without changing a byte of it.
-async fn version(file: &Path, options: &SqliteConnectOptions) -> sqlx::Result<i64> {
-    let mut log = file.as_os_str().to_owned();
-    log.push("-wal");
-    // Even a reader would leave a write-ahead log behind, where there was none.
-    let options = options.clone().immutable(!Path::new(&log).exists());
-    let mut db = options.read_only(true).connect().await?;
-    let query = sqlx::query_scalar("SELECT MAX(version) FROM _sqlx_migrations");
-    let version = query.fetch_one(&mut db).await;
-    db.close().await?;
-    version
+    /// Begins a transaction whose reads all see one moment.
+    async fn snapshot(&self) -> Result<Held> {
+        let mut tx = self.readers.acquire().await?;
+        let statement = match tx.is_postgres() {
+            true => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            false => "BEGIN",
+        };
+        tx.begin(statement).await?;
+        Ok(tx)
+    }
 }
 
 fn now() -> i64 {

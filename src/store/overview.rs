@@ -1,10 +1,9 @@
 //! Jobs in three groups, as Scrapyd shows them: those that wait, run, and have ended.
 
 use futures_util::TryStreamExt;
-use sqlx::{Any, QueryBuilder};
 
 use super::columns::read_by_name;
-use super::{Result, State, Store};
+use super::{Result, Sql, State, Store};
 
 /// Of the jobs that have ended, only the latest are shown.
 const MOST_ENDED: i64 = 100;
@@ -60,7 +59,7 @@ impl Summary {
 
 impl Store {
     pub async fn summary(&self, id: &str) -> Result<Option<Summary>> {
-        let mut query = QueryBuilder::<Any>::new(SUMMARIES);
+        let mut query = Sql::new(SUMMARIES);
         query.push("id = ").push_bind(id);
         let query = query.build_query_as();
         Ok(query.fetch_optional(&self.readers).await?)
@@ -68,7 +67,7 @@ impl Store {
 
     /// The spider's latest run that has this id, or had it.
     pub async fn last_run(&self, project: &str, spider: &str, id: &str) -> Result<Option<Summary>> {
-        let mut query = QueryBuilder::<Any>::new(SUMMARIES);
+        let mut query = Sql::new(SUMMARIES);
         query.push("seq IN (SELECT seq FROM jobs WHERE id = ");
         query.push_bind(id).push(" OR id BETWEEN ");
         query.push_bind(format!("{id}~0")).push(" AND ");
@@ -85,10 +84,10 @@ impl Store {
 
     /// Each group as of one moment, so that a job which moves on is in exactly one.
     pub async fn overview(&self, project: Option<&str>) -> Result<[Vec<Summary>; 3]> {
-        let mut tx = self.readers.begin().await?;
+        let mut tx = self.snapshot().await?;
         let mut lists = [const { Vec::new() }; 3];
         for group in [Group::Waiting, Group::Running, Group::Ended] {
-            let mut query = QueryBuilder::<Any>::new(SUMMARIES);
+            let mut query = Sql::new(SUMMARIES);
             query.push(group.condition());
             if let Some(project) = project {
                 query.push(" AND project = ").push_bind(project);
@@ -109,7 +108,7 @@ impl Store {
     pub async fn census(&self) -> Result<(i64, i64, i64)> {
         let [waiting, running, ended] =
             [Group::Waiting, Group::Running, Group::Ended].map(Group::condition);
-        let mut query = QueryBuilder::<Any>::new(format!(
+        let mut query = Sql::new(format!(
             "SELECT (SELECT COUNT(*) FROM jobs WHERE {waiting}),
                 (SELECT COUNT(*) FROM jobs WHERE {running}),
                 (SELECT COUNT(*) FROM (SELECT 1 FROM jobs WHERE {ended} LIMIT {MOST_ENDED}) AS few)"

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::runs::{RUNS_A_PAGE, expand};
-use super::{Feed, Result, Store, aside};
+use super::{Db, Feed, Result, Store, aside};
 
 /// Runs that are measured in one transaction.
 const RUNS_A_STEP: i64 = 64;
@@ -52,6 +52,7 @@ impl Store {
     /// Gives the next few runs their `until_byte`.
     async fn measure(&self, job: i64, feed: Feed) -> Result<()> {
         let mut tx = self.begin(0).await?;
+        lock_job(&mut tx, job).await?;
         let known = sqlx::query_scalar::<_, Option<i64>>(
             "SELECT MAX(until_byte) FROM runs WHERE job = $1 AND feed = $2",
         );
@@ -72,6 +73,13 @@ impl Store {
         }
         Ok(tx.commit().await?)
     }
+}
+
+/// Keeps the job's batches waiting until the transaction ends.
+async fn lock_job(db: &mut Db, job: i64) -> Result<()> {
+    let lock = db.locking("SELECT seq FROM jobs WHERE seq = $1", "FOR UPDATE");
+    sqlx::query(lock).bind(job).execute(db).await?;
+    Ok(())
 }
 
 impl Stretch {

@@ -5,11 +5,14 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
+from bench import postgres
 from support.build import NETWEIR
 from support.project import wait_until
 
@@ -64,13 +67,17 @@ class Reply:
 
 
 class Daemon:
-    """Keeps its data and what it prints in `folder`. It can be stopped and started again."""
+    """Keeps its data and what it prints in `folder`. It can be stopped and started again.
 
-    def __init__(self, folder, *flags, env=None, program=(NETWEIR,)):
+    `db` is the URL of its PostgreSQL database, if it has one.
+    """
+
+    def __init__(self, folder, *flags, env=None, program=(NETWEIR,), db=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.data = folder, folder / "data"
         self.command = [*program, "serve", "--port", "0", "--dir", self.data, *flags]
-        self.env = os.environ | (env or {})
+        self.db = db
+        self.env = os.environ | ({"NETWEIR_DB": db} if db else {}) | (env or {})
         self.headers = {}
         self.start()
 
@@ -109,6 +116,13 @@ class Daemon:
 
     def status(self, field):
         return status(self.process.pid, field)
+
+    def sql(self, statement, *values):
+        """The rows of a statement, with `?` for each value, run on the daemon's database."""
+        if self.db:
+            return postgres.sql(self.db, statement.replace("?", "%s"), values)
+        with closing(sqlite3.connect(self.data / "netweir.db")) as db, db:
+            return db.execute(statement, values).fetchall()
 
     def send(self, method, path, body=None, headers=None):
         """Send a request, and return its connection with the reply unread."""

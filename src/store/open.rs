@@ -1,0 +1,120 @@
+//! Opening a database, and bringing its tables up to date.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use sqlx::any::AnyConnectOptions;
+use sqlx::migrate::MigrateError;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
+use url::Url;
+
+use super::connection::promptly;
+use super::pool::Pool;
+use super::{Database, Error, Result, Store, migrations};
+
+const SQLITE_READERS: u32 = 4;
+
+/// The most connections that a node has for writing, and for reading.
+const POSTGRES_EACH: u32 = 3;
+
+/// A write is on disk when it returns, and waits 2 s for another program to let go of the file.
+const DURABLE: &str =
+    "PRAGMA busy_timeout = 2000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+
+/// The server lets go of the locks of a node that is frozen or cut off, and nobody waits long for
+/// one. A plan made while a table was small is kept, so it must be one that suits a large table.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '3s';
+    SET tcp_user_timeout = '10s'; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5;
+    SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
+    SET enable_seqscan = off; SET jit = off";
+
+/// A migration may take long, and the other nodes wait for it, but not for one that has frozen.
+const MIGRATING: &str = "SET idle_in_transaction_session_timeout = '10s';
+    SET idle_session_timeout = '10s'; SET statement_timeout = 0; SET lock_timeout = 0";
+
+impl Store {
+    /// Opens the database, creating its tables if need be.
+    pub async fn connect(database: &Database) -> Result<Store> {
+        match database {
+            Database::Sqlite(file) => Store::open(file).await,
+            Database::Postgres(url) => open_postgres(url).await,
+        }
+    }
+
+    /// The same for a SQLite file, which need not exist.
+    pub async fn open(file: &Path) -> Result<Store> {
+        // SQLite gives the files beside it the same mode.
+        let mut private = OpenOptions::new();
+        private.create(true).append(true).mode(0o600).open(file)?;
+        let migrations = migrations::of("sqlite");
+        let newest = migrations.iter().map(|migration| migration.version).max();
+        // A new file has no table to read, and opening it in earnest reports any other failure.
+        if version(file).await.ok() > newest {
+            return Err(Error::Newer);
+        }
+        sqlx::any::install_default_drivers();
+        let url = Url::from_file_path(std::path::absolute(file)?).expect("the path is absolute");
+        let mode =
+            |mode| format!("sqlite://{}?mode={mode}", url.path()).parse::<AnyConnectOptions>();
+        let writer = Pool::new(mode("rw")?, DURABLE, 1);
+        let mut db = writer.acquire().await?;
+        migrated(migrations.run_direct(None, db.unwatched(), false).await)?;
+        let readers = Pool::new(mode("ro")?, "", SQLITE_READERS);
+        readers.acquire().await?;
+        Ok(Store::of(writer, readers, None))
+    }
+
+    fn of(writer: Pool, readers: Pool, postgres: Option<PgConnectOptions>) -> Store {
+        Store {
+            writer,
+            readers,
+            postgres: postgres.map(Arc::new),
+            logged: Arc::default(),
+            webhook: None,
+        }
+    }
+}
+
+async fn open_postgres(url: &Url) -> Result<Store> {
+    sqlx::any::install_default_drivers();
+    let options = AnyConnectOptions::from_url(url)?;
+    let mut db: AnyConnection = promptly(options.connect()).await?;
+    promptly(db.execute(MIGRATING)).await?;
+    let encoding = sqlx::query_scalar("SELECT current_setting('server_encoding')");
+    let encoding: String = promptly(encoding.fetch_one(&mut db)).await?;
+    if encoding != "UTF8" && encoding != "SQL_ASCII" {
+        return Err(Error::Encoding(encoding));
+    }
+    // It holds an advisory lock, so of the nodes that start at once, one does the work.
+    let migrations = migrations::of("postgres");
+    migrated(migrations.run_direct(None, &mut db, false).await)?;
+    promptly(db.close()).await?;
+    let pool = || Pool::new(options.clone(), SESSION, POSTGRES_EACH);
+    Ok(Store::of(pool(), pool(), Some(url.as_str().parse()?)))
+}
+
+fn migrated(outcome: std::result::Result<(), MigrateError>) -> Result<()> {
+    outcome.map_err(|cause| match cause {
+        MigrateError::VersionMissing(_) => Error::Newer,
+        MigrateError::Execute(cause) => Error::Database(cause),
+        cause => Error::Migration(cause),
+    })
+}
+
+/// The last migration that the file has had, read without changing a byte of it.
+async fn version(file: &Path) -> sqlx::Result<i64> {
+    let mut log = file.as_os_str().to_owned();
+    log.push("-wal");
+    // Even a reader would leave a write-ahead log behind, where there was none.
+    let options = SqliteConnectOptions::new().filename(file);
+    let options = options.immutable(!Path::new(&log).exists());
+    let mut db = options.read_only(true).connect().await?;
+    let query = sqlx::query_scalar("SELECT MAX(version) FROM _sqlx_migrations");
+    let version = query.fetch_one(&mut db).await;
+    db.close().await?;
+    version
+}
