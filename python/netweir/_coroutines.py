@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 
 from netweir import _logs, _native, _queueing
 
@@ -36,6 +37,22 @@ def reserve_loop() -> None:
     if not _reserved:
         _reserved.append(_Loop())
     asyncio.set_event_loop(_reserved[0])
+
+
+@contextlib.contextmanager
+def _outer_loop_aside() -> Iterator[None]:
+    """A notebook calls `Spider.run` from a task, and a thread has one current loop and task."""
+    outer = asyncio._get_running_loop()
+    task = asyncio.current_task(outer) if outer else None
+    if task:
+        asyncio._leave_task(task.get_loop(), task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(outer)
+        if task:
+            asyncio._enter_task(task.get_loop(), task)
 
 
 class Coroutines:
@@ -71,11 +88,9 @@ class Coroutines:
         if self._bell is None:
             self._bell = bell
             self.loop.add_reader(bell, self.loop.stop)
-        # A notebook calls `Spider.run` from inside a loop of its own.
-        outer = asyncio._get_running_loop()
-        asyncio._set_running_loop(None)
         try:
-            self.loop.run_forever()
+            with _outer_loop_aside():
+                self.loop.run_forever()
         except SystemExit as error:
             # It has ended a task of Scrapy's, whose crawl would wait for that for ever.
             for task, (_, sink) in self._tasks.items():
@@ -84,8 +99,6 @@ class Coroutines:
                     break
             else:
                 raise
-        finally:
-            asyncio._set_running_loop(outer)
         return bool(self._tasks or asyncio.all_tasks(self.loop))
 
     def close(self) -> None:
