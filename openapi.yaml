@@ -792,6 +792,25 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /nodes:
+    get:
+      tags:
+      - service
+      summary: List the nodes. On SQLite there is one.
+      operationId: list_nodes
+      responses:
+        '200':
+          description: The list.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Nodes'
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /openapi.yaml:
     get:
       tags:
@@ -1637,7 +1656,7 @@ components:
           type:
           - string
           - 'null'
-          description: The machine that ran it last.
+          description: The node that ran it last.
         priority:
           type: number
           format: double
@@ -1673,6 +1692,11 @@ components:
           $ref: '#/components/schemas/State'
         stats:
           $ref: '#/components/schemas/Stats'
+        waiting:
+          type:
+          - string
+          - 'null'
+          description: 'Only while it is pending and no node can start it: why not.'
     JobPage:
       type: object
       required:
@@ -1755,6 +1779,73 @@ components:
           - 'null'
           description: Called when the job ends, in place of the service's `--webhook`.
       additionalProperties: false
+    Node:
+      type: object
+      description: One daemon.
+      required:
+      - name
+      - version
+      - state
+      - since
+      - last_seen
+      - slots
+      - running
+      - jobs
+      - projects
+      properties:
+        jobs:
+          type: array
+          items:
+            type: string
+          description: The ids of the jobs that it runs.
+        last_seen:
+          type: string
+          format: date-time
+        name:
+          type: string
+        projects:
+          type: array
+          items:
+            type: string
+        running:
+          type: integer
+          format: int64
+          description: The slots in use.
+        since:
+          type: string
+          format: date-time
+          description: When it started, or came back after it was taken for dead.
+        slots:
+          type: integer
+          format: int64
+          description: Its `--max-jobs`.
+        state:
+          $ref: '#/components/schemas/NodeState'
+          description: '`dead` if it was silent for longer than its `--node-timeout`.'
+        version:
+          type: string
+          description: Its release of Netweir.
+    NodeState:
+      type: string
+      enum:
+      - alive
+      - draining
+      - stopped
+      - dead
+    Nodes:
+      type: object
+      required:
+      - node
+      - nodes
+      properties:
+        node:
+          type: string
+          description: The name of the one that answers.
+        nodes:
+          type: array
+          items:
+            $ref: '#/components/schemas/Node'
+          description: By name. One that has stopped or died stays for an hour.
     Overlap:
       type: string
       description: What a firing does while an earlier run has not ended; `skip` by default.

@@ -250,7 +250,9 @@ def test_a_deleted_job_leaves_nothing_and_frees_its_id(daemon):
     for part in ("", "/items", "/log", "/events"):
         daemon.get(f"/jobs/mine{part}").problem(404)
     for (table,) in sql(daemon, "SELECT name FROM sqlite_schema WHERE type = 'table'"):
-        assert "sql" in table or not sql(daemon, f"SELECT * FROM {table}"), table
+        assert "sql" in table or "nodes" in table or not sql(daemon, f"SELECT * FROM {table}"), (
+            table
+        )
     assert daemon.crawl("one", id="mine")["stats"]["items"] == len(daemon.items("mine")) == 1
 
 

@@ -121,6 +121,7 @@ def test_a_job_that_keeps_crashing_fails_with_its_last_words_in_the_log(daemon):
     assert "in parse" in log
 
 
+@pytest.mark.sqlite_only
 def test_a_job_whose_spider_has_gone_fails_and_keeps_its_items(daemon, tmp_path):
     job_id = under_way(daemon)
     daemon.stop()

@@ -55,6 +55,11 @@ SPIDER = """
 """
 
 
+def source_for(dice):
+    prefix, pause = dice.choice([("", "time.sleep"), ("async ", "await asyncio.sleep")])
+    return SPIDER.replace("PREFIX ", prefix).replace("PAUSE", pause).replace("ROWS", str(ROWS))
+
+
 def stock(site):
     """Fills the site, whose books need the login's cookie, and gives the keys of the true items."""
 
@@ -80,9 +85,7 @@ def stock(site):
 def test_each_item_is_stored_once_whatever_is_killed(site, serve, number):
     dice = random.Random(number)
     truth = stock(site)
-    prefix, pause = dice.choice([("", "time.sleep"), ("async ", "await asyncio.sleep")])
-    source = SPIDER.replace("PREFIX ", prefix).replace("PAUSE", pause).replace("ROWS", str(ROWS))
-    daemon = serve(shop=source)
+    daemon = serve(shop=source_for(dice))
     job_id = daemon.submit("Shop")
     # Three attempts in a row without progress would rightly fail the job.
     for _ in range(2):

@@ -9,6 +9,7 @@ mod guard;
 mod items;
 mod jobs;
 mod monitoring;
+mod nodes;
 mod parse;
 mod problem;
 mod python_json;
@@ -67,6 +68,7 @@ fn routes() -> OpenApiRouter<App> {
             control::drain,
             control::undrain
         ))
+        .routes(routes!(nodes::list_nodes))
         .routes(routes!(events::get_events))
         .routes(routes!(jobs::get_items))
         .routes(routes!(jobs::get_log))

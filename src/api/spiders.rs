@@ -1,5 +1,7 @@
 //! `/spiders`: what can be run, and the files that did not load.
 
+use std::path::Path;
+
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::extract::Query;
 use super::routes::Listed;
 use super::{App, Problem};
+use crate::model::SpiderInfo;
+use crate::store::Offer;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -38,6 +42,20 @@ struct Spider {
     callbacks: Vec<String>,
 }
 
+impl Spider {
+    fn of(project: &str, one: &SpiderInfo, file: &Path) -> Spider {
+        Spider {
+            project: project.to_owned(),
+            name: one.name.clone(),
+            kind: one.kind,
+            file: file.display().to_string(),
+            description: one.description.clone(),
+            allowed_domains: one.allowed_domains.clone(),
+            callbacks: one.callbacks.clone(),
+        }
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 struct LoadError {
     project: String,
@@ -55,17 +73,14 @@ pub async fn list_spiders(
     Query(scope): Query<Scope>,
 ) -> Result<Json<Spiders>, Problem> {
     let mut all = Spiders::default();
-    for served in app.among(scope.project.as_deref())? {
+    let project = scope.project.as_deref();
+    if let Some(name) = project {
+        app.project_anywhere(name).await?;
+    }
+    for served in app.among(project).unwrap_or_default() {
         let listing = served.listing().await;
-        all.spiders.extend(listing.spiders.iter().map(|one| Spider {
-            project: served.name.clone(),
-            name: one.name.clone(),
-            kind: one.kind,
-            file: one.relative_file().display().to_string(),
-            description: one.description.clone(),
-            allowed_domains: one.allowed_domains.clone(),
-            callbacks: one.callbacks.clone(),
-        }));
+        let spiders = listing.spiders.iter();
+        (all.spiders).extend(spiders.map(|one| Spider::of(&served.name, one, one.relative_file())));
         let routes = listing.routes.iter();
         (all.routes).extend(routes.map(|route| Listed::of(&served.name, route)));
         all.errors
@@ -74,6 +89,13 @@ pub async fn list_spiders(
                 file: one.file.display().to_string(),
                 message: one.message.clone(),
             }));
+    }
+    for Offer {
+        project, spider, ..
+    } in app.spiders_elsewhere(project).await?
+    {
+        all.spiders
+            .push(Spider::of(&project, &spider, &spider.file));
     }
     Ok(Json(all))
 }

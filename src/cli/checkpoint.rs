@@ -118,10 +118,11 @@ impl Checkpoint {
                 fault: None,
             });
             let suspended = Entry::of_log(String::new(), Some(suspended)).await;
-            for (_, last) in store.leases().await? {
-                store.commit(last, &suspended).await?;
+            for last in store.leases().await? {
+                store.commit(last.lease, &suspended).await?;
             }
-            let lease = store.claim("", &[]).await?.ok_or_else(no_job)?.lease;
+            let lease = store.claim(&store::Taker::default()).await?.taken();
+            let lease = lease.ok_or_else(no_job)?.lease;
             store::Result::Ok((store.committed(lease).await?, store, lease))
         };
         let (mut committed, store, lease) = opened.await.map_err(|cause| self.failed(cause))?;

@@ -71,6 +71,12 @@ pub struct Args {
         default_value = "netweir-data"
     )]
     dir: PathBuf,
+    /// This node's name [default: the host's; on PostgreSQL, with six digits that stand for --dir]
+    #[arg(long, value_name = "NAME", env = "NETWEIR_NODE_NAME", value_parser = parse_node_name)]
+    node_name: Option<String>,
+    /// How long this node may be silent before other nodes take its work
+    #[arg(long, value_name = "SECONDS", env = "NETWEIR_NODE_TIMEOUT", default_value_t = 15, value_parser = clap::value_parser!(u64).range(2..=3600))]
+    node_timeout: u64,
     /// Jobs that run at once [default: four for each core]
     #[arg(long, value_name = "N", env = "NETWEIR_MAX_JOBS")]
     max_jobs: Option<NonZeroU16>,
@@ -142,6 +148,12 @@ fn parse_bind(text: &str) -> Result<IpAddr, &'static str> {
     };
     let address = address.trim_matches(['[', ']']).parse();
     address.map_err(|_| "write an IP address, such as 0.0.0.0 or ::1")
+}
+
+fn parse_node_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let is_fit = (1..=128).contains(&name.chars().count()) && !name.contains(char::is_control);
+    (is_fit.then(|| name.to_owned())).ok_or("write one line of 1 to 128 characters")
 }
 
 fn parse_range(text: &str) -> Result<IpNet, &'static str> {
@@ -336,6 +348,8 @@ async fn serve(
         environment: environment.into_iter().collect(),
         preload: args.preload,
         max_jobs: count(args.max_jobs, 4 * cores),
+        node_name: args.node_name,
+        node_timeout: Duration::from_secs(args.node_timeout),
         keep: (args.keep_days).map(|days| Duration::from_hours(24 * u64::from(days.get()))),
         realtime_workers: args.realtime_workers.map(|most| most.get().into()),
         allowed_addresses: args.allow_address,

@@ -105,10 +105,11 @@ impl Sender {
         url: Url,
         id: String,
         body: Bytes,
+        now: jiff::Timestamp,
     ) -> Result<StatusCode, String> {
         let target = url.clone();
         // The first client reads the system's root certificates.
-        let request = spawn_blocking(move || self.request(target, &id, body)).await;
+        let request = spawn_blocking(move || self.request(target, &id, body, now)).await;
         let answer = match request.expect("it does not panic") {
             Ok(request) => tokio::time::timeout(TIMEOUT, request.send()).await,
             Err(failure) => return Err(told(failure)),
@@ -118,7 +119,13 @@ impl Sender {
         answer.map(|answer| answer.status()).map_err(told)
     }
 
-    fn request(&self, url: Url, id: &str, body: Bytes) -> Result<reqwest::RequestBuilder, Failure> {
+    fn request(
+        &self,
+        url: Url,
+        id: &str,
+        body: Bytes,
+        now: jiff::Timestamp,
+    ) -> Result<reqwest::RequestBuilder, Failure> {
         address::check_shown(&url, &NEARBY)?;
         let client = self.clients.get(&Route {
             tls: if url.scheme() == "https" {
@@ -130,7 +137,7 @@ impl Sender {
             allowed: NEARBY.clone(),
             proxy: None,
         })?;
-        let time = jiff::Timestamp::now().as_second();
+        let time = now.as_second();
         let mut request = (client.post(url))
             .header(header::CONTENT_TYPE, "application/json")
             .header(

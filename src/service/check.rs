@@ -20,7 +20,7 @@ impl Service {
         let _permit = self.admit_call()?;
         let (mut spiders, mut results) = (Vec::new(), Vec::new());
         if let Some(name) = spider {
-            spiders.push(self.spider_named(project, name).await?);
+            spiders.push(self.spider_here(project, name).await?);
         } else {
             for served in self.among(project)? {
                 let listing = served.listing().await;

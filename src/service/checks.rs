@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::cluster::Member;
+use super::news::News;
 use super::{Error, Result, Service};
 use crate::crawl::{CheckReport, Checked};
-use crate::store::{Check, CheckClaim, CheckPage, Filter};
+use crate::store::{self, Check, CheckClaim, CheckPage, Chore, Filter};
 
 /// They share the realtime workers with callers who are waiting.
 const AT_ONCE: usize = 8;
@@ -41,22 +43,38 @@ impl Service {
     /// Starts pending checks until the service stops. One that a stop cuts off runs again.
     pub(super) async fn run_checks(self: &Arc<Self>) -> Option<()> {
         let slots = Arc::new(Semaphore::new(AT_ONCE));
-        self.persist(|| self.store.requeue_checks()).await?;
         loop {
             let slot = slots.clone().acquire_owned();
             let slot = self.stopping.run_until_cancelled(slot).await?.ok()?;
-            match self.persist(|| self.store.claim_check()).await? {
-                Some(claim) => drop(self.queue.tasks.spawn(self.clone().run_check(claim, slot))),
+            let member = self.member().await?;
+            match self.persist(|| self.claim_check(&member)).await? {
+                Some(claim) => {
+                    _ = (self.queue.tasks).spawn(self.clone().attend_check(member, claim, slot))
+                }
                 None => _ = self.wait_for(None, &self.queue.checks).await?,
             }
         }
     }
 
-    async fn run_check(
+    async fn claim_check(&self, member: &Member) -> store::Result<Option<CheckClaim>> {
+        let taker = self.taker(member).await;
+        let mut chores = member.chores.lock().await;
+        let claim = self.doubting(self.store.claim_check(&taker).await)?;
+        chores.extend(claim.iter().map(|claim| Chore::Check(claim.seq)));
+        Ok(claim)
+    }
+
+    async fn attend_check(
         self: Arc<Self>,
+        member: Arc<Member>,
         claim: CheckClaim,
         _slot: OwnedSemaphorePermit,
-    ) -> Option<()> {
+    ) {
+        let check = self.run_check(&member, &claim);
+        member.does(Chore::Check(claim.seq), check).await;
+    }
+
+    async fn run_check(&self, member: &Member, claim: &CheckClaim) -> Option<()> {
         let (project, spider) = (claim.project.as_deref(), claim.spider.as_deref());
         let timeout = Duration::from_millis(claim.timeout_ms as u64);
         let check = self.check_contracts(project, spider, timeout);
@@ -68,9 +86,9 @@ impl Service {
             Ok(report) => report,
             Err(cause) => unchecked(cause.to_string()),
         };
-        self.persist(|| self.store.end_check(&claim.id, &report))
+        self.persist(|| self.store.end_check(&claim.id, member.id, &report))
             .await?;
-        self.queue.checks.notify_one();
+        self.tell(News::Checks);
         self.queue.owed.notify_one();
         Some(())
     }

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::Service;
+use crate::store::clock;
 
 /// Timers count neither a suspended machine's time nor a step of its clock.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
@@ -45,9 +46,9 @@ pub fn parse_time(value: &Value) -> Result<Timestamp, String> {
     })
 }
 
-/// Never returns before the clock shows `time`.
+/// Never returns before the database's clock shows `time`.
 pub(super) async fn sleep_until(time: Timestamp) {
-    while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {
+    while let Ok(left) = Duration::try_from(time.duration_since(clock())) {
         sleep(left.min(LONGEST_SLEEP)).await;
     }
 }

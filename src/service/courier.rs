@@ -11,18 +11,18 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::future::OptionFuture;
 use http::StatusCode;
-use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::spawn_blocking;
 use url::Url;
 
 use super::clock::sleep_until;
+use super::cluster::Member;
 use super::listing::Runnable;
 use super::{Result, Service};
 use crate::export;
 use crate::fetch::webhook::{Key, Sender};
 use crate::model::{Feed, Naming};
-use crate::store::{self, DeliveryKind, Job, Lease, Order, Owed, Tried};
+use crate::store::{self, Chore, DeliveryKind, Job, Lease, NodeId, Order, Owed, Tried};
 
 /// With the pauses between them, about a day.
 const MOST_ATTEMPTS: i64 = 36;
@@ -104,7 +104,7 @@ impl Service {
                 spider: &order.spider,
                 project: &order.project,
                 job: id,
-                time: started.unwrap_or_else(Timestamp::now),
+                time: started.unwrap_or_else(store::clock),
                 root: &root,
             };
             targets.extend(feeds.iter().map(|feed| feed.of(&naming).to_string()));
@@ -117,22 +117,34 @@ impl Service {
     pub(super) async fn dispatch(self: &Arc<Self>) -> Option<()> {
         let mut last = 0;
         loop {
-            let pending = self.persist(move || self.store.pending_after(last)).await?;
+            let member = self.member().await?;
+            let pending = self.persist(|| self.adopt(&member, last)).await?;
             if pending.is_empty() {
                 self.wait_for(None, &self.queue.owed).await?;
             }
             for (number, subject) in pending {
                 last = number;
-                self.queue.tasks.spawn(self.clone().carry(number, subject));
+                let (service, member) = (self.clone(), member.clone());
+                self.queue.tasks.spawn(async move {
+                    let carry = service.carry(number, member.id, &subject);
+                    member.does(Chore::Delivery(number), carry).await;
+                });
             }
         }
     }
 
-    async fn carry(self: Arc<Self>, number: i64, subject: String) -> Option<()> {
-        let mut news = self.queue.news.watch(&subject);
+    async fn adopt(&self, member: &Member, last: i64) -> store::Result<Vec<(i64, String)>> {
+        let mut chores = member.chores.lock().await;
+        let adopted = self.doubting(self.store.adopt(member.id, last).await)?;
+        chores.extend(adopted.iter().map(|one| Chore::Delivery(one.0)));
+        Ok(adopted)
+    }
+
+    async fn carry(&self, number: i64, node: NodeId, subject: &str) -> Option<()> {
+        let mut news = self.queue.news.watch(subject);
         loop {
             // Boxed, so that the thousands which may be waiting are small.
-            let owed = Box::pin(self.persist(|| self.store.owed(number))).await??;
+            let owed = Box::pin(self.persist(|| self.store.owed(number, node))).await??;
             let due = OptionFuture::from(owed.due.map(sleep_until));
             tokio::select! {
                 biased;
@@ -142,13 +154,13 @@ impl Service {
             }
             let turns = self.stopping.run_until_cancelled(self.courier.turns(&owed));
             let _turns = turns.await?;
-            Box::pin(self.attempt_delivery(number, &subject)).await?;
+            Box::pin(self.attempt_delivery(number, node, subject)).await?;
         }
     }
 
-    async fn attempt_delivery(&self, number: i64, subject: &str) -> Option<()> {
+    async fn attempt_delivery(&self, number: i64, node: NodeId, subject: &str) -> Option<()> {
         // While it waited for its turn, a later job may have written the same file.
-        let owed = self.persist(|| self.store.owed(number)).await??;
+        let owed = self.persist(|| self.store.owed(number, node)).await??;
         let job = owed.job.as_deref().unwrap_or(subject);
         let attempt = async {
             match owed.kind {
@@ -157,7 +169,7 @@ impl Service {
             }
         };
         let result = self.stopping.run_until_cancelled(attempt).await?;
-        let again = pause_after(owed.attempts + 1).map(|pause| Timestamp::now() + pause);
+        let again = pause_after(owed.attempts + 1).map(|pause| store::clock() + pause);
         let tried = match result {
             Ok(Some(status)) if !status.is_success() => {
                 let why = format!("the receiver answered {status}");
@@ -175,10 +187,17 @@ impl Service {
             _ => {}
         }
         let replaced = self
-            .persist(|| self.store.record_attempt(number, &tried))
+            .persist(|| {
+                self.store
+                    .record_attempt((number, node), owed.attempts, &tried)
+            })
             .await?;
         for id in replaced.iter().map(String::as_str).chain([subject]) {
             self.queue.news.announce(id);
+        }
+        if owed.kind == DeliveryKind::Feed {
+            // Another node may have left a feed for the same place to this one.
+            self.queue.look_for_work();
         }
         Some(())
     }
@@ -191,7 +210,8 @@ impl Service {
         let url = Url::parse(url).map_err(|cause| cause.to_string())?;
         let message = self.store.message(number).await;
         let (id, body) = message.map_err(|cause| cause.to_string())?;
-        self.courier.sender.clone().post(url, id, body.into()).await
+        let sender = self.courier.sender.clone();
+        sender.post(url, id, body.into(), store::clock()).await
     }
 
     /// The items are read here, a page at a time, and all else is done on another thread.

@@ -204,8 +204,7 @@ impl Service {
             tracing::info!("project {name}: version {version} runs");
         }
         served.set_deployed(Deployed::Running(egg, listing));
-        // It may raise a spider's `max_jobs`.
-        self.queue.look_for_work();
+        self.spiders_changed();
     }
 
     /// The spiders of any egg. Jobs that need the same older one share its template.

@@ -67,8 +67,7 @@ impl Service {
 
     /// Scrapy keeps its own queue, so its jobs cannot be.
     pub async fn can_be_paused(&self, job: &Job) -> bool {
-        let found = self.spider_named(Some(&job.project), &job.spider).await;
-        !found.is_ok_and(|(_, spider)| spider.is_scrapy())
+        !self.is_scrapy(&job.project, &job.spider).await
     }
 
     /// Starts a new job with this one's inputs, secrets included.
@@ -109,7 +108,9 @@ impl Service {
     pub async fn failing_checks(&self) -> Result<Vec<FailingCheck>> {
         let mut failing = Vec::new();
         for check in self.store.failing_checks().await? {
-            let found = self.spider_named(Some(&check.project), &check.spider).await;
+            let found =
+                (self.spider_anywhere(Some(&check.project), &check.spider, &Default::default()))
+                    .await;
             if found.is_ok_and(|(_, spider)| !spider.contracts.is_empty()) {
                 failing.push(check);
             }

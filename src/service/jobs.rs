@@ -8,8 +8,8 @@ use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
 
+use super::news::News;
 use super::{Error, JOB_ARGUMENT, Result, Service, redact};
-use crate::crawl::Reason;
 use crate::model::Object;
 use crate::store::{Delivery, Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
 
@@ -58,12 +58,10 @@ impl Service {
             return repeated(id, same);
         }
         let (project, inputs) = (submission.project.as_deref(), submission.inputs);
-        let (served, spider) = self
-            .spider_to_queue(project, &submission.spider, &own)
-            .await?;
+        let (project, spider) = (self.spider_anywhere(project, &submission.spider, &own)).await?;
         self.check(&spider, &theirs, &inputs.settings)?;
         let order = Order {
-            project: served.name.clone(),
+            project,
             spider: submission.spider,
             priority: submission.priority,
             inputs,
@@ -76,8 +74,9 @@ impl Service {
             if takes_over {
                 service.store.give_up_id(&id).await?;
             }
-            if service.store.add_on(&terms, &id, &order, &shown).await? {
-                service.queue.added(&terms);
+            let added = service.store.add_on(&terms, &id, &order, &shown).await;
+            service.tell(terms.run_at.map_or(News::Queued, |_| News::Work));
+            if added? {
                 return Ok((id, true));
             }
             let same = service.store.order(&id).await? == Some((order, terms));
@@ -95,8 +94,9 @@ impl Service {
         let deadline = Instant::now() + wait;
         let mut watcher = self.queue.news.watch(id);
         loop {
-            let job = self.store.job(id).await?.ok_or_else(|| no_job(id))?;
+            let mut job = self.store.job(id).await?.ok_or_else(|| no_job(id))?;
             if is_done(&job) || Instant::now() >= deadline || self.stopping.is_cancelled() {
+                self.explain(std::slice::from_mut(&mut job)).await?;
                 return Ok(job);
             }
             let news = self.stopping.run_until_cancelled(watcher.changed());
@@ -105,7 +105,9 @@ impl Service {
     }
 
     pub async fn jobs(&self, filter: &Filter, limit: usize) -> Result<JobPage> {
-        Ok(self.store.jobs(filter, limit).await?)
+        let mut page = self.store.jobs(filter, limit).await?;
+        self.explain(&mut page.jobs).await?;
+        Ok(page)
     }
 
     pub async fn lines(
@@ -125,29 +127,29 @@ impl Service {
 
     /// Cancels the job and waits for it to stop.
     pub async fn cancel(self: &Arc<Self>, id: &str) -> Result<Job> {
-        self.halt(id, State::Cancelled, Reason::Cancelled).await
+        self.halt(id, State::Cancelled).await
     }
 
     /// Pauses the job and waits for it to stop.
     pub async fn pause(self: &Arc<Self>, id: &str) -> Result<Job> {
         if let Some((order, _)) = self.store.order(id).await?
-            && let Ok((_, spider)) = self.spider_named(Some(&order.project), &order.spider).await
-            && spider.is_scrapy()
+            && self.is_scrapy(&order.project, &order.spider).await
         {
             return Err(Error::Conflict(format!(
                 "job {id:?} cannot be paused: it runs a Scrapy spider, and Scrapy keeps its own \
                  queue; cancel it, or let it end"
             )));
         }
-        self.halt(id, State::Paused, Reason::Suspended).await
+        self.halt(id, State::Paused).await
     }
 
-    async fn halt(self: &Arc<Self>, id: &str, wanted: State, reason: Reason) -> Result<Job> {
+    async fn halt(self: &Arc<Self>, id: &str, wanted: State) -> Result<Job> {
         self.change(id, move |service, id| async move {
-            if service.store.halt(&id, wanted).await? {
-                service.queue.halt(&id, reason).await;
+            let is_marked = service.store.halt(&id, wanted).await;
+            if !matches!(is_marked, Ok(false)) {
+                service.tell(News::Halt);
             }
-            Ok(())
+            Ok(is_marked.map(drop)?)
         })
         .await?;
         let job = self.stopped(id).await?;
@@ -167,7 +169,7 @@ impl Service {
     /// Queues again a job that is paused, failed or cancelled.
     pub async fn resume(self: &Arc<Self>, id: &str) -> Result<Job> {
         // Calls take effect in the order of their arrival, even if the last is still at work.
-        if self.queue.is_halting(id) {
+        if self.store.is_halting(id).await? {
             self.stopped(id).await?;
         }
         let resume =
@@ -213,10 +215,10 @@ impl Service {
         let (service, id) = (self.clone(), id.to_owned());
         let change = change(service.clone(), id.clone());
         to_the_end(async move {
-            let changed = change.await?;
+            let changed = change.await;
             service.queue.news.announce(&id);
             service.queue.look_for_work();
-            Ok(changed)
+            changed
         })
         .await
     }

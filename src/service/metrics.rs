@@ -1,7 +1,8 @@
 //! The series at `/metrics`.
 //!
 //! Counters and histograms belong to this process. Gauges are read afresh for each scrape, so they
-//! are right after a restart and say nothing of a spider that has gone.
+//! are right after a restart and say nothing of a spider that has gone. Counts that are the whole
+//! database's come from one node alone, so that a sum over all nodes is right.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use prometheus_client::registry::Registry;
 
 use super::{Result, Service};
 use crate::model::Stats;
+use crate::store::NodeState::{Alive, Dead, Draining, Stopped};
 use crate::store::State::{self, Cancelled, Failed, Finished, Paused, Pending, Running};
 
 const STATES: [State; 6] = [Pending, Running, Paused, Finished, Failed, Cancelled];
@@ -138,9 +140,17 @@ impl Service {
     /// Every series, as OpenMetrics text.
     pub async fn metrics(&self) -> Result<String> {
         let jobs = Family::<[(&str, String); 1], Gauge>::default();
-        let counts = STATES.map(|state| (state, 0)).into_iter();
-        for (state, count) in counts.chain(self.store.count_states().await?) {
-            jobs.get_or_create(&[("state", state.name())]).set(count);
+        let nodes = Family::<[(&str, String); 1], Gauge>::default();
+        if let Some(all) = self.nodes_if_oldest().await? {
+            let counts = STATES.map(|state| (state, 0)).into_iter();
+            for (state, count) in counts.chain(self.store.count_states().await?) {
+                jobs.get_or_create(&[("state", state.name())]).set(count);
+            }
+            for state in [Alive, Draining, Stopped, Dead] {
+                let count = all.iter().filter(|node| node.state == state).count();
+                let label = [("state", format!("{state:?}").to_lowercase())];
+                nodes.get_or_create(&label).set(count as i64);
+            }
         }
         let successes = Family::<OfSpider, Gauge>::default();
         let broken = Family::<OfProject, Gauge>::default();
@@ -165,6 +175,7 @@ impl Service {
 
         let mut all = Registry::with_prefix("netweir");
         all.register("jobs", "Jobs in the database", jobs);
+        all.register("nodes", "Nodes in the database", nodes);
         let help = "From when a job was due until it first started";
         all.register("queue_wait_seconds", help, SERIES.queue_wait.clone());
         all.register("pages", "Pages that jobs read", SERIES.pages.clone());

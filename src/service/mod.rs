@@ -5,9 +5,11 @@
 
 mod archives;
 mod attempt;
+mod audit;
 mod check;
 mod checks;
 mod clock;
+mod cluster;
 mod courier;
 mod deploy;
 pub mod editor;
@@ -23,6 +25,7 @@ mod listing;
 mod loading;
 mod metrics;
 mod news;
+mod nodes;
 mod output;
 mod overview;
 mod pool;
@@ -40,7 +43,6 @@ mod turns;
 mod version;
 mod watch;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -99,6 +101,9 @@ pub struct Config {
     pub environment: Vec<(String, String)>,
     pub preload: Vec<String>,
     pub max_jobs: usize,
+    pub node_name: Option<String>,
+    /// How long this node may be silent before the others take its work.
+    pub node_timeout: Duration,
     /// How long jobs are kept after their end, if not for ever.
     pub keep: Option<Duration>,
     /// For each project, if not as many as suit its kind.
@@ -140,7 +145,7 @@ pub struct Service {
     templates: TaskTracker,
     deploys: deploy::Deploys,
     allow_deploy: bool,
-    node: String,
+    cluster: cluster::Cluster,
     store: Store,
     /// The data folder.
     folder: PathBuf,
@@ -160,6 +165,7 @@ impl Service {
     pub async fn open(config: Config, folder: &DataFolder) -> std::result::Result<Self, String> {
         let store = Store::connect(&config.database).await;
         let store = store.map_err(|cause| format!("cannot open {}: {cause}", config.database))?;
+        (store.set_clock().await).map_err(|cause| Error::from(cause).to_string())?;
         turns::keep_in(folder.path());
         let (closed, templates) = (CancellationToken::new(), TaskTracker::new());
         let (all_closed, all_templates) = (closed.clone(), templates.clone());
@@ -178,7 +184,10 @@ impl Service {
             }
         };
         let serve = |(name, project)| Served::new(name, Some(project));
-        let node = node_name().unwrap_or_default();
+        let (is_shared, slots) = (store.is_shared(), config.max_jobs);
+        let home = is_shared.then_some(folder.path());
+        let cluster = cluster::Cluster::new(config.node_name, slots, config.node_timeout, home);
+        let unusable = |cause| format!("cannot write in {}: {cause}", folder.path().display());
         let service = Service {
             entries: Mutex::new(config.projects.into_iter().map(serve).collect()),
             launchers: Box::new(launchers),
@@ -186,11 +195,11 @@ impl Service {
             templates,
             deploys: deploy::Deploys::default(),
             allow_deploy: config.allow_deploy,
-            node: node.clone(),
+            cluster: cluster.map_err(unusable)?,
             store: store.with_webhook(config.webhook.as_ref()),
             courier: courier::Courier::new(config.webhook_key),
             folder: folder.path().to_owned(),
-            queue: queue::Queue::new(config.max_jobs, config.keep, node),
+            queue: queue::Queue::new(slots, config.keep, is_shared),
             previews: preview::Previews::default(),
             editor: editor::Editor::default(),
             calls: Semaphore::new(realtime::MOST_CALLS),
@@ -216,6 +225,7 @@ impl Service {
         self.stopping.cancel();
         self.queue.tasks.close();
         self.queue.tasks.wait().await;
+        self.cluster.leave().await;
     }
 
     /// Ends every template and worker. Realtime calls still in progress are refused.
@@ -226,11 +236,12 @@ impl Service {
     }
 
     pub async fn close(&self) {
+        self.cluster.leave().await;
         self.store.close().await;
     }
 
     pub fn node_name(&self) -> &str {
-        &self.node
+        &self.cluster.identity.name
     }
 
     fn launcher(&self, project: &str) -> template::Launcher {
@@ -285,8 +296,4 @@ impl Service {
             mode,
         }
     }
-}
-
-fn node_name() -> io::Result<String> {
-    std::fs::read_to_string("/proc/sys/kernel/hostname").map(|name| name.trim().to_owned())
 }

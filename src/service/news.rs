@@ -1,27 +1,123 @@
-//! Wakes those who wait on a job whenever its record, items or log change.
+//! Tells every node, this one included, that something in the database has changed.
 //!
-//! News carries no data: a watcher reads the database, so one that falls behind costs nothing.
+//! News carries no data: whoever hears it reads the database, so one that falls behind costs nothing.
+//! It is sent after a transaction and not in it, since PostgreSQL commits those that notify one at a time.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use foldhash::HashMap;
-use tokio::sync::watch;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
 
-#[derive(Clone, Default)]
-pub struct News(Arc<Mutex<HashMap<String, watch::Sender<()>>>>);
+use super::Service;
+
+/// Past this many that could not be sent, `All` stands for them.
+const MOST_UNSENT: usize = 10_000;
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum News {
+    /// The record, items or log of the job with this id.
+    Job(String),
+    /// There is a new job that may start at once.
+    Queued,
+    /// Some job's state: others may be able to start, wait for an earlier time, or be owed a delivery.
+    Work,
+    /// A caller has asked a running job to stop.
+    Halt,
+    Checks,
+    Schedules,
+    Eggs,
+    /// Anything, since news may have been missed.
+    All,
+}
+
+#[derive(Clone)]
+pub struct Desk(Arc<Shared>);
+
+struct Shared {
+    watched: Mutex<HashMap<String, watch::Sender<()>>>,
+    /// None where there can be no other node.
+    unsent: Option<Mutex<HashSet<News>>>,
+    sending: Notify,
+}
 
 /// Make it before reading the job, and no change is missed.
 pub struct Watcher {
-    news: News,
+    news: Desk,
     id: String,
     changes: watch::Receiver<()>,
 }
 
-impl News {
+impl Service {
+    /// For after a commit, and after one that failed, since that may have happened too.
+    pub(super) fn tell(&self, news: News) {
+        self.hear(&news);
+        self.queue.news.send(news);
+    }
+
+    pub(super) fn hear(&self, news: &News) {
+        let queue = &self.queue;
+        match news {
+            News::Job(id) => queue.news.wake(id),
+            News::Queued => queue.work.notify_one(),
+            News::Work => queue.wake(),
+            News::Halt => queue.halts.notify_one(),
+            News::Checks => queue.checks.notify_one(),
+            News::Schedules => queue.rescheduled.notify_one(),
+            News::Eggs => queue.eggs.notify_one(),
+            News::All => {
+                for news in [News::Work, News::Checks, News::Schedules, News::Eggs] {
+                    self.hear(&news);
+                }
+                queue.doubts.notify_one();
+                self.cluster.restock.notify_one();
+                (queue.news.watched().values()).for_each(|watched| watched.send_replace(()));
+            }
+        }
+    }
+}
+
+impl Desk {
+    pub fn new(is_shared: bool) -> Desk {
+        Desk(Arc::new(Shared {
+            watched: Mutex::default(),
+            unsent: is_shared.then(Mutex::default),
+            sending: Notify::new(),
+        }))
+    }
+
+    /// Wakes the job's watchers on every node.
     pub fn announce(&self, id: &str) {
+        self.wake(id);
+        self.send(News::Job(id.to_owned()));
+    }
+
+    fn wake(&self, id: &str) {
         if let Some(watched) = self.watched().get(id) {
             watched.send_replace(());
         }
+    }
+
+    /// To the other nodes alone.
+    pub fn send(&self, news: News) {
+        let Some(unsent) = &self.0.unsent else { return };
+        let mut unsent = unsent.lock().expect("no holder panics");
+        unsent.insert(news);
+        if unsent.len() > MOST_UNSENT {
+            *unsent = HashSet::from_iter([News::All]);
+        }
+        self.0.sending.notify_one();
+    }
+
+    /// Returns when there may be something to take.
+    pub async fn unsent(&self) {
+        self.0.sending.notified().await;
+    }
+
+    pub fn take_unsent(&self) -> HashSet<News> {
+        let take =
+            |unsent: &Mutex<_>| std::mem::take(&mut *unsent.lock().expect("no holder panics"));
+        self.0.unsent.as_ref().map(take).unwrap_or_default()
     }
 
     pub fn watch(&self, id: &str) -> Watcher {
@@ -33,7 +129,7 @@ impl News {
     }
 
     fn watched(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
-        self.0.lock().expect("no holder panics")
+        self.0.watched.lock().expect("no holder panics")
     }
 }
 

@@ -90,6 +90,13 @@ impl Served {
     }
 }
 
+pub(super) fn ambiguous(spider: &str, projects: &[&str]) -> Error {
+    Error::Invalid(format!(
+        "the projects {} each have a spider named {spider:?}; choose one with `project`",
+        projects.join(", ")
+    ))
+}
+
 /// The value, once it is ready.
 async fn once<T: Clone>(value: &watch::Sender<T>, is_ready: fn(&T) -> bool) -> T {
     if let Some(now) = Some(value.borrow()).filter(|now| is_ready(now)) {
@@ -115,9 +122,8 @@ impl Service {
         let (service, mut listing) = (self.clone(), served.of_folder.subscribe());
         tokio::spawn(closed.run_until_cancelled_owned(reloader.run()));
         tokio::spawn(async move {
-            // An edit may raise a spider's `max_jobs`.
             while listing.changed().await.is_ok() {
-                service.queue.look_for_work();
+                service.spiders_changed();
             }
         });
         Ok(())
@@ -174,10 +180,7 @@ impl Service {
             [] => Err(Error::NotFound(reasons.join("; "))),
             _ => {
                 let names: Vec<_> = found.iter().map(|one| one.0.name.as_str()).collect();
-                Err(Error::Invalid(format!(
-                    "the projects {} each have a spider named {name:?}; choose one with `project`",
-                    names.join(", ")
-                )))
+                Err(ambiguous(name, &names))
             }
         }
     }

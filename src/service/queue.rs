@@ -9,15 +9,15 @@ use std::time::Duration;
 use foldhash::HashMap;
 use serde::Serialize;
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore, SetOnce, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use utoipa::ToSchema;
 
-use super::news::News;
+use super::cluster::Member;
+use super::news::{Desk, News};
 use super::{Service, attempt};
 use crate::crawl::Reason;
-use crate::model::{Level, Log, Secrets};
-use crate::store::{self, Claim, Ending, Entry, Limit, Terms};
+use crate::store::{self, Claim, Lease, Limit, Next, Taker};
 
 /// Between tries while the database is full or locked.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -25,30 +25,41 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Between two looks for jobs that are too old to keep.
 const SWEEP_PAUSE: Duration = Duration::from_mins(10);
 
+/// How long a node leaves jobs to others that have less to do.
+const POLITENESS: Duration = Duration::from_millis(500);
+
+/// Before another look at work that some other node is taking.
+pub(super) const MOMENT: Duration = Duration::from_millis(20);
+
+type Halt = Arc<SetOnce<Reason>>;
+
 pub(super) struct Queue {
-    node: String,
     keep: Option<Duration>,
     slots: Arc<Semaphore>,
     /// A pending job may be able to start.
-    work: Notify,
+    pub work: Notify,
     /// A job may wait for an earlier time than any did.
     held: Notify,
     /// A schedule may fire earlier than any did.
     pub rescheduled: Notify,
-    /// Held from reading a schedule until its change is stored.
-    pub editing: Arc<Mutex<()>>,
     /// A pending check may be able to start.
     pub checks: Notify,
     /// There may be a new delivery.
     pub owed: Notify,
+    /// A project may have another egg.
+    pub eggs: Notify,
+    /// A caller may have asked a job of ours to stop.
+    pub halts: Notify,
+    /// Some work may have nobody doing it.
+    pub doubts: Notify,
     draining: AtomicBool,
     /// Held from a claim until its job is in `running`.
-    claiming: Mutex<()>,
+    pub claiming: Mutex<()>,
     /// What halts each job that has a worker. A job stays here while its exit hooks run.
-    running: watch::Sender<HashMap<String, Arc<SetOnce<Reason>>>>,
+    running: watch::Sender<HashMap<String, (Lease, Halt)>>,
     /// Whether the last try at the database failed, so that an outage is logged once.
     failing: AtomicBool,
-    pub news: News,
+    pub news: Desk,
     pub tasks: TaskTracker,
 }
 
@@ -61,56 +72,48 @@ pub struct Drain {
 }
 
 impl Queue {
-    pub fn new(slots: usize, keep: Option<Duration>, node: String) -> Queue {
+    pub fn new(slots: usize, keep: Option<Duration>, is_shared: bool) -> Queue {
         Queue {
-            node,
             keep,
             slots: Arc::new(Semaphore::new(slots)),
             work: Notify::new(),
             held: Notify::new(),
             rescheduled: Notify::new(),
-            editing: Arc::default(),
             checks: Notify::new(),
             owed: Notify::new(),
+            eggs: Notify::new(),
+            halts: Notify::new(),
+            doubts: Notify::new(),
             draining: AtomicBool::new(false),
             claiming: Mutex::default(),
             running: watch::Sender::default(),
             failing: AtomicBool::new(false),
-            news: News::default(),
+            news: Desk::new(is_shared),
             tasks: TaskTracker::new(),
         }
     }
 
-    /// For after any change to a job's state.
+    /// For after any change to a job's state. Every node looks.
     pub fn look_for_work(&self) {
+        self.wake();
+        self.news.send(News::Work);
+    }
+
+    pub fn wake(&self) {
         self.work.notify_one();
         self.held.notify_one();
         self.owed.notify_one();
     }
 
-    /// For after a schedule has fired.
-    pub fn fired(&self) {
-        self.work.notify_one();
-        self.checks.notify_one();
+    /// What stops the worker of that attempt, if it has one here.
+    pub fn halt_of(&self, id: &str, lease: Lease) -> Option<Halt> {
+        let running = self.running.borrow();
+        let own = running.get(id).filter(|own| own.0 == lease);
+        own.map(|own| own.1.clone())
     }
 
-    pub fn added(&self, terms: &Terms) {
-        self.work.notify_one();
-        if terms.run_at.is_some() {
-            self.held.notify_one();
-        }
-    }
-
-    /// Tells the job's attempt to stop its worker.
-    pub async fn halt(&self, id: &str, reason: Reason) {
-        let _claiming = self.claiming.lock().await;
-        if let Some(halt) = self.running.borrow().get(id) {
-            let _ = halt.set(reason);
-        }
-    }
-
-    pub fn is_halting(&self, id: &str) -> bool {
-        (self.running.borrow().get(id)).is_some_and(|halt| halt.initialized())
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
     }
 
     pub fn has_worker(&self, id: &str) -> bool {
@@ -123,6 +126,7 @@ impl Service {
     pub async fn set_draining(&self, draining: bool) {
         let _claiming = self.queue.claiming.lock().await;
         self.queue.draining.store(draining, Ordering::Relaxed);
+        self.cluster.restock.notify_one();
         self.queue.look_for_work();
     }
 
@@ -132,7 +136,7 @@ impl Service {
         let idle = timeout(wait, running.wait_for(HashMap::is_empty));
         drop(self.stopping.run_until_cancelled(idle).await);
         Drain {
-            draining: self.queue.draining.load(Ordering::Relaxed),
+            draining: self.queue.is_draining(),
             running: self.queue.running.borrow().len(),
         }
     }
@@ -140,6 +144,8 @@ impl Service {
     /// Works on the queue until the service stops.
     pub(super) async fn schedule(self: Arc<Self>) {
         tokio::join!(
+            self.take_part(),
+            self.keep_auditing(),
             self.fill_slots(),
             self.release(),
             self.keep_time(),
@@ -152,82 +158,110 @@ impl Service {
     /// Lets each job that waits for a time into the queue at that time.
     async fn release(&self) -> Option<()> {
         loop {
+            if self.persist(|| self.store.unstick()).await? {
+                self.tell(News::Queued);
+            }
             let next = self.persist(|| self.store.next_release()).await?;
             if self.wait_for(next, &self.queue.held).await? {
                 self.persist(|| self.store.release()).await?;
-                self.queue.work.notify_one();
+                self.tell(News::Queued);
             }
         }
     }
 
     async fn fill_slots(self: &Arc<Self>) -> Option<()> {
         let (queue, stopping) = (&self.queue, &self.stopping);
-        self.persist(|| self.recover()).await?;
+        // Since when jobs have been waiting that no other node took.
+        let mut waiting: Option<Instant> = None;
         loop {
             let slot = queue.slots.clone().acquire_owned();
             let slot = stopping.run_until_cancelled(slot).await?.ok()?;
-            let Some((claim, halt)) = self.persist(|| self.claim()).await? else {
-                stopping.run_until_cancelled(queue.work.notified()).await?;
-                continue;
-            };
-            queue.tasks.spawn(self.clone().attend(claim, halt, slot));
+            let member = self.member().await?;
+            let is_polite = waiting.is_none_or(|since| since.elapsed() < POLITENESS);
+            match self.persist(|| self.claim(&member, is_polite)).await? {
+                Next::Take((claim, halt)) => {
+                    queue
+                        .tasks
+                        .spawn(self.clone().attend(member, claim, halt, slot));
+                }
+                Next::Later => {
+                    waiting.get_or_insert_with(Instant::now);
+                    stopping.run_until_cancelled(sleep(MOMENT)).await?;
+                }
+                Next::Nothing => {
+                    waiting = None;
+                    stopping.run_until_cancelled(queue.work.notified()).await?;
+                }
+            }
         }
     }
 
-    /// Ends the attempts that were under way when the last daemon died.
-    async fn recover(&self) -> store::Result<()> {
-        const HOW: &str = "the service died while the job was running";
-        for (id, lease) in self.store.leases().await? {
-            let log = Log::new(Level::Error, Secrets::default());
-            log.write(Level::Error, HOW);
-            let entry = Entry::of_log(log.take(), Some(Ending::Orphaned)).await;
-            self.store.commit(lease, &entry).await?;
-            self.queue.news.announce(&id);
-        }
-        Ok(())
-    }
-
-    async fn claim(&self) -> store::Result<Option<(Claim, Arc<SetOnce<Reason>>)>> {
-        let (queue, limits) = (&self.queue, self.limits().await);
+    async fn claim(&self, member: &Member, is_polite: bool) -> store::Result<Next<(Claim, Halt)>> {
+        let (queue, mut taker) = (&self.queue, self.taker(member).await);
         let _claiming = queue.claiming.lock().await;
-        if queue.draining.load(Ordering::Relaxed) {
-            return Ok(None);
+        if queue.is_draining() {
+            return Ok(Next::Nothing);
         }
-        let Some(claim) = self.store.claim(&queue.node, &limits).await? else {
-            return Ok(None);
+        taker.is_polite = is_polite && queue.slots.available_permits() + 1 < self.slots();
+        let claim = match self.doubting(self.store.claim(&taker).await)? {
+            Next::Take(claim) => claim,
+            Next::Later => return Ok(Next::Later),
+            Next::Nothing => return Ok(Next::Nothing),
         };
-        let halt = Arc::new(SetOnce::new());
-        (queue.running).send_modify(|running| drop(running.insert(claim.id.clone(), halt.clone())));
+        let halt = Halt::default();
+        let own = (claim.lease, halt.clone());
+        (queue.running).send_modify(|running| drop(running.insert(claim.id.clone(), own)));
         queue.news.announce(&claim.id);
-        Ok(Some((claim, halt)))
+        Ok(Next::Take((claim, halt)))
+    }
+
+    fn slots(&self) -> usize {
+        self.cluster.identity.slots
+    }
+
+    /// For the outcome of taking work. If it failed, the work may be ours all the same.
+    pub(super) fn doubting<T>(&self, taken: store::Result<T>) -> store::Result<T> {
+        taken.inspect_err(|_| self.queue.doubts.notify_one())
     }
 
     /// From the code as it is now, so that an edit also holds for the jobs that already wait.
-    async fn limits(&self) -> Vec<Limit> {
-        let mut limits = Vec::new();
+    pub(super) async fn taker(&self, member: &Member) -> Taker {
+        let mut taker = Taker {
+            node: member.id,
+            name: self.node_name().to_owned(),
+            spiders: self.store.is_shared().then(HashMap::default),
+            ..Taker::default()
+        };
         for served in self.projects() {
-            limits.extend(served.listing().await.spiders.iter().filter_map(|spider| {
+            let listing = served.listing().await;
+            (taker.limits).extend(listing.spiders.iter().filter_map(|spider| {
                 Some(Limit {
                     max_jobs: Limit::of(&spider.settings)?,
                     project: served.name.clone(),
                     spider: spider.name.clone(),
                 })
             }));
+            if let Some(spiders) = &mut taker.spiders {
+                let names = listing.spiders.iter().map(|spider| spider.name.clone());
+                spiders.insert(served.name.clone(), names.collect());
+            }
         }
-        limits
+        taker
     }
 
     async fn attend(
         self: Arc<Self>,
+        member: Arc<Member>,
         claim: Claim,
-        halt: Arc<SetOnce<Reason>>,
+        halt: Halt,
         _slot: OwnedSemaphorePermit,
     ) {
-        let id = claim.id.clone();
-        attempt::run(&self, claim, &halt).await;
+        let (id, lease) = (claim.id.clone(), claim.lease);
+        let attempt = attempt::run(&self, claim, &halt);
+        member.lapsed.run_until_cancelled(attempt).await;
         self.queue.running.send_modify(|running| {
             // The job's next attempt may have begun already.
-            if (running.get(&id)).is_some_and(|current| Arc::ptr_eq(current, &halt)) {
+            if running.get(&id).is_some_and(|current| current.0 == lease) {
                 running.remove(&id);
             }
         });

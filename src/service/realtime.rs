@@ -49,7 +49,7 @@ impl Service {
         let permit = self.admit_call()?;
         let (project, request) = (call.project.as_deref(), call.probe.request.as_ref());
         let (served, spider) = match (&call.spider, request) {
-            (Some(name), _) => self.spider_named(project, name).await?,
+            (Some(name), _) => self.spider_here(project, name).await?,
             (None, Some(request)) => self.spider_covering(project, &request.url).await?,
             (None, None) => return Err(Error::Invalid("name a spider or a URL".into())),
         };

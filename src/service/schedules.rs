@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::jobs::{checked_id, joined, to_the_end};
+use super::news::News;
+use super::queue::MOMENT;
 use super::{Error, Result, Service, check_timeout, redact};
 use crate::fetch::webhook;
 use crate::model::Object;
-use crate::store::{Definition, Run, Saved, Schedule, SchedulePage};
+use crate::store::{self, Definition, Run, Saved, Schedule, SchedulePage};
 
 /// Pairs of fields of which a schedule has one.
 const RIVALS: [[&str; 2]; 2] = [["cron", "every"], ["crawl", "check"]];
@@ -38,8 +40,8 @@ impl Service {
                     (fields[pair[0]], fields[pair[1]]) = (Value::Null, Value::Null);
                 }
             }
-            for (name, value) in changes {
-                fields[name] = value;
+            for (name, value) in &changes {
+                fields[name] = value.clone();
             }
             Ok(fields)
         };
@@ -56,10 +58,22 @@ impl Service {
     async fn edit_schedule(
         self: &Arc<Self>,
         id: String,
-        edit: impl FnOnce(Option<&Definition>) -> Result<Value>,
+        edit: impl Fn(Option<&Definition>) -> Result<Value>,
     ) -> Result<(Schedule, bool)> {
-        let editing = self.queue.editing.clone().lock_owned().await;
-        let saved = self.store.saved_schedule(&id).await?;
+        loop {
+            if let Some(is_new) = self.try_edit(&id, &edit).await? {
+                return Ok((self.find_schedule(&id).await?, is_new));
+            }
+        }
+    }
+
+    /// Whether it is new. `None` if another call, on any node, changed it first.
+    async fn try_edit(
+        self: &Arc<Self>,
+        id: &str,
+        edit: impl Fn(Option<&Definition>) -> Result<Value>,
+    ) -> Result<Option<bool>> {
+        let saved = self.store.saved_schedule(id).await?;
         let old = saved.as_ref().map(|saved| &saved.private);
         let mut fields = edit(old)?;
         if let Some(saved) = &saved {
@@ -73,16 +87,15 @@ impl Service {
             Some(old) if old.fires_as(&new) && old.paused == new.paused => None,
             _ => Some(first_firing(&new, old)?),
         };
-        let (service, is_new, is_same) = (self.clone(), old.is_none(), old == Some(&new));
+        if old == Some(&new) {
+            return Ok(Some(false));
+        }
+        let (service, id, old) = (self.clone(), id.to_owned(), old.cloned());
         to_the_end(async move {
-            if !is_same {
-                let saved = joined(spawn_blocking(|| with_shown(new))).await?;
-                service.store.save_schedule(&id, &saved, next).await?;
-                service.queue.rescheduled.notify_one();
-            }
-            let schedule = service.find_schedule(&id).await?;
-            drop(editing);
-            Ok((schedule, is_new))
+            let new = joined(spawn_blocking(|| with_shown(new))).await?;
+            let is_saved = (service.store.save_schedule(&id, old.as_ref(), &new, next)).await;
+            service.tell(News::Schedules);
+            Ok(is_saved?.then_some(old.is_none()))
         })
         .await
     }
@@ -106,9 +119,10 @@ impl Service {
                 crawl.priority.get_or_insert(0);
                 if old.and_then(|old| old.crawl.as_ref()) != Some(&crawl) {
                     let project = crawl.project.as_deref();
-                    let (served, spider) = self.spider_named(project, &crawl.spider).await?;
+                    let (project, spider) =
+                        (self.spider_anywhere(project, &crawl.spider, &Object::new())).await?;
                     self.check(&spider, &inputs.args, &inputs.settings)?;
-                    crawl.project = Some(served.name.clone());
+                    crawl.project = Some(project);
                 }
                 new.crawl = Some(crawl);
             }
@@ -116,10 +130,11 @@ impl Service {
                 check.timeout = Some(check_timeout(check.timeout)?.as_secs_f64());
                 if old.and_then(|old| old.check.as_ref()) != Some(&*check) {
                     let project = check.project.as_deref();
-                    self.among(project)?;
                     if let Some(name) = &check.spider {
-                        check.project =
-                            Some(self.spider_named(project, name).await?.0.name.clone());
+                        let found = self.spider_anywhere(project, name, &Object::new()).await?;
+                        check.project = Some(found.0);
+                    } else if let Some(project) = project {
+                        self.project_anywhere(project).await?;
                     }
                 }
             }
@@ -141,7 +156,6 @@ impl Service {
 
     /// Its jobs and checks stay, and go on.
     pub async fn delete_schedule(&self, id: &str) -> Result<()> {
-        let _editing = self.queue.editing.lock().await;
         let deleted = self.store.delete_schedule(id).await?;
         deleted.then_some(()).ok_or_else(|| no_schedule(id))
     }
@@ -150,9 +164,9 @@ impl Service {
     pub async fn run_schedule(self: &Arc<Self>, id: &str) -> Result<Run> {
         let (service, id) = (self.clone(), id.to_owned());
         to_the_end(async move {
-            let run = service.store.fire_now(&id).await?;
-            service.queue.fired();
-            run.ok_or_else(|| no_schedule(&id))?.ok_or_else(|| {
+            let run = service.store.fire_now(&id).await;
+            service.fired();
+            run?.ok_or_else(|| no_schedule(&id))?.ok_or_else(|| {
                 Error::Conflict(format!(
                     "schedule {id:?} has a run that has not ended, and its overlap rule allows no other"
                 ))
@@ -166,16 +180,25 @@ impl Service {
         loop {
             let next = self.persist(|| self.store.next_firing()).await?;
             if self.wait_for(next, &self.queue.rescheduled).await? {
-                self.persist(|| self.store.fire_due()).await?;
-                self.queue.fired();
+                let has_fired = self.persist(|| self.store.fire_due()).await?;
+                // Also after a try whose answer was lost.
+                self.fired();
+                if !has_fired {
+                    tokio::time::sleep(MOMENT).await;
+                }
             }
         }
+    }
+
+    fn fired(&self) {
+        self.tell(News::Work);
+        self.tell(News::Checks);
     }
 }
 
 /// None if it is paused.
 fn first_firing(new: &Definition, old: Option<&Definition>) -> Result<Option<Timestamp>> {
-    let now = Timestamp::now();
+    let now = store::clock();
     let first = new.cadence().map_err(Error::Invalid)?.next(now, now);
     if first.is_none() && !old.is_some_and(|old| old.fires_as(new)) {
         let line = new.cron.as_deref().unwrap_or_default();

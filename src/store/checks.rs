@@ -2,15 +2,16 @@
 
 use serde::Serialize;
 use serde_json::value::RawValue;
+use sqlx::Row;
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Row};
 use utoipa::ToSchema;
 
 use super::columns::read_by_name;
 use super::definition::{Definition, Overlap};
 use super::deliveries::{self, Delivery, Of};
 use super::jobs::{self, shown_time};
-use super::{Filter, Result, State, Store, now};
+use super::nodes::is_live;
+use super::{Db, Filter, NodeId, Result, State, Store, Taker, now};
 use crate::crawl::CheckReport;
 
 /// One run of a scheduled check.
@@ -44,23 +45,26 @@ pub struct CheckPage {
 
 /// A check that is ours to run.
 pub struct CheckClaim {
+    pub seq: i64,
     pub id: String,
     pub project: Option<String>,
     pub spider: Option<String>,
     pub timeout_ms: i64,
 }
 
-read_by_name!(CheckClaim: id, project, spider, timeout_ms);
+read_by_name!(CheckClaim: seq, id, project, spider, timeout_ms);
 
 pub(super) const DELETE_OLD: &str = "DELETE FROM checks WHERE seq IN (
     SELECT seq FROM checks WHERE finished_at < $1 AND NOT EXISTS
         (SELECT 1 FROM deliveries WHERE check_run = seq AND deliveries.state = 'pending')
     ORDER BY finished_at LIMIT 100)";
 
-const NEXT: &str = "SELECT seq FROM checks own WHERE state = 'pending' AND (alone = 0 OR NOT EXISTS
+/// The first that may start, for each spider or project.
+const NEXT: &str = "SELECT MIN(seq), project, spider, MIN(run_at) FROM checks own
+    WHERE state = 'pending' AND (alone = 0 OR NOT EXISTS
         (SELECT 1 FROM checks other WHERE other.schedule = own.schedule
             AND other.finished_at IS NULL AND other.seq < own.seq))
-    ORDER BY seq LIMIT 1";
+    GROUP BY project, spider ORDER BY 1";
 
 impl Check {
     fn read(row: &AnyRow) -> Result<Check> {
@@ -81,7 +85,7 @@ impl Check {
 }
 
 pub(super) async fn insert(
-    db: &mut AnyConnection,
+    db: &mut Db,
     id: &str,
     schedule: &str,
     definition: &Definition,
@@ -108,30 +112,40 @@ pub(super) async fn insert(
 }
 
 impl Store {
-    /// Queues again the checks that the last daemon left running.
-    pub async fn requeue_checks(&self) -> Result<()> {
-        let mut tx = self.begin(0).await?;
-        let requeue = sqlx::query("UPDATE checks SET state = 'pending' WHERE state = 'running'");
-        requeue.execute(&mut *tx).await?;
-        Ok(tx.commit().await?)
+    pub async fn claim_check(&self, taker: &Taker) -> Result<Option<CheckClaim>> {
+        while let Some(seq) = self.next_check(taker).await? {
+            let mut tx = self.begin(0).await?;
+            let claim = sqlx::query_as(
+                "UPDATE checks SET state = 'running', started_at = $2, holder = $3
+                 WHERE seq = $1 AND state = 'pending' RETURNING seq, id, project, spider, timeout_ms",
+            );
+            let claim = claim.bind(seq).bind(now()).bind(taker.node);
+            if let Some(claim) = claim.fetch_optional(&mut *tx).await? {
+                tx.commit().await?;
+                return Ok(Some(claim));
+            }
+        }
+        Ok(None)
     }
 
-    pub async fn claim_check(&self) -> Result<Option<CheckClaim>> {
-        let next = sqlx::query_scalar::<_, i64>(NEXT).fetch_optional(&self.readers);
-        let Some(seq) = next.await? else {
-            return Ok(None);
-        };
-        let mut tx = self.begin(0).await?;
-        let claim = sqlx::query_as(
-            "UPDATE checks SET state = 'running', started_at = $2 WHERE seq = $1 AND state = 'pending'
-             RETURNING id, project, spider, timeout_ms",
-        );
-        let claim = claim.bind(seq).bind(now()).fetch_optional(&mut *tx).await?;
-        tx.commit().await?;
-        Ok(claim)
+    async fn next_check(&self, taker: &Taker) -> Result<Option<i64>> {
+        let mut db = self.readers.acquire().await?;
+        let heads: Vec<(i64, Option<String>, Option<String>, i64)> =
+            sqlx::query_as(NEXT).fetch_all(&mut *db).await?;
+        for (seq, project, spider, time) in heads {
+            let can_run = match project {
+                Some(name) => taker.has(&mut db, &name, spider.as_deref(), time).await?,
+                None => (taker.spiders.as_ref()).is_none_or(|projects| !projects.is_empty()),
+            };
+            if can_run {
+                return Ok(Some(seq));
+            }
+        }
+        Ok(None)
     }
 
-    pub async fn end_check(&self, id: &str, report: &CheckReport) -> Result<()> {
+    /// It does nothing if the check has ended, or is no longer this node's.
+    pub async fn end_check(&self, id: &str, node: NodeId, report: &CheckReport) -> Result<()> {
         let state = if report.ok {
             State::Finished
         } else {
@@ -139,11 +153,16 @@ impl Store {
         };
         let report = serde_json::to_string(report)?;
         let mut tx = self.begin(report.len()).await?;
-        let end = sqlx::query(
-            "UPDATE checks SET state = $2, report = $3, finished_at = $4 WHERE id = $1 RETURNING *",
-        );
-        let end = end.bind(id).bind(state).bind(report).bind(now());
-        let row = end.fetch_one(&mut *tx).await?;
+        let end = sqlx::query(concat!(
+            "UPDATE checks SET state = $2, report = $3, finished_at = $4
+             WHERE id = $1 AND state = 'running' AND holder = $5 AND ",
+            is_live!("$5"),
+            " RETURNING *"
+        ));
+        let end = end.bind(id).bind(state).bind(report).bind(now()).bind(node);
+        let Some(row) = end.fetch_optional(&mut *tx).await? else {
+            return Ok(());
+        };
         if let Some(url) = self.webhook_or_default(&row)? {
             let (of, record) = (Of::Check(row.try_get("seq")?), Check::read(&row)?);
             deliveries::add_webhook(&mut tx, of, id, state, url, &record).await?;

@@ -5,21 +5,24 @@
 use std::time::Duration;
 
 use super::journal::drop_journal;
-use super::{Result, State, Store, checks, now, schedules};
+use super::{Result, State, Store, checks, locks, now, schedules};
 use crate::crawl::Reason;
 use crate::model::Stats;
 
 /// Few enough that running jobs do not wait long to write. Items stay until their feeds have them.
+/// The last line spares a job that another node resumes meanwhile.
 pub(super) const DELETE_OLD: &str = "DELETE FROM jobs WHERE seq IN (
     SELECT seq FROM jobs WHERE finished_at < $1 AND NOT EXISTS (
         SELECT 1 FROM deliveries one WHERE job = seq
             AND (one.state = 'pending' OR (one.state = 'failed' AND kind = 'feed')))
-    ORDER BY finished_at LIMIT 20)";
+    ORDER BY finished_at LIMIT 20)
+    AND COALESCE(finished_at, $1) < $1";
 
 impl Store {
     /// Makes a waiting job `Paused` or `Cancelled`. True if it is running, and so only marked.
     pub async fn halt(&self, id: &str, wanted: State) -> Result<bool> {
         let mut tx = self.begin(0).await?;
+        locks::job(&mut tx, id).await?;
         let ends = wanted.is_over();
         let halted: Option<i64> = sqlx::query_scalar(
             "UPDATE jobs SET state = $2, finish_reason = $3, finished_at = $4
@@ -46,6 +49,7 @@ impl Store {
     /// Queues a paused, failed or cancelled job again. False if it is none of those.
     pub async fn resume(&self, id: &str) -> Result<bool> {
         let mut tx = self.begin(0).await?;
+        locks::job(&mut tx, id).await?;
         // Its requests are spent, as when its site was down, and it has no item to repeat.
         let fruitless: Option<i64> = sqlx::query_scalar(
             "UPDATE jobs SET stats = $2, progress = 0
@@ -87,6 +91,7 @@ impl Store {
     /// `force`, if a delivery is pending.
     pub async fn delete(&self, id: &str, force: bool) -> Result<bool> {
         let mut tx = self.begin(0).await?;
+        locks::job(&mut tx, id).await?;
         let delete = sqlx::query_as(
             "DELETE FROM jobs WHERE id = $1 AND state <> 'running' AND ($2 OR NOT EXISTS (
                 SELECT 1 FROM deliveries one WHERE job = seq AND one.state = 'pending'))

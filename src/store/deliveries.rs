@@ -1,17 +1,19 @@
 //! What is owed when a job or a check ends: its feeds and its webhook.
 //!
-//! They are written by the transaction that ends it, so no crash can come between the two.
+//! They are written by the transaction that ends it, so no crash can come between the two. On
+//! PostgreSQL one node then adopts each, and keeps it until it is settled or that node is gone.
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
+use sqlx::Row;
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Row};
 use utoipa::ToSchema;
 
 use super::columns::stored_as_text;
 use super::jobs::{self, shown_time, time_of};
-use super::{Lease, Result, State, Store, aside, now, schedules};
+use super::nodes::is_live;
+use super::{Db, Lease, NodeId, Result, State, Store, aside, locks, now, schedules};
 use crate::fetch::webhook;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
@@ -87,6 +89,27 @@ impl Of {
 pub(super) const PENDING: &str = "SELECT number, subject FROM deliveries
     WHERE state = 'pending' AND number > $1 ORDER BY number LIMIT 500";
 
+/// The deliveries that a node may adopt. Feeds for one place go to one node, which writes them in
+/// turn. Otherwise a feed is for the node that ran its job; if that is gone, for any node, but a
+/// file only for one that has the project.
+macro_rules! adoptable {
+    () => {
+        concat!(
+            "SELECT number FROM deliveries own LEFT JOIN jobs ON jobs.seq = own.job
+             WHERE own.state = 'pending' AND own.holder IS NULL AND ",
+            is_live!("$1"),
+            " AND (kind = 'webhook' OR COALESCE(
+                (SELECT MIN(other.holder) FROM deliveries other WHERE other.kind = 'feed'
+                    AND other.state = 'pending' AND other.target = own.target) = $1,
+                (SELECT nodes.seq FROM nodes WHERE nodes.seq = jobs.holder AND gone = 0) = $1,
+                own.target NOT LIKE '/%' OR jobs.project IN (
+                    SELECT json_array_elements_text(CAST(projects AS json)) FROM nodes
+                    WHERE nodes.seq = $1)))
+             ORDER BY number LIMIT 500"
+        )
+    };
+}
+
 pub(super) const REPLACED: &str = "UPDATE deliveries
     SET state = 'skipped', due_at = NULL, error = 'the items of a later job are there'
     WHERE kind = 'feed' AND state IN ('pending', 'failed') AND target = $1 AND created_at <= $2
@@ -137,7 +160,7 @@ impl Store {
     }
 
     /// All that follows from a job's end. Every transaction that ends one calls it.
-    pub(super) async fn ended(&self, db: &mut AnyConnection, job: i64) -> Result<()> {
+    pub(super) async fn ended(&self, db: &mut Db, job: i64) -> Result<()> {
         let query =
             sqlx::query("SELECT id, state, schedule, webhook, feeds FROM jobs WHERE seq = $1");
         let row = query.bind(job).fetch_one(&mut *db).await?;
@@ -189,22 +212,41 @@ impl Store {
         rows.iter().map(Delivery::read).collect()
     }
 
-    /// The numbers of some pending deliveries above `number`, each with its job's or check's id.
-    pub async fn pending_after(&self, number: i64) -> Result<Vec<(i64, String)>> {
-        let query = sqlx::query_as(PENDING).bind(number);
-        Ok(query.fetch_all(&self.readers).await?)
+    /// The numbers of some pending deliveries that are now this node's, each with its job's or
+    /// check's id. On SQLite all are, so it gives those above the `last` and writes nothing.
+    pub async fn adopt(&self, node: NodeId, last: i64) -> Result<Vec<(i64, String)>> {
+        if !self.is_shared() {
+            let query = sqlx::query_as(PENDING).bind(last);
+            return Ok(query.fetch_all(&self.readers).await?);
+        }
+        let any = sqlx::query(adoptable!()).bind(node);
+        if any.fetch_optional(&self.readers).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        let mut tx = self.begin(0).await?;
+        locks::name(&mut tx, "deliveries").await?;
+        let adopt = sqlx::query_as(concat!(
+            "UPDATE deliveries SET holder = $1 WHERE number IN (",
+            adoptable!(),
+            ") RETURNING number, subject"
+        ));
+        let mut adopted: Vec<(i64, String)> = adopt.bind(node).fetch_all(&mut *tx).await?;
+        tx.commit().await?;
+        adopted.sort_unstable();
+        Ok(adopted)
     }
 
-    /// None once it is settled or gone.
-    pub async fn owed(&self, number: i64) -> Result<Option<Owed>> {
+    /// None once it is settled, gone, or another node's.
+    pub async fn owed(&self, number: i64, node: NodeId) -> Result<Option<Owed>> {
         let query = sqlx::query_as::<_, (DeliveryKind, String, i64, Option<i64>, Option<String>)>(
             "SELECT kind, target, attempts, CASE WHEN kind = 'feed' OR NOT EXISTS (
                     SELECT 1 FROM deliveries feed
                     WHERE feed.job = own.job AND feed.kind = 'feed' AND feed.state = 'pending'
                 ) THEN due_at END, (SELECT id FROM jobs WHERE seq = own.job)
-             FROM deliveries own WHERE number = $1 AND state = 'pending'",
+             FROM deliveries own WHERE number = $1 AND state = 'pending' AND (holder = $2 OR $3)",
         );
-        let row = query.bind(number).fetch_optional(&self.readers).await?;
+        let query = query.bind(number).bind(node).bind(!self.is_shared());
+        let row = query.fetch_optional(&self.readers).await?;
         Ok(row.map(|(kind, target, attempts, due, job)| Owed {
             kind,
             target,
@@ -234,8 +276,14 @@ impl Store {
         .await
     }
 
-    /// Records an attempt, and gives the jobs whose older feeds it has made needless.
-    pub async fn record_attempt(&self, number: i64, tried: &Tried) -> Result<Vec<String>> {
+    /// Records, once, the attempt that followed `attempts` others. Gives the jobs whose older feeds
+    /// it has made needless.
+    pub async fn record_attempt(
+        &self,
+        (number, node): (i64, NodeId),
+        attempts: i64,
+        tried: &Tried,
+    ) -> Result<Vec<String>> {
         let (state, error, due) = match tried {
             Tried::Delivered => (DeliveryState::Delivered, None, None),
             Tried::Missed(why, None) => (DeliveryState::Failed, Some(why), None),
@@ -246,13 +294,17 @@ impl Store {
         let row: Option<(DeliveryKind, String, i64)> = sqlx::query_as(
             "UPDATE deliveries SET attempts = attempts + 1, state = $2, error = $3, due_at = $4,
                 delivered_at = $5, body = CASE WHEN $5 IS NULL THEN body END
-             WHERE number = $1 RETURNING kind, target, created_at",
+             WHERE number = $1 AND attempts = $6 AND (holder = $7 OR $8)
+             RETURNING kind, target, created_at",
         )
         .bind(number)
         .bind(state)
         .bind(error)
         .bind(due.map(|due| due.as_millisecond()))
         .bind(delivered.then(now))
+        .bind(attempts)
+        .bind(node)
+        .bind(!self.is_shared())
         .fetch_optional(&mut *tx)
         .await?;
         let mut replaced = Vec::new();
@@ -265,9 +317,10 @@ impl Store {
     }
 
     /// Makes the job's pending and failed deliveries due now. The failed begin afresh, under new
-    /// numbers, so that `pending_after` finds them.
+    /// numbers, so that `adopt` finds them.
     pub async fn deliver_now(&self, id: &str) -> Result<()> {
         let mut tx = self.begin(0).await?;
+        locks::job(&mut tx, id).await?;
         for statement in [
             "INSERT INTO deliveries (job, subject, kind, target, state, created_at, message, body)
              SELECT job, subject, kind, target, 'pending', created_at, message, body FROM deliveries
@@ -285,7 +338,7 @@ impl Store {
 
 /// Owes `url` the `record` of a job or check that has just come to `state`.
 pub(super) async fn add_webhook(
-    db: &mut AnyConnection,
+    db: &mut Db,
     of: Of,
     subject: &str,
     state: State,

@@ -125,8 +125,11 @@ pub struct Job {
     pub priority: serde_json::Number,
     /// 1 once it has started, and one more after each crash, or resume of a job that had ended.
     pub attempts: i64,
-    /// The machine that ran it last.
+    /// The node that ran it last.
     pub node: Option<String>,
+    /// Only while it is pending and no node can start it: why not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
     #[schema(value_type = Stats)]
     pub stats: Box<RawValue>,
     #[schema(format = DateTime)]
@@ -222,6 +225,7 @@ impl Job {
             priority: shown_number(row.try_get("priority")?),
             attempts: row.try_get("attempts")?,
             node: row.try_get("node")?,
+            waiting: None,
             stats: json("stats")?,
             created_at: time("created_at")?.unwrap_or_default(),
             run_at: match row.try_get("not_before")? {

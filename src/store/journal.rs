@@ -1,17 +1,19 @@
 //! A job's attempts: claiming it, committing what it reports, and ending it.
 //!
 //! An entry is one transaction, and commits only under the job's current lease. So a worker that
-//! was given up for dead cannot write, and no item is stored twice.
+//! was given up for dead cannot write, and no item is stored twice. Nor is one when the answer to a
+//! commit is lost and the entry is sent again, since the job keeps the last entry's stamp.
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use sqlx::{AnyConnection, Row};
+use sqlx::Row;
 
-use super::queue::{self, Limit};
+use super::nodes::is_live;
+use super::queue::{self, Next, Taker};
 use super::runs::{self, Feed, Run};
 use super::trends::Step;
-use super::{Order, Result, State, Store, aside, ledgers, now, restarts};
+use super::{Db, NodeId, Order, Result, State, Store, aside, ledgers, now, restarts};
 use crate::crawl::{Batch, Committed, Outcome, Reason};
 
 /// Attempts in a row that may die without a finished request or an item.
@@ -21,7 +23,7 @@ const MOST_STALLS: i64 = 3;
 const MOST_ORPHANINGS: i64 = 20;
 
 /// The right to write to a job, until it is claimed again.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lease {
     pub(super) job: i64,
     pub(super) epoch: i64,
@@ -35,6 +37,19 @@ pub struct Claim {
     pub waited: Option<Duration>,
 }
 
+/// A job that is marked as running.
+pub struct Running {
+    pub id: String,
+    pub lease: Lease,
+    pub holder: Option<NodeId>,
+    /// That node's name.
+    pub node: Option<String>,
+    /// Whether that node is live.
+    pub is_held: bool,
+    /// What a caller wants it to become.
+    pub asked: Option<State>,
+}
+
 /// How an attempt ended.
 #[derive(Clone, Debug)]
 pub enum Ending {
@@ -46,9 +61,19 @@ pub enum Ending {
     Orphaned,
 }
 
+/// Tells an entry from every other.
+struct Stamp(i64);
+
+impl Default for Stamp {
+    fn default() -> Stamp {
+        Stamp(fastrand::i64(1..))
+    }
+}
+
 /// What one transaction stores, already compressed.
 #[derive(Default)]
 pub struct Entry {
+    stamp: Stamp,
     items: Vec<Run>,
     log: Vec<Run>,
     /// With its size before that.
@@ -72,6 +97,7 @@ impl Entry {
         // A spider that did not start knows nothing of earlier attempts' figures.
         let started = (batch.outcome.as_ref()).is_none_or(|end| end.reason != Reason::NotStarted);
         aside(size, move || Entry {
+            stamp: Stamp::default(),
             step: started.then(|| Step::of(&batch)),
             items: runs::split(&batch.items),
             log: runs::split(batch.log.as_bytes()),
@@ -88,7 +114,8 @@ impl Entry {
             starts_over: batch.starts_over,
             ending: batch.outcome.map(Ending::Judged),
             not_before: (batch.parked_until)
-                .and_then(|time| jiff::Timestamp::UNIX_EPOCH.checked_add(time).ok()),
+                .and_then(|time| jiff::Timestamp::UNIX_EPOCH.checked_add(time).ok())
+                .map(super::clock::of_machine),
         })
         .await
     }
@@ -112,30 +139,39 @@ impl Entry {
 }
 
 impl Store {
-    /// Takes the pending job that is next, given the spiders' own `max_jobs`.
-    pub async fn claim(&self, node: &str, limits: &[Limit]) -> Result<Option<Claim>> {
+    /// Takes the pending job that is next for this node.
+    pub async fn claim(&self, taker: &Taker) -> Result<Next<Claim>> {
         let mut tx = self.begin(0).await?;
-        let Some(job) = queue::next(&mut tx, limits).await? else {
-            return Ok(None);
+        let job = match queue::next(&mut tx, taker).await? {
+            Next::Take(job) => job,
+            Next::Later => return Ok(Next::Later),
+            Next::Nothing => return Ok(Next::Nothing),
         };
-        let row = &sqlx::query(
+        let row = sqlx::query(concat!(
             "UPDATE jobs SET state = 'running', node = $1, started_at = COALESCE(started_at, $2),
-                epoch = epoch + 1, attempts = attempts + 1 - suspended, stalls = stalls + 1
-             WHERE seq = $3
-             RETURNING seq, epoch, id, project, spider, created_at, run_at,
+                epoch = epoch + 1, attempts = attempts + 1 - suspended, stalls = stalls + 1,
+                holder = $4
+             WHERE seq = $3 AND (NOT $5 OR ",
+            is_live!("$4"),
+            ") RETURNING seq, epoch, id, project, spider, created_at, run_at,
                 CAST(priority AS DOUBLE PRECISION) AS priority,
                 (SELECT private FROM inputs WHERE job = seq) AS private",
-        )
-        .bind(node)
+        ))
+        .bind(&taker.name)
         .bind(now())
         .bind(job)
-        .fetch_one(&mut *tx)
+        .bind(taker.node)
+        .bind(self.is_shared())
+        .fetch_optional(&mut *tx)
         .await?;
+        let Some(row) = &row else {
+            return Ok(Next::Nothing);
+        };
         tx.commit().await?;
         let epoch = row.try_get("epoch")?;
         let due = row.try_get::<Option<i64>, _>("run_at")?.unwrap_or(0);
         let due = due.max(row.try_get("created_at")?);
-        Ok(Some(Claim {
+        Ok(Next::Take(Claim {
             id: row.try_get("id")?,
             lease: Lease {
                 job: row.try_get("seq")?,
@@ -146,13 +182,29 @@ impl Store {
         }))
     }
 
-    /// The ids and leases of the jobs that are marked as running.
-    pub async fn leases(&self) -> Result<Vec<(String, Lease)>> {
-        let query = sqlx::query_as("SELECT id, seq, epoch FROM jobs WHERE state = 'running'");
-        let rows = query.fetch_all(&self.readers).await?.into_iter();
-        Ok(rows
-            .map(|(id, job, epoch)| (id, Lease { job, epoch }))
-            .collect())
+    pub async fn leases(&self) -> Result<Vec<Running>> {
+        let query = sqlx::query_as(concat!(
+            "SELECT id, seq, epoch, holder, node, asked, CASE WHEN ",
+            is_live!("holder"),
+            " THEN 1 ELSE 0 END FROM jobs WHERE state = 'running' ORDER BY seq"
+        ));
+        let read =
+            |(id, job, epoch, holder, node, asked, is_held): (_, _, _, _, _, _, i64)| Running {
+                id,
+                lease: Lease { job, epoch },
+                holder,
+                node,
+                is_held: is_held == 1,
+                asked,
+            };
+        let rows = query.fetch_all(&self.readers).await?;
+        Ok(rows.into_iter().map(read).collect())
+    }
+
+    /// Whether a caller has asked the running job to stop.
+    pub async fn is_halting(&self, id: &str) -> Result<bool> {
+        let asked = sqlx::query("SELECT 1 FROM jobs WHERE id = $1 AND asked IS NOT NULL");
+        Ok((asked.bind(id).fetch_optional(&self.readers).await?).is_some())
     }
 
     /// What earlier attempts committed.
@@ -179,7 +231,8 @@ impl Store {
     }
 
     /// Stores the entry and gives the job's state, or stores nothing if the lease has lapsed.
-    /// Once the attempt has ended, its lease still serves for log lines alone.
+    /// Once the attempt has ended, its lease still serves for log lines alone, unless its node
+    /// was given up.
     pub async fn commit(&self, lease: Lease, entry: &Entry) -> Result<Option<State>> {
         let mut tx = self.begin(entry.size()).await?;
         let is_staged = entry.starts_over
@@ -191,8 +244,10 @@ impl Store {
             "UPDATE jobs SET commits = commits + 1, stats = COALESCE($3, stats),
                 stalls = CASE WHEN $4 > progress THEN 0 ELSE stalls END,
                 progress = COALESCE($4, progress),
-                item_lines = item_lines + $5, log_lines = log_lines + $6
-             WHERE seq = $1 AND epoch = $2 AND (state = 'running' OR $7)
+                item_lines = item_lines + $5, log_lines = log_lines + $6,
+                stamp = $8, holder = CASE WHEN NOT $9 THEN holder END
+             WHERE seq = $1 AND epoch = $2 AND stamp <> $8
+                AND (state = 'running' OR ($7 AND holder IS NOT NULL))
              RETURNING state, commits, item_lines, staged_lines, log_lines, stalls, asked",
         )
         .bind(lease.job)
@@ -202,9 +257,15 @@ impl Store {
         .bind(runs::count(new_items))
         .bind(runs::count(&entry.log))
         .bind(entry.stats.is_none() && entry.ending.is_none())
+        .bind(entry.stamp.0)
+        .bind(matches!(entry.ending, Some(Ending::Orphaned)))
         .fetch_optional(&mut *tx)
         .await?;
-        let Some(row) = row else { return Ok(None) };
+        let Some(row) = row else {
+            let stored = sqlx::query_scalar("SELECT state FROM jobs WHERE seq = $1 AND stamp = $2");
+            let stored = stored.bind(lease.job).bind(entry.stamp.0);
+            return Ok(stored.fetch_optional(&mut *tx).await?);
+        };
         let number = |name| row.try_get::<i64, _>(name);
         let (items, log) = (number("item_lines")?, number("log_lines")?);
         runs::append(&mut tx, lease.job, Feed::Items, new_items, items).await?;
@@ -287,7 +348,7 @@ impl Verdict<'_> {
         }
     }
 
-    async fn record(&self, db: &mut AnyConnection, job: i64) -> Result<()> {
+    async fn record(&self, db: &mut Db, job: i64) -> Result<()> {
         sqlx::query(
             "UPDATE jobs SET state = $2, finish_reason = $3, error = $4, finished_at = $5,
                 asked = NULL, suspended = $6,
@@ -306,7 +367,7 @@ impl Verdict<'_> {
     }
 }
 
-async fn write_journal(db: &mut AnyConnection, job: i64, entry: &Entry) -> Result<()> {
+async fn write_journal(db: &mut Db, job: i64, entry: &Entry) -> Result<()> {
     if let Some((data, size)) = &entry.ledger {
         ledgers::append(db, job, data, *size).await?;
     }
@@ -323,7 +384,7 @@ async fn write_journal(db: &mut AnyConnection, job: i64, entry: &Entry) -> Resul
     Ok(())
 }
 
-pub(super) async fn drop_journal(db: &mut AnyConnection, job: i64) -> Result<()> {
+pub(super) async fn drop_journal(db: &mut Db, job: i64) -> Result<()> {
     for delete in [
         "DELETE FROM ledgers WHERE job = $1",
         "DELETE FROM snapshots WHERE job = $1",

@@ -7,6 +7,8 @@
 mod cadence;
 mod census;
 mod checks;
+mod chores;
+mod clock;
 mod columns;
 mod connection;
 mod control;
@@ -19,7 +21,9 @@ mod history;
 mod jobs;
 mod journal;
 mod ledgers;
+mod locks;
 mod migrations;
+mod nodes;
 mod open;
 mod overview;
 mod pool;
@@ -32,6 +36,7 @@ mod stretch;
 #[cfg(test)]
 mod tests;
 mod trends;
+mod wire;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -44,20 +49,24 @@ use pool::{Held, Pool};
 
 pub use cadence::Cadence;
 pub use checks::{Check, CheckClaim, CheckPage};
+pub use chores::Chore;
+pub use clock::{clock, now};
 pub use database::Database;
 pub use definition::Definition;
 pub use deliveries::{Delivery, DeliveryKind, Owed, Tried};
 pub use eggs::Egg;
 pub use failing::FailingCheck;
 pub use jobs::{Filter, Inputs, Job, JobPage, Order, State, Terms};
-pub use journal::{Claim, Ending, Entry, Lease};
+pub use journal::{Claim, Ending, Entry, Lease, Running};
+pub use nodes::{Identity, Node, NodeId, NodeState, Offer, Stock};
 pub use overview::{Group, Summary};
-pub use queue::Limit;
+pub use queue::{Limit, Next, Taker};
 pub use runs::{Feed, Lines};
 pub use schedules::{Run, Saved, Schedule, SchedulePage};
 pub use search::Found;
 pub use stretch::Stretch;
 pub use trends::{Point, Trend};
+pub use wire::Wire;
 
 const SQLITE_BUSY: &str = "5";
 const SQLITE_TOO_BIG: &str = "18";
@@ -176,10 +185,6 @@ impl Store {
         tx.begin(statement).await?;
         Ok(tx)
     }
-}
-
-fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }
 
 /// Runs `work`, on another thread if its `bytes` would hold up the daemon's one I/O thread.

@@ -4,13 +4,13 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
+use sqlx::Row;
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Row};
 use utoipa::ToSchema;
 
 use super::definition::{Definition, Overlap};
 use super::jobs::{self, shown_time, time_of};
-use super::{Error, Order, Result, State, Store, Terms, checks, now};
+use super::{Db, Error, Order, Result, State, Store, Terms, checks, locks, now};
 
 /// The `not_before` of a job that waits for its schedule's other jobs to end.
 pub(super) const BEHIND: i64 = i64::MAX;
@@ -29,6 +29,8 @@ macro_rules! select_schedules {
     };
 }
 
+const SAVED: &str = "SELECT shown, private FROM schedules WHERE id = $1";
+
 pub(super) const NEXT_FIRING: &str = "SELECT MIN(next_at) FROM schedules WHERE next_at IS NOT NULL";
 
 /// Few enough that the first of many jobs starts on time.
@@ -43,6 +45,11 @@ pub(super) const OPEN_CHECKS: &str =
 pub(super) const MOVE_UP: &str = "UPDATE jobs SET not_before = NULL WHERE seq IN
         ($1, (SELECT MIN(seq) FROM jobs WHERE schedule = $2 AND finished_at IS NULL))
     AND COALESCE(not_before, 0) = $3";
+
+/// Those that `MOVE_UP` missed, as it does when another node changes their schedule's jobs at once.
+const STUCK: &str =
+    "SELECT seq FROM jobs own WHERE not_before = $1 AND NOT EXISTS (SELECT 1 FROM jobs
+    WHERE schedule = own.schedule AND finished_at IS NULL AND seq < own.seq)";
 
 /// It also has every field of `Definition`, with secrets shown as `***`.
 #[derive(Serialize, ToSchema)]
@@ -114,15 +121,23 @@ impl Run {
 }
 
 impl Store {
-    /// Adds or replaces a schedule. With no `next`, an existing one keeps its next firing.
+    /// Adds or replaces a schedule, unless it is no longer `old`. With no `next`, an existing one
+    /// keeps its next firing.
     pub async fn save_schedule(
         &self,
         id: &str,
+        old: Option<&Definition>,
         saved: &Saved,
         next: Option<Option<Timestamp>>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let private = serde_json::to_string(&saved.private)?;
         let mut tx = self.begin(2 * private.len()).await?;
+        // One that is new has no row to lock.
+        locks::name(&mut tx, &format!("schedule {id}")).await?;
+        let current = locked(&mut tx, id).await?;
+        if current.as_ref().map(|current| &current.private) != old {
+            return Ok(false);
+        }
         sqlx::query(
             "INSERT INTO schedules (id, next_at, created_at, shown, private)
              VALUES ($1, $2, $3, $4, $5)
@@ -137,11 +152,13 @@ impl Store {
         .bind(next.is_some())
         .execute(&mut *tx)
         .await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        Ok(true)
     }
 
     pub async fn saved_schedule(&self, id: &str) -> Result<Option<Saved>> {
-        saved(&mut *self.readers.acquire().await?, id).await
+        let row = sqlx::query(SAVED).bind(id).fetch_optional(&self.readers);
+        row.await?.as_ref().map(Saved::read).transpose()
     }
 
     /// False if it is not there. Its jobs and checks stay.
@@ -211,12 +228,15 @@ impl Store {
     }
 
     /// Fires some of the schedules that are due: each once, however many firings it has missed.
-    pub async fn fire_due(&self) -> Result<()> {
+    /// False if other nodes are firing them all.
+    pub async fn fire_due(&self) -> Result<bool> {
         let mut tx = self.begin(0).await?;
         let time = now();
-        for row in sqlx::query(DUE).bind(time).fetch_all(&mut *tx).await? {
+        let due = sqlx::query(tx.locking(DUE, "FOR UPDATE SKIP LOCKED")).bind(time);
+        let rows = due.fetch_all(&mut *tx).await?;
+        for row in &rows {
             let (id, due): (&str, i64) = (row.try_get("id")?, row.try_get("next_at")?);
-            let saved = Saved::read(&row)?;
+            let saved = Saved::read(row)?;
             let skipped = fire(&mut tx, id, &saved, due).await?.is_none();
             let cadence = saved.private.cadence().ok();
             let next = cadence.and_then(|cadence| cadence.next(time_of(due), time_of(time)));
@@ -232,13 +252,31 @@ impl Store {
             .execute(&mut *tx)
             .await?;
         }
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        Ok(!rows.is_empty())
+    }
+
+    /// Frees the jobs that wait behind none. False if there were no such jobs.
+    pub async fn unstick(&self) -> Result<bool> {
+        if !self.is_shared() {
+            return Ok(false);
+        }
+        let stuck = sqlx::query_scalar(STUCK).bind(BEHIND);
+        let stuck: Vec<i64> = stuck.fetch_all(&self.readers).await?;
+        for job in &stuck {
+            let mut tx = self.begin(0).await?;
+            let free =
+                sqlx::query("UPDATE jobs SET not_before = NULL WHERE seq = $1 AND not_before = $2");
+            free.bind(*job).bind(BEHIND).execute(&mut *tx).await?;
+            tx.commit().await?;
+        }
+        Ok(!stuck.is_empty())
     }
 
     /// An extra firing. `None` if there is no such schedule, and `Some(None)` if it was skipped.
     pub async fn fire_now(&self, id: &str) -> Result<Option<Option<Run>>> {
         let mut tx = self.begin(0).await?;
-        let Some(saved) = saved(&mut tx, id).await? else {
+        let Some(saved) = locked(&mut tx, id).await? else {
             return Ok(None);
         };
         let run = fire(&mut tx, id, &saved, now()).await?;
@@ -247,19 +285,14 @@ impl Store {
     }
 }
 
-async fn saved(db: &mut AnyConnection, id: &str) -> Result<Option<Saved>> {
-    let query = sqlx::query("SELECT shown, private FROM schedules WHERE id = $1");
+async fn locked(db: &mut Db, id: &str) -> Result<Option<Saved>> {
+    let query = sqlx::query(db.locking(SAVED, "FOR UPDATE"));
     let row = query.bind(id).fetch_optional(db).await?;
     row.as_ref().map(Saved::read).transpose()
 }
 
 /// Makes the job or check of one firing, if the overlap rule lets it.
-async fn fire(
-    db: &mut AnyConnection,
-    schedule: &str,
-    saved: &Saved,
-    due: i64,
-) -> Result<Option<Run>> {
+async fn fire(db: &mut Db, schedule: &str, saved: &Saved, due: i64) -> Result<Option<Run>> {
     let Saved { private, shown } = saved;
     let count = sqlx::query_as(private.crawl.as_ref().map_or(OPEN_CHECKS, |_| OPEN_JOBS));
     let (open, started): (i64, i64) = count.bind(schedule).fetch_one(&mut *db).await?;
@@ -296,7 +329,7 @@ async fn fire(
 }
 
 /// After `gone` has ended or been deleted: lets the job behind it start, if no other is ahead.
-pub(super) async fn move_up(db: &mut AnyConnection, schedule: &str, gone: i64) -> Result<()> {
+pub(super) async fn move_up(db: &mut Db, schedule: &str, gone: i64) -> Result<()> {
     let free = sqlx::query(MOVE_UP).bind(gone).bind(schedule).bind(BEHIND);
     free.execute(db).await?;
     Ok(())

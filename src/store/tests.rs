@@ -23,7 +23,12 @@ async fn add(store: &Store, id: &str, priority: i32) -> bool {
 }
 
 async fn claim(store: &Store) -> Claim {
-    store.claim("here", &[]).await.unwrap().unwrap()
+    store
+        .claim(&Taker::default())
+        .await
+        .unwrap()
+        .taken()
+        .unwrap()
 }
 
 fn numbered(lines: Range<u64>) -> String {
@@ -80,7 +85,14 @@ async fn jobs_are_claimed_by_priority_and_then_by_age() {
     for id in ["c", "a", "d", "b"] {
         assert_eq!(claim(&store).await.id, id);
     }
-    assert!(store.claim("here", &[]).await.unwrap().is_none());
+    assert!(
+        store
+            .claim(&Taker::default())
+            .await
+            .unwrap()
+            .taken()
+            .is_none()
+    );
 }
 
 #[tokio::test]
@@ -138,6 +150,32 @@ async fn an_attempt_given_up_for_dead_cannot_write() {
 }
 
 #[tokio::test]
+async fn an_entry_that_is_sent_again_is_stored_once() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let lease = claim(&store).await.lease;
+    let mut last = Entry::of_batch(batch(2..3)).await;
+    last.ending = Some(judged(Reason::Finished, None));
+    let first = Entry::of_batch(batch(0..2)).await;
+    for (entry, state) in [(first, State::Running), (last, State::Finished)] {
+        for _ in 0..2 {
+            assert_eq!(store.commit(lease, &entry).await.unwrap(), Some(state));
+        }
+    }
+    assert_eq!(items(&store, 0, None).await, numbered(0..3));
+}
+
+#[tokio::test]
+async fn a_node_that_was_given_up_cannot_even_log() {
+    let (store, _folder) = open().await;
+    add(&store, "a", 0).await;
+    let lease = claim(&store).await.lease;
+    end(&store, lease, Ending::Orphaned).await;
+    let line = Entry::of_log("late\n".into(), None).await;
+    assert_eq!(store.commit(lease, &line).await.unwrap(), None);
+}
+
+#[tokio::test]
 async fn ledgers_come_back_in_pages_of_a_bounded_size() {
     let (store, _folder) = open().await;
     add(&store, "a", 0).await;
@@ -191,7 +229,7 @@ async fn a_crash_does_not_undo_a_cancellation() {
     add(&store, "a", 0).await;
     claim(&store).await;
     store.halt("a", State::Cancelled).await.unwrap();
-    let lease = store.leases().await.unwrap()[0].1;
+    let lease = store.leases().await.unwrap()[0].lease;
     assert_eq!(end(&store, lease, lost()).await, Some(State::Cancelled));
 }
 
@@ -208,10 +246,24 @@ async fn an_ending_can_hold_its_job_until_a_time() {
             .unwrap();
         assert_eq!(store.next_release().await.unwrap(), entry.not_before);
     }
-    assert!(store.claim("here", &[]).await.unwrap().is_none());
+    assert!(
+        store
+            .claim(&Taker::default())
+            .await
+            .unwrap()
+            .taken()
+            .is_none()
+    );
     store.release().await.unwrap();
     assert_eq!(claim(&store).await.id, "due");
-    assert!(store.claim("here", &[]).await.unwrap().is_none());
+    assert!(
+        store
+            .claim(&Taker::default())
+            .await
+            .unwrap()
+            .taken()
+            .is_none()
+    );
 }
 
 #[tokio::test]
@@ -261,13 +313,13 @@ async fn a_reader_who_stalls_does_not_make_the_write_ahead_log_grow() {
     stalled.page().await.unwrap();
     let mut noise = vec![0; 1 << 20];
     fastrand::Rng::with_seed(1).fill(&mut noise);
-    let entry = Entry::of_batch(Batch {
-        ledger: noise.into(),
-        ..Batch::default()
-    });
-    let entry = entry.await;
+    let noise = bytes::Bytes::from(noise);
     for _ in 0..40 {
-        store.commit(lease, &entry).await.unwrap();
+        let batch = Batch {
+            ledger: noise.clone(),
+            ..Batch::default()
+        };
+        commit(&store, lease, batch).await;
         let size = folder.path().join("db-wal").metadata().unwrap().len();
         assert!(size < 10 << 20, "{size}");
     }

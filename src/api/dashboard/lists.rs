@@ -1,4 +1,4 @@
-//! The home page, and the list of all jobs.
+//! The home page, and the lists of all jobs and nodes.
 
 use axum::extract::State;
 use serde::Deserialize;
@@ -30,6 +30,7 @@ fn row(job: &Job) -> Value {
         "spider": job.spider,
         "state": job.state,
         "error": job.error.as_ref().map(|error| clip(error, 400)),
+        "waiting": job.waiting,
         "created_at": job.created_at,
         "run_at": job.run_at,
         "started_at": job.started_at,
@@ -63,6 +64,11 @@ pub async fn home(view: View, State(app): State<App>) -> Page {
     }
     data["failing"] = super::spiders::failing(&app).await?.into();
     view.show("home.html", data).await
+}
+
+pub async fn nodes(view: View, State(app): State<App>) -> Page {
+    let data = json!({"nodes": app.nodes().await?, "own": app.node_name()});
+    view.show("nodes.html", data).await
 }
 
 /// A form sends the fields that were left empty too.

@@ -43,6 +43,7 @@ pub fn routes(guard: Arc<Guard>) -> Router<App> {
         .route("/ui/new-schedule", get(schedules::new))
         .route("/ui/schedules/{id}", get(schedules::one))
         .route("/ui/checks/{id}", get(schedules::check))
+        .route("/ui/nodes", get(lists::nodes))
         .route("/ui/try", get(pages::try_page))
         .route("/ui/editor", get(editor::show))
         .route(SIGN_IN, get(session::form).post(session::sign_in))

@@ -1,5 +1,7 @@
 //! The spiders: their list, and the page where one is started and checked.
 
+use std::path::Path as FilePath;
+
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use serde_json::{Value, json};
@@ -9,8 +11,21 @@ use super::view::{Page, View};
 use crate::api::check::CheckOptions;
 use crate::api::extract::Body;
 use crate::api::{App, Problem};
-use crate::service::Error;
-use crate::store::Filter;
+use crate::model::{Object, SpiderInfo};
+use crate::store::{Filter, Offer};
+
+fn entry(project: &str, spider: &SpiderInfo, file: &FilePath) -> Value {
+    json!({
+        "project": project,
+        "name": spider.name,
+        "file": file.to_string_lossy(),
+        "description": spider.description,
+        "allowed_domains": spider.allowed_domains,
+        "callbacks": spider.callbacks,
+        "has_samples": spider.has_samples,
+        "contracts": spider.contracts,
+    })
+}
 
 /// The projects, their spiders, and the files that did not load.
 pub async fn catalog(app: &App) -> Value {
@@ -19,20 +34,21 @@ pub async fn catalog(app: &App) -> Value {
         let (project, listing) = (&served.name, served.listing().await);
         projects.push(project.clone());
         for spider in &listing.spiders {
-            spiders.push(json!({
-                "project": project,
-                "name": spider.name,
-                "file": spider.relative_file().to_string_lossy(),
-                "description": spider.description,
-                "allowed_domains": spider.allowed_domains,
-                "callbacks": spider.callbacks,
-                "has_samples": spider.has_samples,
-                "contracts": spider.contracts,
-            }));
+            spiders.push(entry(project, spider, spider.relative_file()));
         }
         for error in &listing.errors {
             let file = error.file.to_string_lossy();
             broken.push(json!({"project": project, "file": file, "message": error.message}));
+        }
+    }
+    // Trying a page needs no database, so it goes on through an outage.
+    for Offer {
+        project, spider, ..
+    } in app.spiders_elsewhere(None).await.unwrap_or_default()
+    {
+        spiders.push(entry(&project, &spider, &spider.file));
+        if !projects.contains(&project) {
+            projects.push(project);
         }
     }
     json!({"projects": projects, "spiders": spiders, "broken": broken})
@@ -58,13 +74,8 @@ pub async fn one(
     path: Result<Path<(String, String)>, PathRejection>,
 ) -> Page {
     let Path((project, name)) = path.map_err(|refusal| Problem::invalid(refusal.body_text()))?;
-    for served in app.among(Some(&project))? {
-        served
-            .listing()
-            .await
-            .find(&name)
-            .map_err(Error::NotFound)?;
-    }
+    app.spider_anywhere(Some(&project), &name, &Object::new())
+        .await?;
     let mut data = catalog(&app).await;
     data["wanted"] = json!({"project": project, "name": name});
     data["failing"] = failing(&app).await?.into();

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use super::projects::check_project;
 use super::{Answer, App, Form, Refusal, files, project_named, unloaded};
 use crate::model::{Object, scrapy, settings};
 use crate::service::{Error, JOB_ARGUMENT, Submission, VERSION_ARGUMENT};
@@ -23,13 +24,20 @@ pub async fn schedule(app: App, mut form: Form) -> Answer {
     let priority = priority.as_deref().map_or(Ok(0.0), read_priority)?;
     let changes = form.all("setting")?;
 
-    let served = project_named(&app, &project)?;
-    let listing = app.listing_of(served, version.as_deref()).await?;
-    let Ok(spider) = listing.find(&name) else {
-        let cause = listing.errors.first().map(unloaded);
-        let mut refusal = Refusal::not_found("spider", &name);
-        (refusal.message).extend(cause.map(|cause| format!(" ({})", cause.message)));
-        return Err(refusal);
+    let mut own = Object::from_iter([(JOB_ARGUMENT.to_owned(), Value::from(&*id))]);
+    own.extend((version.as_deref()).map(|version| (VERSION_ARGUMENT.to_owned(), version.into())));
+    let spider = match app.spider_anywhere(Some(&project), &name, &own).await {
+        Err(Error::NotFound(_)) => {
+            check_project(&app, &project).await?;
+            let mut refusal = Refusal::not_found("spider", &name);
+            if let Ok(served) = project_named(&app, &project) {
+                let listing = app.listing_of(served, version.as_deref()).await?;
+                let cause = listing.errors.first().map(unloaded);
+                (refusal.message).extend(cause.map(|cause| format!(" ({})", cause.message)));
+            }
+            return Err(refusal);
+        }
+        found => found?.1,
     };
     let mut settings = Object::new();
     for change in &changes {
@@ -43,8 +51,6 @@ pub async fn schedule(app: App, mut form: Form) -> Answer {
         let (name, value) = read.map_err(Refusal::new)?;
         settings.insert(name.into(), value);
     }
-    let mut own = Object::from_iter([(JOB_ARGUMENT.to_owned(), Value::from(&*id))]);
-    own.extend(version.map(|version| (VERSION_ARGUMENT.to_owned(), Value::from(version))));
     let submission = Submission {
         id: Some(id),
         project: Some(project),
@@ -109,7 +115,7 @@ async fn find(app: &App, project: Option<&str>, id: &str) -> Result<Option<Summa
     let job = app.summary(id).await?;
     let job = job.filter(|job| project.is_none_or(|project| project == job.project));
     if let (None, Some(project)) = (&job, project) {
-        project_named(app, project)?;
+        check_project(app, project).await?;
     }
     Ok(job)
 }
@@ -117,7 +123,7 @@ async fn find(app: &App, project: Option<&str>, id: &str) -> Result<Option<Summa
 pub async fn list(app: App, mut form: Form) -> Answer {
     let project = form.optional("project")?;
     if let Some(project) = &project {
-        project_named(&app, project)?;
+        check_project(&app, project).await?;
     }
     let (groups, zone) = (app.overview(project.as_deref()).await?, TimeZone::system());
     let [pending, running, finished] =

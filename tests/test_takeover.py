@@ -1,0 +1,216 @@
+"""A node's work goes on when it dies, freezes or stops, and is done once."""
+
+import contextlib
+import json
+import signal
+import socket
+import threading
+import time
+from urllib.parse import urlsplit
+
+import pytest
+from support.daemon import is_alive
+from support.nodes import HASTY, TIMEOUT, frozen, name_of, nodes, runner
+from support.project import Project, wait_until
+from support.site import Reply
+from support.unattended import deliveries, spider
+
+CHAIN = """
+    class Chain(netweir.Spider):
+        name = "chain"
+        settings = netweir.Settings(throttle=False, obey_robots=False)
+
+        def start(self):
+            yield netweir.Request(SITE + "/0")
+
+        def parse(self, page):
+            number, is_last = page.text.split()
+            yield {"n": int(number)}
+            if is_last == "False":
+                yield page.follow(f"/{int(number) + 1}")
+"""
+
+
+@pytest.fixture
+def end(site):
+    """Each page of `CHAIN` leads to another, until this is set."""
+    end = threading.Event()
+    site["*"] = lambda visit: f"{visit.path[1:]} {end.wait(0.03)}"
+    return end
+
+
+def under_way(daemons):
+    """A job that has stored items, its node, and the others."""
+    list(map(name_of, daemons))
+    job = daemons[0].submit("chain")
+    wait_until(lambda: daemons[0].items(job))
+    return job, *runner(daemons, job)
+
+
+def moves_to(daemon, job, seconds=30):
+    name = name_of(daemon)
+    wait_until(lambda: daemon.job(job)["node"] == name, seconds)
+
+
+def ends_whole(daemon, job, end):
+    """Gives the attempts that it took."""
+    end.set()
+    ended = daemon.wait(job)
+    numbers = [item["n"] for item in daemon.items(job)]
+    assert ended["state"] == "finished" and numbers == list(range(ended["stats"]["items"]))
+    return ended["attempts"]
+
+
+def test_a_dead_nodes_job_goes_on_within_30_seconds_by_default(cluster, end):
+    job, victim, heir = under_way([cluster(chain=CHAIN), cluster(chain=CHAIN)])
+    name = name_of(victim)
+    victim.stop(signal.SIGKILL)
+    moves_to(heir, job, seconds=30)
+    assert ends_whole(heir, job, end) == 2
+    assert nodes(heir)[name]["state"] == "dead" and f"node {name} died" in heir.log(job)
+
+
+def test_a_node_that_stops_or_restarts_does_not_keep_its_job_waiting(cluster, end):
+    daemons = [cluster("--node-timeout", "3600", chain=CHAIN) for _ in range(2)]
+    job, first, second = under_way(daemons)
+    assert first.stop() == 0
+    moves_to(second, job)
+    assert second.job(job)["attempts"] == 1
+    second.stop(signal.SIGKILL)
+    second.start()
+    assert ends_whole(second, job, end) == 2
+
+
+def test_a_frozen_node_stores_nothing_when_it_returns_and_joins_again(cluster, end):
+    job, victim, heir = under_way([cluster(*HASTY, chain=CHAIN) for _ in range(2)])
+    name, stale = name_of(victim), victim.workers
+    with frozen(victim):
+        moves_to(heir, job)
+    wait_until(lambda: nodes(heir)[name]["state"] == "alive")
+    wait_until(lambda: not any(map(is_alive, stale)))
+    assert stale and ends_whole(victim, job, end) == 2
+    heir.post("/drain").ok()
+    assert heir.crawl("chain")["node"] == name
+
+
+def test_a_cancellation_outlasts_the_node_that_never_heard_it(cluster, end):
+    job, victim, heir = under_way([cluster(*HASTY, chain=CHAIN) for _ in range(2)])
+    victim.stop(signal.SIGKILL)
+    heir.post(f"/jobs/{job}/cancel").ok()
+    assert heir.wait(job)["state"] == "cancelled"
+
+
+def test_an_outage_makes_no_node_take_the_work_of_another(serve, own_postgres, database, end):
+    url = own_postgres.fresh()
+    job, busy, idle = under_way([serve(*HASTY, db=url, chain=CHAIN) for _ in range(2)])
+    before = nodes(idle)
+    own_postgres.stop(signal.SIGQUIT)
+    time.sleep(TIMEOUT + 1)
+    # The idle node is back first, and finds the other silent for longer than it may be.
+    with frozen(busy):
+        own_postgres.start()
+        [(last,)] = idle.sql("SELECT MAX(seen_at) FROM nodes")
+        wait_until(lambda: idle.sql("SELECT 1 FROM nodes WHERE seen_at > ?", last))
+    wait_until(lambda: not idle.sql("SELECT 1 FROM nodes WHERE seen_at <= ?", last))
+    assert ends_whole(idle, job, end) == 1
+    assert [one["since"] for one in nodes(idle).values()] == [
+        one["since"] for one in before.values()
+    ]
+
+
+def test_a_dead_nodes_check_and_webhook_are_taken_over(cluster, site):
+    site["/one"] = "<h1>One</h1>"
+    hung = threading.Event()
+    site["/hook"] = [lambda _: hung.wait(60) and None, "ok"]
+    site["/checked"] = [lambda _: hung.wait(60) and None, "<h1>One</h1>"]
+    victim = cluster(*HASTY, pages=spider(site))
+    job = victim.submit("pages", webhook=site.url + "/hook")
+    victim.call("PUT", "/schedules/s", {"every": 999, "check": {}}).ok(201)
+    check = victim.post("/schedules/s/run").ok(202)["location"]
+    wait_until(lambda: {"/hook", "/checked"} <= set(site.paths))
+    heir = cluster(*HASTY, pages=spider(site))
+    heir.crawl("pages")
+    assert site.paths.count("/hook") == site.paths.count("/checked") == 1
+    victim.stop(signal.SIGKILL)
+    assert deliveries(heir, job)[0]["state"] == "delivered"
+    wait_until(lambda: heir.get(check).ok()["state"] == "finished")
+    hung.set()
+    assert len({visit.headers["webhook-id"] for visit in site.visits_to("/hook")}) == 1
+
+
+def test_a_file_is_written_only_by_a_node_that_has_the_project(cluster, site, project, tmp_path):
+    site["/one"] = "<h1>One</h1>"
+    other = Project(tmp_path / "other", site)
+    other.write("chain.py", CHAIN)
+    source = spider(site, feeds=["out/items.jsonl"])
+    (project.root / "out").write_text("in the way")
+    victim, stranger = cluster(pages=source), cluster("--project", other.root)
+    job = victim.submit("pages")
+    deliveries(stranger, job, lambda one: one["attempts"])
+    victim.stop()
+    (project.root / "out").unlink()
+    wait_until(lambda: stranger.sql("SELECT 1 FROM deliveries WHERE holder IS NULL"))
+    stranger.post(f"/jobs/{job}/deliver").ok()
+    stranger.crawl("chain")
+    assert not (project.root / "out").exists()
+    cluster(pages=source)
+    assert deliveries(stranger, job)[0]["state"] == "delivered"
+    assert json.loads((project.root / "out/items.jsonl").read_text())["title"] == "One"
+
+
+class Forgetful:
+    """Relays to PostgreSQL, and hangs up in place of the answer to every third COMMIT."""
+
+    def __init__(self, url):
+        self.port, self.commits = urlsplit(url).port, 0
+        self.door = socket.create_server(("127.0.0.1", 0))
+        self.url = url.replace(f":{self.port}/", f":{self.door.getsockname()[1]}/")
+        self.is_on = False
+        threading.Thread(target=self.admit, daemon=True).start()
+
+    def admit(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, far = (
+                    self.door.accept()[0],
+                    socket.create_connection(("127.0.0.1", self.port)),
+                )
+                for ends in (near, far), (far, near):
+                    threading.Thread(target=self.pass_on, args=ends, daemon=True).start()
+
+    def pass_on(self, source, sink):
+        with contextlib.suppress(OSError), source:
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                self.commits += (is_commit := self.is_on and b"C\0\0\0\x0bCOMMIT\0" in data)
+                if is_commit and self.commits % 3 == 1:
+                    break
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_commit_whose_answer_is_lost_happens_once(cluster, database, site, end):
+    relay = Forgetful(database.fresh())
+    site["/checked"], site["/hook"] = "<h1>One</h1>", [Reply(status=500), "ok"]
+    with relay.door:
+        daemon = cluster(db=relay.url, chain=CHAIN, pages=spider(site))
+        daemon.call("PUT", "/schedules/s", {"every": 999, "check": {}}).ok(201)
+        name_of(daemon)
+        job = daemon.submit("chain", run_at=time.time() + 999, webhook=site.url + "/hook")
+        # Freed behind the daemon's back, so that the first answer to be lost is the claim's.
+        relay.is_on = True
+        daemon.sql("""UPDATE jobs SET not_before = NULL; NOTIFY netweir, '[0, "Queued"]'""")
+        wait_until(
+            lambda: relay.commits > 12 and daemon.sql("SELECT 1 FROM jobs WHERE item_lines > 0"), 60
+        )
+        end.set()
+        wait_until(lambda: daemon.sql("SELECT 1 FROM deliveries WHERE state = 'delivered'"), 60)
+        # The firing is answered, and neither the claim of its check nor the end.
+        relay.commits = 2
+        daemon.post("/schedules/s/run")
+        wait_until(lambda: daemon.sql("SELECT 1 FROM checks WHERE state = 'finished'"), 60)
+        relay.is_on = False
+        assert ends_whole(daemon, job, end) == 1
+        assert daemon.sql("SELECT epoch FROM jobs") == [(2,)]
+        assert [one["attempts"] for one in daemon.job(job)["deliveries"]] == [2]
+        assert (site.paths.count("/hook"), site.paths.count("/checked")) == (2, 1)
