@@ -14,6 +14,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 test: packages $(TOOLS)/.installed
 	cargo build --locked
 	cargo test --locked
+	$(TOOLS)/python -m bench.postgres cargo test --locked --lib store::
 	$(TOOLS)/pytest -n 3 $(PYTEST_ARGS)
 
 lint: $(TOOLS)/.installed

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -151,3 +152,10 @@ class Metered(Server):
         workers = children_by_parent().get(self.process.pid, [])
         others = [pid for pid in workers if pid != self._meter.info.backend_pid]
         return Cost(cpu_of([self.process.pid, *others]), *map(float, counts))
+
+
+if __name__ == "__main__":
+    # Runs a command with a server's URL in TEST_POSTGRES.
+    with Server(fsync="off") as server:
+        environment = os.environ | {"TEST_POSTGRES": server.url()}
+        sys.exit(subprocess.run(sys.argv[1:], env=environment, check=False).returncode)

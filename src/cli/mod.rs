@@ -5,6 +5,7 @@ mod check;
 mod checkpoint;
 mod console;
 mod crawl;
+mod database;
 mod demo;
 mod feeds;
 mod generate;
@@ -66,6 +67,8 @@ enum Command {
     Shell(visit::Shell),
     /// Run spiders as jobs and realtime calls, over HTTP
     Serve(serve::Args),
+    /// Move a service from SQLite to PostgreSQL, or back
+    CopyDb(database::CopyDb),
     /// Print the version
     Version(about::Version),
     /// Print a shell's completion script
@@ -118,6 +121,7 @@ fn run(args: Vec<OsString>, host: &'static dyn Console) -> Result<(), Exit> {
         Command::Version(args) => about::version(args, host),
         Command::Completions(args) => about::completions(args),
         Command::Serve(args) => serve::run(args, host),
+        Command::CopyDb(args) => database::copy(args),
         Command::Template => serve::template(host),
     }
 }
@@ -127,7 +131,13 @@ fn usage(error: clap::Error) -> Exit {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();
     }
+    // It repeats a word that it did not expect, which may be a database's URL.
+    let password = regex::Regex::new(r"(://[^:/\s]*:)\S*@|password=[^\s&']*").expect("it is valid");
     let text = error.to_string();
+    let text = password.replace_all(&text, |found: &regex::Captures| match found.get(1) {
+        Some(user) => format!("{}***@", user.as_str()),
+        None => "password=***".to_owned(),
+    });
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let told =
         paragraphs.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));

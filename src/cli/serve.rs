@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Exit, demo};
+use super::{Exit, database, demo};
 use crate::api::{self, Guard};
 use crate::crawl::{Host, Project};
 use crate::fetch::webhook;
@@ -61,7 +61,7 @@ pub struct Args {
     )]
     port: Vec<u16>,
     /// The database: postgres://USER:PASSWORD@HOST/NAME, or a SQLite file [default: netweir.db in --dir]
-    #[arg(long, value_name = "URL", env = "NETWEIR_DB", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = database::VARIABLE, hide_env_values = true)]
     db: Option<String>,
     /// The folder for the service's own files
     #[arg(
@@ -185,10 +185,9 @@ pub fn template(host: &'static dyn Host) -> Result<(), Exit> {
 }
 
 pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
-    // Not by clap, whose error would show the password.
-    let database = args.db.as_deref().filter(|text| !text.trim().is_empty());
-    let database = database.map(Database::parse).transpose();
-    let database = database.map_err(|why| Exit::Usage(format!("--db: {why}")))?;
+    let named = args.db.as_deref().filter(|text| !text.trim().is_empty());
+    let named = named.map(|text| database::read([("--db", text)]));
+    let database = named.transpose()?.map(|[database]| database);
     let token = read_token(args.bind)?;
     let mut projects = locate(&args.project).map_err(Exit::Usage)?;
     if projects.is_empty() && !args.demo {
@@ -324,6 +323,8 @@ async fn serve(
     // Caught, so that a file at its size limit fails a write and does not kill the daemon.
     let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(failed)?;
     let folder = DataFolder::claim(&args.dir).map_err(Exit::Failed)?;
+    let reserve = |named| database::reserve(named, Some(folder.path()));
+    let _reserved = database.as_ref().map(reserve).transpose()?;
     let database = database.unwrap_or_else(|| Database::Sqlite(folder.path().join(DATABASE)));
     let listeners = args
         .port

@@ -29,6 +29,8 @@ const SUSPICION: Duration = Duration::from_millis(1500);
 const IS_AT_WORK: &str = "SELECT COUNT(*) FROM pg_stat_activity WHERE pid = $1
     AND (state NOT LIKE 'idle%' OR state_change > now() - interval '10 s')";
 
+const NO_LOCK: &str = "55P03";
+
 pub(super) type Step = Either<AnyQueryResult, AnyRow>;
 
 pub(super) struct Db {
@@ -49,6 +51,8 @@ pub(super) enum Health {
     Ready,
     /// The answer to a statement has not been read to its end.
     Busy,
+    /// A statement gave up waiting for a lock.
+    Blocked,
     Lost,
 }
 
@@ -137,7 +141,11 @@ fn is_fatal(error: &sqlx::Error) -> bool {
     told.is_none_or(|error| error.severity() != PgSeverity::Error)
 }
 
-/// The statement, with U+FFFD for each NUL in its text values, since PostgreSQL takes none.
+/// PostgreSQL takes none in text.
+pub(super) fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
 fn storable<'q>(mut query: impl Execute<'q, Any>) -> sqlx::Result<(SqlStr, Option<AnyArguments>)> {
     let mut arguments = query.take_arguments().map_err(sqlx::Error::Encode)?;
     for value in arguments.iter_mut().flat_map(|all| &mut all.values.0) {
@@ -147,7 +155,7 @@ fn storable<'q>(mut query: impl Execute<'q, Any>) -> sqlx::Result<(SqlStr, Optio
             _ => continue,
         };
         if text.contains('\0') {
-            *value = AnyValueKind::Text(text.replace('\0', "\u{fffd}").into());
+            *value = AnyValueKind::Text(without_nul(text).into());
         }
     }
     Ok((query.sql(), arguments))
@@ -179,6 +187,9 @@ impl<'c> Executor<'c> for &'c mut Db {
             match &step {
                 Ok(None) => *health = Health::Ready,
                 Err(cause) if is_fatal(cause) => *health = Health::Lost,
+                Err(sqlx::Error::Database(cause)) if cause.code().as_deref() == Some(NO_LOCK) => {
+                    *health = Health::Blocked;
+                }
                 _ => {}
             }
             Ok(step?.map(|step| (step, (steps, given_up, health))))

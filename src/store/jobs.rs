@@ -7,15 +7,15 @@ use futures_util::stream::BoxStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use sqlx::Row;
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Row};
 use url::Url;
 use utoipa::ToSchema;
 
 use super::columns::stored_as_text;
 use super::deliveries::{Delivery, Of};
 use super::schedules::BEHIND;
-use super::{Limit, Result, Sql, Store, now};
+use super::{Db, Error, Limit, Result, Sql, Store, now};
 use crate::model::{Object, Stats, parse_url};
 
 /// A page ends early once its JSON passes this size.
@@ -265,14 +265,28 @@ impl Store {
         order: &Order,
         shown: &Inputs,
     ) -> Result<bool> {
-        let mut tx = self.begin(0).await?;
-        let time = terms.run_at.filter(|time| *time > now());
-        let Some(bytes) = insert(&mut tx, id, order, shown, terms, time).await? else {
+        let write = || async {
+            let mut tx = self.begin(0).await?;
+            let time = terms.run_at.filter(|time| *time > now());
+            let bytes = insert(&mut tx, id, order, shown, terms, time).await?;
+            self.logged.fetch_add(bytes.unwrap_or(0), Ordering::Relaxed);
+            Result::Ok(bytes.map(|_| tx))
+        };
+        let Some(tx) = write().await? else {
             return Ok(false);
         };
-        self.logged.fetch_add(bytes, Ordering::Relaxed);
-        tx.commit().await?;
-        Ok(true)
+        match tx.commit().await {
+            Err(_) if self.is_shared() => {}
+            committed => return Ok(committed.map(|()| true)?),
+        }
+        // Only the answer may have been lost, and a caller who is refused would make a second job.
+        let settled = async {
+            match write().await? {
+                Some(tx) => Ok(tx.commit().await.map(|()| true)?),
+                None => Ok((self.order(id).await?).is_some_and(|found| found.0 == *order)),
+            }
+        };
+        (settled.await).map_err(|cause| Error::Unsure(id.to_owned(), Box::new(cause)))
     }
 
     pub async fn job(&self, id: &str) -> Result<Option<Job>> {
@@ -321,7 +335,7 @@ impl Store {
 
 /// Gives about the bytes that it wrote, or None if the id is taken.
 pub(super) async fn insert(
-    db: &mut AnyConnection,
+    db: &mut Db,
     id: &str,
     order: &Order,
     shown: &Inputs,
@@ -364,7 +378,7 @@ pub(super) async fn insert(
 }
 
 /// The job as this transaction has it, without its deliveries.
-pub(super) async fn record(db: &mut AnyConnection, job: i64) -> Result<Job> {
+pub(super) async fn record(db: &mut Db, job: i64) -> Result<Job> {
     let query = sqlx::query(select_jobs!("WHERE seq = $1")).bind(job);
     Job::read(&query.fetch_one(db).await?)
 }

@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use sqlx::AnyConnection;
 
-use super::{Lease, Result, Store, aside};
+use super::{Db, Lease, Result, Store, aside};
 
 /// A page ends with the ledger that takes it to this size, or to this many.
 const PAGE_BYTES: usize = 1 << 20;
 const PAGE_LEDGERS: u64 = 1024;
 
-pub(super) async fn append(db: &mut AnyConnection, job: i64, data: &[u8], size: i64) -> Result<()> {
+pub(super) async fn append(db: &mut Db, job: i64, data: &[u8], size: i64) -> Result<()> {
     let insert = sqlx::query(
         "INSERT INTO ledgers (job, number, size, data)
          VALUES ($1, COALESCE((SELECT MAX(number) FROM ledgers WHERE job = $1) + 1, 0), $2, $3)",
@@ -21,7 +20,7 @@ pub(super) async fn append(db: &mut AnyConnection, job: i64, data: &[u8], size: 
 }
 
 /// Deletes the job's first ledgers. The engine counts from the first that is left.
-pub(super) async fn forget(db: &mut AnyConnection, job: i64, count: i64) -> Result<()> {
+pub(super) async fn forget(db: &mut Db, job: i64, count: i64) -> Result<()> {
     let delete = sqlx::query(
         "DELETE FROM ledgers
          WHERE job = $1 AND number < (SELECT MIN(number) FROM ledgers WHERE job = $1) + $2",

@@ -1,5 +1,8 @@
 //! The files of `migrations/`, which the program carries.
 //!
+//! Nodes of the last release go on running while one of the next migrates their database. So a
+//! migration only adds, and what it adds has a default.
+//!
 //! `sqlx::migrate!` would do, but has the build compile SQLite and a TLS library a second time.
 
 use include_dir::{Dir, include_dir};

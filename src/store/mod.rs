@@ -12,6 +12,7 @@ mod clock;
 mod columns;
 mod connection;
 mod control;
+mod copy;
 mod database;
 mod definition;
 mod deliveries;
@@ -51,6 +52,7 @@ pub use cadence::Cadence;
 pub use checks::{Check, CheckClaim, CheckPage};
 pub use chores::Chore;
 pub use clock::{clock, now};
+pub use copy::Idle;
 pub use database::Database;
 pub use definition::Definition;
 pub use deliveries::{Delivery, DeliveryKind, Owed, Tried};
@@ -91,6 +93,16 @@ pub enum Error {
     Newer,
     #[error("its encoding is {0}, which cannot hold all text; create it with ENCODING UTF8")]
     Encoding(String),
+    #[error("it holds another program's tables; give Netweir a database of its own")]
+    Foreign,
+    #[error("it holds no Netweir service")]
+    NoService,
+    #[error("a netweir serve is using it; stop it first")]
+    InUse,
+    #[error("{0}")]
+    Copy(String),
+    #[error("{1}; job {0:?} may have been stored, so give that id if you send it again")]
+    Unsure(String, Box<Error>),
     #[error(transparent)]
     Migration(MigrateError),
 }
@@ -167,8 +179,7 @@ impl Store {
         }
         match tx.begin("BEGIN IMMEDIATE").await {
             Err(sqlx::Error::Database(cause)) if cause.code().as_deref() == Some(SQLITE_BUSY) => {
-                let locked = std::io::Error::other(Error::Locked.to_string());
-                self.writer.refuse(&locked.into());
+                self.writer.refuse_as_locked();
                 Err(Error::Locked)
             }
             begun => Ok(begun.map(|()| tx)?),

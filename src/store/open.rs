@@ -4,17 +4,19 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::MigrateError;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
+use tokio::time::timeout;
 use url::Url;
 
-use super::connection::promptly;
+use super::connection::{promptly, silence};
 use super::pool::Pool;
-use super::{Database, Error, Result, Store, migrations};
+use super::{Database, Db, Error, Result, Store, migrations};
 
 const SQLITE_READERS: u32 = 4;
 
@@ -30,7 +32,17 @@ const DURABLE: &str =
 const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '3s';
     SET tcp_user_timeout = '10s'; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5;
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
-    SET enable_seqscan = off; SET jit = off";
+    SET enable_seqscan = off; SET jit = off;
+    SELECT 1 FROM pg_advisory_lock_shared(hashtext('netweir'))";
+
+/// Every connection of every daemon holds a share of this lock.
+const ALONE: &str = "SELECT 1 FROM pg_advisory_lock(hashtext('netweir'))";
+
+const COPYING: &str = "SET idle_in_transaction_session_timeout = 0; SET statement_timeout = 0;
+    SET lock_timeout = '1s'";
+
+/// At the start, when a failure ends the program.
+const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A migration may take long, and the other nodes wait for it, but not for one that has frozen.
 const MIGRATING: &str = "SET idle_in_transaction_session_timeout = '10s';
@@ -56,10 +68,7 @@ impl Store {
         if version(file).await.ok() > newest {
             return Err(Error::Newer);
         }
-        sqlx::any::install_default_drivers();
-        let url = Url::from_file_path(std::path::absolute(file)?).expect("the path is absolute");
-        let mode =
-            |mode| format!("sqlite://{}?mode={mode}", url.path()).parse::<AnyConnectOptions>();
+        let mode = |mode| file_options(file, mode);
         let writer = Pool::new(mode("rw")?, DURABLE, 1);
         let mut db = writer.acquire().await?;
         migrated(migrations.run_direct(None, db.unwatched(), false).await)?;
@@ -80,9 +89,9 @@ impl Store {
 }
 
 async fn open_postgres(url: &Url) -> Result<Store> {
-    sqlx::any::install_default_drivers();
-    let options = AnyConnectOptions::from_url(url)?;
-    let mut db: AnyConnection = promptly(options.connect()).await?;
+    let options = server_options(url)?;
+    let connected = timeout(FIRST_PATIENCE, options.connect()).await;
+    let mut db: AnyConnection = connected.map_err(|_| silence())??;
     promptly(db.execute(MIGRATING)).await?;
     let encoding = sqlx::query_scalar("SELECT current_setting('server_encoding')");
     let encoding: String = promptly(encoding.fetch_one(&mut db)).await?;
@@ -97,10 +106,62 @@ async fn open_postgres(url: &Url) -> Result<Store> {
     Ok(Store::of(pool(), pool(), Some(url.as_str().parse()?)))
 }
 
+/// A connection to the database, brought up to date, which no node of a PostgreSQL can join.
+pub(super) async fn alone(database: &Database, must_exist: bool) -> Result<Db> {
+    let url = match database {
+        Database::Sqlite(file) if must_exist && version(file).await.is_err() => {
+            return Err(Error::NoService);
+        }
+        Database::Sqlite(file) => {
+            Store::open(file).await?.close().await;
+            return Ok(Db::open(&file_options(file, "rw")?, DURABLE).await?);
+        }
+        Database::Postgres(url) => url,
+    };
+    let mut db = Db::open(&server_options(url)?, COPYING).await?;
+    match (&mut db).execute(ALONE).await {
+        Err(sqlx::Error::Database(_)) => return Err(Error::InUse),
+        locked => locked?,
+    };
+    let known = sqlx::query("SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL");
+    if must_exist && known.fetch_optional(&mut db).await?.is_none() {
+        return Err(Error::NoService);
+    }
+    open_postgres(url).await?;
+    Ok(db)
+}
+
+/// Those that the migrations make, whatever else a database may hold.
+pub(super) async fn table_names() -> Result<Vec<String>> {
+    let mut db = SqliteConnectOptions::new()
+        .in_memory(true)
+        .connect()
+        .await?;
+    let migrations = migrations::of("sqlite");
+    migrated(migrations.run_direct(None, &mut db, false).await)?;
+    let names = sqlx::query_scalar(
+        "SELECT name FROM sqlite_schema
+         WHERE type = 'table' AND name NOT IN ('sqlite_sequence', '_sqlx_migrations')",
+    );
+    Ok(names.fetch_all(&mut db).await?)
+}
+
+fn file_options(file: &Path, mode: &str) -> Result<AnyConnectOptions> {
+    sqlx::any::install_default_drivers();
+    let url = Url::from_file_path(std::path::absolute(file)?).expect("the path is absolute");
+    Ok(format!("sqlite://{}?mode={mode}", url.path()).parse()?)
+}
+
+fn server_options(url: &Url) -> Result<AnyConnectOptions> {
+    sqlx::any::install_default_drivers();
+    Ok(AnyConnectOptions::from_url(url)?)
+}
+
 fn migrated(outcome: std::result::Result<(), MigrateError>) -> Result<()> {
     outcome.map_err(|cause| match cause {
         MigrateError::VersionMissing(_) => Error::Newer,
-        MigrateError::Execute(cause) => Error::Database(cause),
+        MigrateError::VersionMismatch(_) => Error::Foreign,
+        MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => cause.into(),
         cause => Error::Migration(cause),
     })
 }

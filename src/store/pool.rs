@@ -87,8 +87,12 @@ impl Pool {
     }
 
     /// Fails all who now wait for a place.
-    pub(super) fn refuse(&self, cause: &sqlx::Error) {
+    fn refuse(&self, cause: &sqlx::Error) {
         *self.0.refusal.lock().unwrap() = Some((Instant::now(), super::told(cause)));
+    }
+
+    pub(super) fn refuse_as_locked(&self) {
+        self.refuse(&std::io::Error::other(super::Error::Locked.to_string()).into());
     }
 
     fn put_back(&self, db: Db) {
@@ -126,6 +130,9 @@ impl Drop for Held {
             // The others went the same way.
             self.pool.0.idle.lock().unwrap().clear();
             return self.pool.refuse(&silence());
+        }
+        if db.health == Health::Blocked {
+            self.pool.refuse_as_locked();
         }
         if db.health == Health::Ready && !self.in_transaction {
             return self.pool.put_back(db);

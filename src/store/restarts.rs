@@ -3,13 +3,11 @@
 //! They are kept apart until the attempt ends, and one transaction then shows one set and deletes
 //! the other. So a job never shows an item twice, nor fewer items than it did, unless it finished.
 
-use sqlx::AnyConnection;
-
 use super::runs::{self, Run};
-use super::{Lease, Result};
+use super::{Db, Lease, Result};
 
 /// Keeps the items apart, and tells whether it did. It does not when there is nothing to replace.
-pub(super) async fn stage(db: &mut AnyConnection, lease: Lease, items: &[Run]) -> Result<bool> {
+pub(super) async fn stage(db: &mut Db, lease: Lease, items: &[Run]) -> Result<bool> {
     let row: Option<(i64, i64)> = sqlx::query_as(
         "UPDATE jobs SET
             items_epoch = CASE WHEN item_lines = 0 THEN epoch ELSE items_epoch END,
@@ -31,7 +29,7 @@ pub(super) async fn stage(db: &mut AnyConnection, lease: Lease, items: &[Run]) -
 }
 
 /// At an attempt's end. Its items are shown if it `finished`, or gave as many as the earlier one.
-pub(super) async fn settle(db: &mut AnyConnection, job: i64, finished: bool) -> Result<()> {
+pub(super) async fn settle(db: &mut Db, job: i64, finished: bool) -> Result<()> {
     let (staged, shown, stats): (i64, i64, String) =
         sqlx::query_as("SELECT staged_lines, item_lines, stats FROM jobs WHERE seq = $1")
             .bind(job)

@@ -1,10 +1,9 @@
 //! Items and logs, stored as compressed runs of numbered lines.
 
 use bytes::Bytes;
-use sqlx::AnyConnection;
 
 use super::columns::stored_as_text;
-use super::{Result, State, Store, aside};
+use super::{Db, Result, State, Store, aside};
 
 /// A run ends with the line that takes it past this size.
 const RUN_BYTES: usize = 256 << 10;
@@ -67,7 +66,7 @@ pub(super) fn count(runs: &[Run]) -> i64 {
 
 /// Stores runs that bring the feed to `total` lines.
 pub(super) async fn append(
-    db: &mut AnyConnection,
+    db: &mut Db,
     job: i64,
     feed: Feed,
     runs: &[Run],
@@ -81,7 +80,7 @@ pub(super) async fn append(
 }
 
 pub(super) async fn append_to(
-    db: &mut AnyConnection,
+    db: &mut Db,
     job: i64,
     feed: &str,
     runs: &[Run],

@@ -6,7 +6,24 @@ use super::*;
 use crate::crawl::{Batch, Cause, Fault, Outcome, Reason};
 use crate::model::Stats;
 
+/// On SQLite, or in a new database of the server whose URL is in `TEST_POSTGRES`.
 async fn open() -> (Store, TempDir) {
+    use sqlx::{Connection, Executor};
+    let Ok(server) = std::env::var("TEST_POSTGRES") else {
+        return open_file().await;
+    };
+    let name = format!("test{}", fastrand::u64(..));
+    let mut db = sqlx::PgConnection::connect(&server).await.unwrap();
+    let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"));
+    db.execute(create).await.unwrap();
+    let database = Database::parse(&format!("{server}?dbname={name}")).unwrap();
+    (
+        Store::connect(&database).await.unwrap(),
+        TempDir::new().unwrap(),
+    )
+}
+
+async fn open_file() -> (Store, TempDir) {
     let folder = TempDir::new().unwrap();
     let store = Store::open(&folder.path().join("db")).await.unwrap();
     (store, folder)
@@ -304,7 +321,7 @@ async fn writers_at_the_same_time_never_find_the_database_locked() {
 
 #[tokio::test]
 async fn a_reader_who_stalls_does_not_make_the_write_ahead_log_grow() {
-    let (store, folder) = open().await;
+    let (store, folder) = open_file().await;
     add(&store, "a", 0).await;
     let lease = claim(&store).await.lease;
     commit(&store, lease, batch(0..80_000)).await;
@@ -328,7 +345,7 @@ async fn a_reader_who_stalls_does_not_make_the_write_ahead_log_grow() {
 
 #[tokio::test]
 async fn a_database_from_a_newer_release_is_refused() {
-    let (store, folder) = open().await;
+    let (store, folder) = open_file().await;
     let future = "INSERT INTO _sqlx_migrations
         (version, description, success, checksum, execution_time) VALUES (9999, '', 1, x'00', 0)";
     sqlx::query(future).execute(&store.writer).await.unwrap();
@@ -348,7 +365,7 @@ async fn plan(store: &Store, statement: &str) -> String {
 
 #[tokio::test]
 async fn no_listing_claim_or_sweep_reads_through_the_history() {
-    let (store, _folder) = open().await;
+    let (store, _folder) = open_file().await;
     for set in 0..8 {
         let has = |bit: u8| set & (1 << bit) != 0;
         let filter = Filter {

@@ -4,9 +4,8 @@
 //! small row however long the job ran.
 
 use serde::{Deserialize, Serialize};
-use sqlx::AnyConnection;
 
-use super::{Result, Store};
+use super::{Db, Result, Store};
 use crate::crawl::Batch;
 use crate::export::Fill;
 
@@ -38,7 +37,7 @@ impl Step {
         )
     }
 
-    pub(super) async fn record(&self, db: &mut AnyConnection, job: i64) -> Result<()> {
+    pub(super) async fn record(&self, db: &mut Db, job: i64) -> Result<()> {
         let read = sqlx::query_scalar("SELECT data FROM trends WHERE job = $1").bind(job);
         let mut trend = Trend::read(read.fetch_optional(&mut *db).await?);
         trend.plot(self.0);
