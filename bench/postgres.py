@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 
@@ -21,6 +21,7 @@ from .loopback import HOST, free_ports
 from .process import PATIENCE, children_by_parent, cpu_of
 
 USER = "netweir"
+S = TypeVar("S", bound="Server")
 
 
 def program(name: str) -> Path:
@@ -60,7 +61,7 @@ class Server:
         subprocess.run(initdb, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
         self.start()
 
-    def __enter__(self) -> "Server":
+    def __enter__(self: S) -> S:
         return self
 
     def __exit__(self, *_: object) -> None:

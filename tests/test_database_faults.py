@@ -7,6 +7,7 @@ import sqlite3
 import threading
 from contextlib import closing, contextmanager
 
+import psycopg
 import pytest
 from support.project import wait_until
 
@@ -45,6 +46,11 @@ def daemon(serve):
 
 @contextmanager
 def locked(daemon):
+    if daemon.db:
+        with psycopg.connect(daemon.db) as other:
+            other.execute("LOCK TABLE jobs IN EXCLUSIVE MODE")
+            yield
+        return
     with closing(sqlite3.connect(daemon.data / "netweir.db")) as other:
         other.execute("BEGIN IMMEDIATE")
         yield
@@ -75,7 +81,7 @@ def assert_whole(daemon, job_id):
 
 
 @pytest.mark.timeout(40)
-@pytest.mark.parametrize("fault", [locked, full])
+@pytest.mark.parametrize("fault", [locked, pytest.param(full, marks=pytest.mark.sqlite_only)])
 def test_writes_are_refused_reads_go_on_and_jobs_wait_until_it_clears(daemon, shop, fault):
     # Unlike a full disk, a size limit also refuses the shared memory of a new worker.
     daemon.parse("chain", f"{shop.url}/page/0").ok()
@@ -109,6 +115,7 @@ def test_a_callback_waits_for_the_database_and_is_not_taken_for_stuck(daemon, sh
     assert (job["attempts"], job["stats"]["items"], job["stats"]["errors"]) == (1, 1000, 0)
 
 
+@pytest.mark.sqlite_only
 def test_a_disk_that_fills_in_the_middle_of_writes_loses_nothing(daemon):
     job_id = under_way(daemon)
     with full(daemon, (daemon.data / "netweir.db-wal").stat().st_size + 100_001):
@@ -118,6 +125,7 @@ def test_a_disk_that_fills_in_the_middle_of_writes_loses_nothing(daemon):
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_stopping_on_a_full_disk_and_starting_under_a_lock_lose_nothing(daemon, how):
     job_id = under_way(daemon)
@@ -131,6 +139,7 @@ def test_stopping_on_a_full_disk_and_starting_under_a_lock_lose_nothing(daemon, 
     assert_whole(daemon, job_id)
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("crashed", [False, True])
 def test_a_database_from_a_newer_release_is_refused_untouched(daemon, project, tmp_path, crashed):
     daemon.crawl("chain", settings={"max_items": 1})

@@ -3,7 +3,6 @@
 import http.client
 import json
 import signal
-import sqlite3
 import struct
 import threading
 import zipfile
@@ -97,8 +96,7 @@ def test_the_native_api_serves_a_deployed_project_until_it_is_deleted(scrapyd, s
     assert daemon.items(job) == [{"mark": "two"}]
     wait_until(lambda: not children(daemon.process.pid))
     wait_until(lambda: not any((daemon.data / "eggs").iterdir()))
-    with closing(sqlite3.connect(daemon.data / "netweir.db")) as db:
-        assert db.execute("SELECT COUNT(*) FROM eggs").fetchone() == (0,)
+    assert daemon.sql("SELECT COUNT(*) FROM eggs") == [(0,)]
 
 
 def test_old_versions_have_no_process_or_files_once_unused(scrapyd, shop):
@@ -202,11 +200,12 @@ def test_a_stored_egg_that_no_longer_loads_costs_only_its_project(serve, shop):
 
 
 @pytest.fixture(scope="module")
-def deployed(tmp_path_factory):
+def deployed(tmp_path_factory, database):
     """A daemon with one good version, which every refusal must leave running."""
     with Site() as site:
         site["*"] = "page"
-        scrapyd = Scrapyd(Daemon(tmp_path_factory.mktemp("deployed"), "--allow-deploy"))
+        folder = tmp_path_factory.mktemp("deployed")
+        scrapyd = Scrapyd(Daemon(folder, "--allow-deploy", db=database.fresh()))
         try:
             scrapyd.deploy(marked(site, "good"), "1")
             yield scrapyd

@@ -1,7 +1,6 @@
 """Pausing, resuming, cancelling and deleting jobs, and which of them starts when."""
 
 import signal
-import sqlite3
 import threading
 import time
 from contextlib import closing
@@ -180,7 +179,7 @@ def test_a_stuck_spider_can_be_paused_and_its_page_is_not_blamed(daemon, project
 def test_a_crash_does_not_undo_what_was_asked(daemon, action, state):
     job_id = bad(daemon, "callback spins")
     with closing(daemon.send("POST", f"/jobs/{job_id}/{action}")):
-        wait_until(lambda: sql(daemon, "SELECT asked FROM jobs") == [(state,)])
+        wait_until(lambda: daemon.sql("SELECT asked FROM jobs") == [(state,)])
         daemon.stop(signal.SIGKILL)
     daemon.start()
     daemon.crawl("one")
@@ -233,11 +232,6 @@ def test_a_job_that_got_nothing_from_its_site_starts_over(daemon, shop, outage):
     assert (job["state"], job["stats"]["errors"], job["stats"]["items"]) == ("finished", 0, 1)
 
 
-def sql(daemon, statement, *values):
-    with closing(sqlite3.connect(daemon.data / "netweir.db")) as db, db:
-        return db.execute(statement, values).fetchall()
-
-
 def test_a_deleted_job_leaves_nothing_and_frees_its_id(daemon):
     job_id, pending = under_way(daemon, id="mine"), daemon.submit("one")
     waiting = daemon.send("GET", f"/jobs/{pending}?wait=50")
@@ -249,10 +243,8 @@ def test_a_deleted_job_leaves_nothing_and_frees_its_id(daemon):
     daemon.call("DELETE", "/jobs/mine").problem(404)
     for part in ("", "/items", "/log", "/events"):
         daemon.get(f"/jobs/mine{part}").problem(404)
-    for (table,) in sql(daemon, "SELECT name FROM sqlite_schema WHERE type = 'table'"):
-        assert "sql" in table or "nodes" in table or not sql(daemon, f"SELECT * FROM {table}"), (
-            table
-        )
+    for table in daemon.tables() - {"nodes", "offers"}:
+        assert not daemon.sql(f"SELECT * FROM {table}"), table
     assert daemon.crawl("one", id="mine")["stats"]["items"] == len(daemon.items("mine")) == 1
 
 
@@ -264,8 +256,8 @@ def test_keep_days_deletes_only_jobs_that_ended_longer_ago(daemon):
         do(daemon, "cancel", daemon.submit("one"))
     daemon.stop()
     day = 86_400_000
-    sql(daemon, "UPDATE jobs SET created_at = 0, finished_at = finished_at - ?", 2.1 * day)
-    sql(daemon, "UPDATE jobs SET finished_at = finished_at + ? WHERE id = ?", 0.2 * day, recent)
+    daemon.sql("UPDATE jobs SET created_at = 0, finished_at = finished_at - ?", 2.1 * day)
+    daemon.sql("UPDATE jobs SET finished_at = finished_at + ? WHERE id = ?", 0.2 * day, recent)
 
     def kept():
         return [job["id"] for job in daemon.get("/jobs").ok()["jobs"]]

@@ -117,14 +117,14 @@ def page(visit):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(tmp_path_factory, database):
     folder = tmp_path_factory.mktemp("scrapy")
     with Site() as site:
         site["*"] = page
         project = ScrapyProject(folder / "shop", site)
         project.write("more.py", SPIDERS)
         project.add("settings.py", "API_KEY = 'project-secret'")
-        daemon = Daemon(folder / "daemon", "--project", project.root, env=ENV)
+        daemon = Daemon(folder / "daemon", "--project", project.root, env=ENV, db=database.fresh())
         yield daemon, site
         daemon.stop(signal.SIGKILL)
 

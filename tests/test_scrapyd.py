@@ -2,9 +2,7 @@
 
 import random
 import signal
-import sqlite3
 import time
-from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -56,11 +54,13 @@ def site():
 
 
 @pytest.fixture(scope="module")
-def scrapyd(tmp_path_factory, site):
+def scrapyd(tmp_path_factory, site, database):
     folder = tmp_path_factory.mktemp("scrapyd")
     project = Project(folder / "shop", site)
     project.write("spiders.py", SPIDERS)
-    daemon = Daemon(folder, "--project", project.root, env={"TZ": "Asia/Tokyo"})
+    daemon = Daemon(
+        folder, "--project", project.root, env={"TZ": "Asia/Tokyo"}, db=database.fresh()
+    )
     yield Scrapyd(daemon)
     daemon.stop(signal.SIGKILL)
 
@@ -170,8 +170,7 @@ def test_any_range_of_a_file_is_that_part_of_it(scrapyd, stored_by):
     daemon = scrapyd.server
     job = daemon.wait(scrapyd.schedule("longue à lire"))["id"]
     if stored_by == "an earlier one":
-        with closing(sqlite3.connect(daemon.data / "netweir.db")) as db, db:
-            db.execute("UPDATE runs SET until_byte = NULL")
+        daemon.sql("UPDATE runs SET until_byte = NULL")
     url = scrapyd.get("listjobs")["finished"][0]["items_url"]
     whole = daemon.get(f"/jobs/{job}/items").body
     size, dice = len(whole), random.Random(1)
@@ -193,13 +192,13 @@ def test_a_tail_reads_only_the_end_of_a_file(scrapyd):
     daemon = scrapyd.server
     job = daemon.wait(scrapyd.schedule("longue à lire"))["id"]
     end = daemon.get(f"/jobs/{job}/items").body[-100:]
-    with closing(sqlite3.connect(daemon.data / "netweir.db")) as db, db:
-        spoilt = db.execute(
-            """UPDATE runs SET data = x'00' WHERE feed = 'items' AND until < 29000
-               AND job = (SELECT seq FROM jobs WHERE id = ?)""",
-            [job],
-        )
-        assert spoilt.rowcount > 5
+    spoilt = daemon.sql(
+        """UPDATE runs SET data = ? WHERE feed = 'items' AND until < 29000
+           AND job = (SELECT seq FROM jobs WHERE id = ?) RETURNING until""",
+        b"\0",
+        job,
+    )
+    assert len(spoilt) > 5
     url = scrapyd.get("listjobs")["finished"][0]["items_url"]
     assert daemon.get(url, {"Range": "bytes=-100"}).body == end
 
@@ -221,8 +220,9 @@ def test_another_sites_page_is_refused(scrapyd):
     assert "Access-Control-Allow-Origin" not in scrapyd.send("GET", "/listjobs.json").headers
 
 
-def test_the_token_is_the_password(tmp_path):
-    scrapyd = Scrapyd(Daemon(tmp_path, "--allow-deploy", env={"NETWEIR_TOKEN": "sesame"}))
+def test_the_token_is_the_password(tmp_path, database):
+    env = {"NETWEIR_TOKEN": "sesame"}
+    scrapyd = Scrapyd(Daemon(tmp_path, "--allow-deploy", env=env, db=database.fresh()))
     try:
         calls = [("GET", "/listjobs.json"), ("OPTIONS", "/schedule.json")]
         for method, path in [*calls, ("POST", "/addversion.json"), ("GET", "/items/a/b/c.jl")]:

@@ -72,8 +72,9 @@ def source(tmp_path_factory, site):
     return project.root
 
 
-def start_ours(folder, **env):
-    return Scrapyd(Daemon(folder, "--allow-deploy", "--max-jobs", "1", env=WITH_TOOLS | env))
+def start_ours(folder, database, **env):
+    flags = "--allow-deploy", "--max-jobs", "1"
+    return Scrapyd(Daemon(folder, *flags, env=WITH_TOOLS | env, db=database.fresh()))
 
 
 def converse(scrapyd, site, egg):
@@ -172,8 +173,8 @@ def theirs(tmp_path_factory, site, source):
 
 
 @pytest.fixture(scope="module")
-def ours(tmp_path_factory, site, source):
-    scrapyd = start_ours(tmp_path_factory.mktemp("ours"))
+def ours(tmp_path_factory, site, source, database):
+    scrapyd = start_ours(tmp_path_factory.mktemp("ours"), database)
     try:
         return converse(scrapyd, site, (source / "shop.egg").read_bytes())
     finally:
@@ -214,9 +215,9 @@ def test_the_files_hold_the_same(ours, theirs):
 
 
 @pytest.fixture
-def target(tmp_path, source, site):
+def target(tmp_path, source, site, database):
     """A daemon with a token, and a copy of the project whose scrapy.cfg points at it."""
-    scrapyd = start_ours(tmp_path / "daemon", NETWEIR_TOKEN="sesame")
+    scrapyd = start_ours(tmp_path / "daemon", database, NETWEIR_TOKEN="sesame")
     scrapyd.server.headers = {"Authorization": "Bearer sesame"}
     project = shutil.copytree(source, tmp_path / "shop")
     with open(project / "scrapy.cfg", "a") as file:
@@ -272,8 +273,9 @@ def test_python_scrapyd_api(target):
 
 
 @pytest.mark.timeout(300)
-def test_the_example_in_the_docs(tmp_path, source):
-    scrapyd, project = start_ours(tmp_path / "daemon"), shutil.copytree(source, tmp_path / "shop")
+def test_the_example_in_the_docs(tmp_path, source, database):
+    scrapyd = start_ours(tmp_path / "daemon", database)
+    project = shutil.copytree(source, tmp_path / "shop")
     try:
         with open(project / "scrapy.cfg", "a") as file:
             file.write(f"url = {scrapyd.url}/\n")

@@ -148,7 +148,7 @@ class Peer(Daemon):
 
 
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory):
+def servers(tmp_path_factory, database):
     folder = tmp_path_factory.mktemp("scrapyrt")
     with Site() as site:
         project = ScrapyProject(folder / "shop", site)
@@ -165,7 +165,9 @@ def servers(tmp_path_factory):
         )
         theirs = Peer(project.root)
         try:
-            ours = Daemon(folder / "daemon", "--project", project.root, env=ENV)
+            ours = Daemon(
+                folder / "daemon", "--project", project.root, env=ENV, db=database.fresh()
+            )
             try:
                 wait_until(theirs.is_up, 60)
                 yield site, theirs, ours

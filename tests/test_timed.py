@@ -1,10 +1,8 @@
 """`crawl_at`, `crawl_later` and `crawl_period`."""
 
-import contextlib
 import datetime
 import itertools
 import signal
-import sqlite3
 import time
 
 import pytest
@@ -46,10 +44,8 @@ def parked(daemon, job_id):
     return wait_until(look)
 
 
-def ledgers(database):
-    with contextlib.closing(sqlite3.connect(database)) as connection:
-        query = "SELECT MIN(number), COUNT(*), SUM(size) FROM ledgers"
-        return connection.execute(query).fetchone()
+def ledgers(daemon):
+    return daemon.sql("SELECT MIN(number), COUNT(*), SUM(size) FROM ledgers")[0]
 
 
 def test_requests_come_at_their_times_and_only_a_waiting_one_is_a_duplicate(crawl, shop):
@@ -237,14 +233,14 @@ def test_a_poll_keeps_its_journal_small_and_loses_nothing_to_a_kill(serve, site)
         self.crawl(page.url, self.poll, crawl_later=0.002, callback_args=[n + 1],
                    meta={"padding": "x" * 2000})"""
     daemon = serve(timed=spider(start))
-    job_id, database = daemon.submit("timed"), daemon.data / "netweir.db"
+    job_id = daemon.submit("timed")
     for count in (150, 300, 450):
         wait_until(lambda count=count: daemon.job(job_id)["stats"]["items"] >= count)
         daemon.stop(signal.SIGKILL)
         daemon.start()
     before = len(site.visits_to("/behind"))
     wait_until(lambda: len(site.visits_to("/behind")) > before + 3)
-    wait_until(lambda: (kept := ledgers(database))[0] and kept[2] < 600_000)
+    wait_until(lambda: (kept := ledgers(daemon))[0] and kept[2] < 600_000)
     daemon.post(f"/jobs/{job_id}/cancel")
     job = daemon.wait(job_id)
     numbers = sorted(int(item["url"].rpartition("/")[2]) for item in daemon.items(job_id))

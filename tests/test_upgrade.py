@@ -58,6 +58,7 @@ def went_on(site):
     return sent == [("/b", b"", "visitor=7"), ("/c", b"q=x", "visitor=7")]
 
 
+@pytest.mark.sqlite_only
 def test_a_paused_job_resumes(serve, site, tmp_path):
     load("paused.sql", tmp_path / "daemon-0/data/netweir.db")
     daemon = serve(old=SPIDER)

@@ -165,28 +165,40 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn query(&self, limit: usize) -> Sql {
-        self.narrow(select_jobs!(""), limit)
+    pub(super) fn query(&self, limit: usize, on_postgres: bool) -> Sql {
+        self.statement(select_jobs!(""), limit, on_postgres)
     }
 
     /// It reads one row more than `limit`, to learn whether there is another page.
     pub(super) fn narrow(&self, select: &'static str, limit: usize) -> Sql {
+        self.statement(select, limit, false)
+    }
+
+    /// PostgreSQL would look for a common value by going back through every job, however long ago
+    /// its last was. As a range that the rows are ordered by, only the value's own index gives it.
+    fn statement(&self, select: &'static str, limit: usize, last_as_range: bool) -> Sql {
+        let all = [
+            ("project", self.project.clone()),
+            ("spider", self.spider.clone()),
+            ("state", self.state.map(State::name)),
+            ("schedule", self.schedule.clone()),
+        ];
+        let mut given: Vec<_> = (all.iter())
+            .filter_map(|(column, value)| Some((column, value.as_deref()?)))
+            .collect();
+        let range = given.pop_if(|_| last_as_range);
         let mut query = Sql::new(select);
         query.push("WHERE seq < ");
         query.push_bind(self.cursor.unwrap_or(i64::MAX));
-        if let Some(project) = &self.project {
-            query.push(" AND project = ").push_bind(project);
+        for (column, value) in given {
+            query.push(&format!(" AND {column} = ")).push_bind(value);
         }
-        if let Some(spider) = &self.spider {
-            query.push(" AND spider = ").push_bind(spider);
+        if let Some((column, value)) = range {
+            query.push(&format!(" AND {column} >= ")).push_bind(value);
+            query.push(&format!(" AND {column} <= ")).push_bind(value);
         }
-        if let Some(state) = self.state {
-            query.push(" AND state = ").push_bind(state);
-        }
-        if let Some(schedule) = &self.schedule {
-            query.push(" AND schedule = ").push_bind(schedule);
-        }
-        query.push(" ORDER BY seq DESC LIMIT ");
+        let first = range.map_or(String::new(), |(column, _)| format!("{column} DESC,"));
+        query.push(&format!(" ORDER BY {first} seq DESC LIMIT "));
         query.push_bind(limit as i64 + 1);
         query
     }
@@ -322,9 +334,11 @@ impl Store {
     }
 
     pub async fn jobs(&self, filter: &Filter, limit: usize) -> Result<JobPage> {
-        let mut query = filter.query(limit);
+        let mut query = filter.query(limit, self.is_shared());
+        // PostgreSQL's best plan depends on the values, so it must not keep one.
+        let query = query.build().persistent(!self.is_shared());
         let large = ["args", "settings", "start_urls", "stats"];
-        let (rows, next) = page(query.build().fetch(&self.readers), limit, &large).await?;
+        let (rows, next) = page(query.fetch(&self.readers), limit, &large).await?;
         let mut jobs = Vec::new();
         for row in rows {
             jobs.push(self.read_job(&row).await?);

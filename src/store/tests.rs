@@ -374,7 +374,7 @@ async fn no_listing_claim_or_sweep_reads_through_the_history() {
             state: has(2).then_some(State::Pending),
             ..Filter::default()
         };
-        let plan = plan(&store, filter.query(100).sql().as_str()).await;
+        let plan = plan(&store, filter.query(100, false).sql().as_str()).await;
         for (bit, column) in (0..).zip(["project=?", "spider=?", "state=?"]) {
             assert_eq!(plan.contains(column), has(bit), "{plan}");
         }

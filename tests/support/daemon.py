@@ -124,6 +124,12 @@ class Daemon:
         with closing(sqlite3.connect(self.data / "netweir.db")) as db, db:
             return db.execute(statement, values).fetchall()
 
+    def tables(self):
+        names = "SELECT name FROM sqlite_schema WHERE type = 'table'"
+        if self.db:
+            names = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+        return {name for (name,) in self.sql(names) if "sql" not in name}
+
     def send(self, method, path, body=None, headers=None):
         """Send a request, and return its connection with the reply unread."""
         if isinstance(body, (dict, list)):

@@ -1,9 +1,9 @@
 """Spiders and helpers for the tests of schedules and delivery."""
 
 import signal
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import datetime
+from types import SimpleNamespace
 
 from support.project import wait_until
 
@@ -41,8 +41,7 @@ def seconds(time):
 def killed(daemon):
     """Kills the daemon, lends its database, and starts it again."""
     daemon.stop(signal.SIGKILL)
-    with closing(sqlite3.connect(daemon.data / "netweir.db")) as db, db:
-        yield db
+    yield SimpleNamespace(execute=lambda statement, values=(): daemon.sql(statement, *values))
     daemon.start()
 
 
