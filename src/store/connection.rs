@@ -229,20 +229,6 @@ impl std::fmt::Debug for Db {
     }
 }
 
-impl std::ops::Deref for Db {
-    type Target = AnyConnection;
-
-    fn deref(&self) -> &AnyConnection {
-        &self.raw
-    }
-}
-
-impl std::ops::DerefMut for Db {
-    fn deref_mut(&mut self) -> &mut AnyConnection {
-        &mut self.raw
-    }
-}
-
 /// A statement put together at run time. sqlx's `QueryBuilder` writes `?`, which PostgreSQL refuses.
 pub(super) struct Sql(String, AnyArguments);
 

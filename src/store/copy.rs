@@ -16,7 +16,7 @@ const ROWS_AT_ONCE: usize = 64;
 const BYTES_AT_ONCE: usize = 4 << 20;
 
 /// A service that was started and given nothing has rows here, and is still empty.
-const OF_NO_WORTH: [&str; 1] = ["nodes"];
+const OF_NO_WORTH: [&str; 2] = ["nodes", "offers"];
 
 const COLUMNS: &str =
     "SELECT table_name::text, column_name::text, udt_name::text, is_identity::text

@@ -3,10 +3,8 @@
 //! A job that has begun goes on with the egg that it began on, and one that names a version gets
 //! that version. So an egg outlasts its deletion for as long as such a job may need it.
 
-use sqlx::AnyConnection;
-
 use super::columns::read_by_name;
-use super::{Lease, Result, Store, now};
+use super::{Db, Lease, Result, Store, now};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Egg {
@@ -81,7 +79,7 @@ impl Store {
 }
 
 /// Ties begun jobs to the current egg, marks eggs as deleted, and drops those that no job needs.
-async fn retire(db: &mut AnyConnection, project: &str, version: Option<&str>) -> Result<bool> {
+async fn retire(db: &mut Db, project: &str, version: Option<&str>) -> Result<bool> {
     let tie = sqlx::query(
         "UPDATE jobs SET egg = (SELECT MAX(seq) FROM eggs WHERE project = $1 AND retired_at IS NULL)
          WHERE project = $1 AND state IN ('pending', 'running', 'paused')
