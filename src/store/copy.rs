@@ -112,6 +112,9 @@ async fn copy(from: &mut Db, to: &mut Db) -> Result<Vec<(String, u64)>> {
         }
         counts.push((name.clone(), sent.rows));
     }
+    // The next daemon need not wait to find that out.
+    to.execute("UPDATE nodes SET gone = 1 WHERE gone = 0")
+        .await?;
     to.execute("COMMIT").await?;
     Ok(counts)
 }
