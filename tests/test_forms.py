@@ -170,3 +170,10 @@ def test_a_password_field_of_any_name_is_a_login(crawl, project, site, method):
     assert site.paths.count("/") == site.paths.count("/home") == 2
     kept = b"".join(it.read_bytes() for it in (project.root / "kept").rglob("*") if it.is_file())
     assert b"sesame" not in kept and b"ticket" not in kept
+
+
+def test_a_form_found_again_shows_what_was_dropped_meanwhile():
+    page = netweir.Page(URL, body="<form><input name=a value=1><input name=b value=2></form>")
+    before = page.form()
+    page.css("[name=a]").drop()
+    assert (before.fields, page.form("input").fields) == ({"a": "1", "b": "2"}, {"b": "2"})

@@ -213,6 +213,42 @@ def test_random_paths_agree_before_and_after_drops(seed):
             selector.xpath(dropped).drop()
 
 
+def wide_trees(rng):
+    """Wide enough for steps to be indexed, and values to be looked up."""
+    xml = f"<r>{''.join(random_tree(rng, rng.randint(1, 4))[3:-4] for _ in range(60))}</r>"
+    return netweir.parse(xml, type="xml"), parsel.Selector(xml, type="xml")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_query_from_every_node_agrees_though_its_indexes_are_kept(seed):
+    rng = random.Random(seed)
+    both = wide_trees(rng)
+    nodes = [selector.xpath("//*[@k = 1]") for selector in both]
+    queries = [f"({random_path(rng)})[position() < 4]" for _ in range(12)]
+    queries += ["count(../*)", "count(../*/*)", "count(preceding::a[@k = $k])", "../a[last()]/@n"]
+    for _ in range(2):
+        for query in queries:
+            ours, theirs = (
+                [node.xpath(query, k=at % 3).getall()[:1] for at, node in enumerate(own)]
+                for own in nodes
+            )
+            assert ours == theirs, query
+        for query in ":nth-child(2n)", "a:nth-last-of-type(3n)", ":scope ~ a", ":scope > *":
+            ours, theirs = ([node.css(query).get() for node in own] for own in nodes)
+            assert ours == theirs, query
+        for selector in both:
+            selector.xpath("/r/*[@k = 2][not(.//*[@k = 1])]").drop()
+
+
+@pytest.mark.parametrize("axis", sorted(set(AXES.split())))
+def test_comparisons_with_many_nodes_agree(axis):
+    both = wide_trees(random.Random(5))
+    tests = [f". = {axis}::*", f"{axis}::a = node()", f"not(. = {axis}::b[@k = 1])", ". = //c"]
+    for test in *tests, f"string(@k) = {axis}::*/@n", f"*/@k = {axis}::*/*[@k = //a/@k][1]/@n":
+        ours, theirs = (it.xpath(f"//*[{test}]").getall() for it in both)
+        assert ours == theirs, test
+
+
 # Nothing here depends on `tbody`, or on where a paragraph with a block inside it ends.
 REAL_CSS = table("""
 title::text ; a::attr(href) ; h1 ; h2 ::text ; link[rel=next]::attr(href) ; dt code::text

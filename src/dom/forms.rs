@@ -1,6 +1,7 @@
 //! A page's forms, and the state of their controls before anyone has touched them.
 
 use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
@@ -8,6 +9,12 @@ use super::html::form_ends;
 use super::tags;
 use super::tree::{Document, Id};
 use super::view::{Node, View};
+
+pub struct Forms {
+    pub all: Vec<Arc<Form>>,
+    /// For each form and control, which form it is or belongs to, and which control.
+    places: OnceLock<HashMap<Id, (usize, Option<usize>)>>,
+}
 
 pub struct Form {
     node: Node,
@@ -70,8 +77,7 @@ struct Scope {
 }
 
 impl Document {
-    /// Every form. `source` is the text that this was parsed from.
-    pub fn forms(&self, source: &str) -> Vec<Form> {
+    pub(super) fn read_forms(&self, source: &str) -> Forms {
         let view = self.view(self.root(), self.revision());
         let (mut forms, mut controls) = (Vec::new(), Vec::new());
         let mut ids: HashMap<Cow<'_, str>, Option<usize>> = HashMap::default();
@@ -137,21 +143,27 @@ impl Document {
             }
         }
         forms.iter_mut().for_each(Form::settle_radios);
-        forms
+        Forms {
+            all: forms.into_iter().map(Arc::new).collect(),
+            places: OnceLock::new(),
+        }
     }
 
     /// Which of `forms` the node is, belongs to or lies in; and which control of it, if it is one.
     pub fn form_of(
         &self,
-        forms: &[Form],
+        forms: &Forms,
         nodes: impl IntoIterator<Item = Node>,
     ) -> Option<(usize, Option<usize>)> {
-        let mut places = HashMap::default();
-        for (index, form) in forms.iter().enumerate() {
-            places.insert(form.node.id(), (index, None));
-            let controls = form.controls.iter().enumerate();
-            places.extend(controls.map(|(at, control)| (control.node.id(), (index, Some(at)))));
-        }
+        let places = forms.places.get_or_init(|| {
+            let mut places = HashMap::default();
+            for (index, form) in forms.all.iter().enumerate() {
+                places.insert(form.node.id(), (index, None));
+                let controls = form.controls.iter().enumerate();
+                places.extend(controls.map(|(at, it)| (it.node.id(), (index, Some(at)))));
+            }
+            places
+        });
         let up = |&id: &Id| (id > 0).then(|| self.parent(id));
         (nodes.into_iter())
             .flat_map(|node| std::iter::successors(Some(node.id()), up))

@@ -12,6 +12,7 @@ mod error;
 pub mod forms;
 mod html;
 mod markup;
+mod memory;
 mod pattern;
 mod query;
 mod scan;

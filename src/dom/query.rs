@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::error::QueryError;
 use super::tags;
@@ -23,6 +24,8 @@ pub struct Query {
     language: &'static str,
     source: Box<str>,
     plan: Plan,
+    /// No other query has it.
+    serial: u64,
 }
 
 /// The value of a `$variable`.
@@ -79,11 +82,13 @@ impl Query {
         source: &str,
         parsed: Result<Plan, (usize, String)>,
     ) -> Result<Self, QueryError> {
+        static MADE: AtomicU64 = AtomicU64::new(0);
         let plan = parsed.map_err(|(at, why)| QueryError::invalid(language, source, at, &why))?;
         Ok(Self {
             language,
             source: source.into(),
             plan,
+            serial: MADE.fetch_add(1, Relaxed),
         })
     }
 
@@ -224,12 +229,16 @@ impl Query {
             return Ok(None);
         }
         let cells = vec![OnceCell::new(); needs.cells];
-        let run = Evaluator::new(*view, context, &uris, &variables, &cells);
+        let indexes = view.recall(self.serial);
+        let run = Evaluator::new(*view, context, &uris, &variables, &cells, indexes);
         let result = job(&run, &self.plan);
-        match run.error.get() {
-            Some(error) => Err(error.clone()),
-            None => Ok(Some(result)),
+        if let Some(error) = run.error.get() {
+            return Err(error.clone());
         }
+        if uris.is_empty() && variables.is_empty() && !run.has_read_origin.get() {
+            view.remember(self.serial, context, run.indexes);
+        }
+        Ok(Some(result))
     }
 }
 

@@ -13,6 +13,7 @@ use memchr::memmem::Finder;
 use super::attrs::Attrs;
 use super::entities::{self, Context, decode, decode_into};
 use super::error::DomError;
+use super::memory::Memory;
 use super::tags::{self, Names, Tag};
 use super::view::Edits;
 use super::xml::Namespaces;
@@ -80,6 +81,7 @@ pub struct Document {
     /// Present in XML documents only.
     pub(super) namespaces: Option<Namespaces>,
     pub(super) edits: Edits,
+    pub(super) memory: Memory,
     base: OnceLock<Option<Id>>,
     plain_words: OnceLock<bool>,
 }
@@ -135,6 +137,7 @@ impl Document {
             names: Names::default(),
             namespaces: None,
             edits: Edits::default(),
+            memory: Memory::default(),
             base: OnceLock::new(),
             plain_words: OnceLock::new(),
         };

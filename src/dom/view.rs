@@ -171,6 +171,11 @@ impl<'d> Name<'d> {
 }
 
 impl<'d> View<'d> {
+    /// Two views of a document that have the same show the same tree.
+    pub(super) fn identity(&self) -> (u32, u32) {
+        (self.revision, self.stamp)
+    }
+
     #[inline(always)]
     fn stamp_of(&self, id: Id) -> u32 {
         let stamp = self.stamps.map_or(0, |all| all[id as usize].load(Relaxed));

@@ -16,9 +16,9 @@ const OF_USERS: &[&str] = &["user", "login", "mail", "account", "ident"];
 
 /// The filled-in form, unless the page has none with a password field that can be sent.
 pub fn fill(page: Arc<Page>, login: &Login) -> Result<Option<Submission>, String> {
-    let forms = page.document()?.forms(page.text()).into_iter();
-    let forms = forms.filter(|form| fields(form).any(|field| field.is_password));
-    let Some(form) = forms.min_by_key(|form| Reverse(likeness(form))) else {
+    let forms = page.document()?.forms(page.text());
+    let forms = (forms.all.iter()).filter(|form| fields(form).any(|field| field.is_password));
+    let Some(form) = forms.min_by_key(|form| Reverse(likeness(form))).cloned() else {
         return Ok(None);
     };
     let before = || fields(&form).take_while(|field| !field.is_password);
@@ -48,7 +48,7 @@ pub fn may_be_in(body: &[u8]) -> bool {
 /// Those of the page's form that asks for one name and one password, if it has such a form.
 pub fn field_names(page: &Page) -> Option<String> {
     let forms = page.document().ok()?.forms(page.text());
-    forms.iter().find_map(|form| {
+    forms.all.iter().find_map(|form| {
         let (has_one_password, hint, Reverse(other_texts)) = likeness(form);
         let asked = fields(form).filter(|field| field.is_text || field.is_password);
         let names: Vec<_> = asked.map(|field| field.name.as_str()).collect();

@@ -21,7 +21,7 @@ const MOST_LISTED: usize = 10;
 
 pub struct Form {
     page: Arc<Page>,
-    form: forms::Form,
+    form: Arc<forms::Form>,
     /// The control that the query found, if it found one.
     found: Option<usize>,
 }
@@ -68,9 +68,9 @@ impl Form {
     /// it begins as no CSS selector can.
     pub fn find(page: Arc<Page>, query: Option<&str>) -> Result<Form, String> {
         let doc = page.document()?;
-        let mut forms = doc.forms(page.text());
-        let Some(source) = query.filter(|_| !forms.is_empty()) else {
-            let form = forms.into_iter().next();
+        let forms = doc.forms(page.text());
+        let Some(source) = query.filter(|_| !forms.all.is_empty()) else {
+            let form = forms.all.first().cloned();
             let form = form.ok_or_else(|| format!("{} has no form", page.url))?;
             let found = None;
             return Ok(Form { page, form, found });
@@ -90,12 +90,12 @@ impl Form {
             Hit::Value(_) => None,
         });
         let Some((index, found)) = doc.form_of(&forms, nodes) else {
-            let (url, known) = (&page.url, listed(forms.iter().map(describe)));
+            let (url, known) = (&page.url, listed(forms.all.iter().map(|it| describe(it))));
             return Err(format!(
                 "{source:?} finds no form in {url}, which has {known}"
             ));
         };
-        let form = forms.swap_remove(index);
+        let form = forms.all[index].clone();
         Ok(Form { page, form, found })
     }
 

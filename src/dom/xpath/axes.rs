@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -22,8 +22,8 @@ pub type Visit<'v> = &'v mut dyn FnMut(Node) -> Id;
 pub const STOP: Id = 0;
 pub const ALL: Id = Id::MAX;
 
-/// The matches of a step, among the children of a node or in the whole document.
-type Lists = HashMap<(*const Step, Option<Id>), Rc<[Id]>>;
+/// The matches of a step, by its address, among the children of a node or in the whole document.
+type Lists = HashMap<(usize, Option<Id>), Arc<[Id]>>;
 
 pub struct Indexes {
     /// How many more nodes may be passed by plain walking.
@@ -34,9 +34,18 @@ pub struct Indexes {
 impl Indexes {
     pub fn new(doc: &Document) -> Self {
         Self {
-            allowance: Cell::new(4 * doc.len() as usize),
+            allowance: Cell::new(Self::allowance(doc)),
             lists: OnceCell::new(),
         }
+    }
+
+    pub fn allowance(doc: &Document) -> usize {
+        4 * doc.len() as usize
+    }
+
+    /// How much of it has been used.
+    pub fn walked(&self, doc: &Document) -> usize {
+        Self::allowance(doc) - self.allowance.get()
     }
 
     #[inline(always)]
@@ -208,14 +217,14 @@ impl<'a> Evaluator<'a> {
     /// Once plain walking has cost too much: the step's matches in document order, and the part
     /// of them on the axis from `from`. For `preceding` that part still includes the ancestors.
     #[inline]
-    pub(super) fn indexed(&self, step: &'a Step, from: Node) -> Option<(Rc<[Id]>, Range<usize>)> {
+    pub(super) fn indexed(&self, step: &'a Step, from: Node) -> Option<(Arc<[Id]>, Range<usize>)> {
         if self.indexes.allowance.get() > 0 || !from.is_whole() {
             return None;
         }
         self.index(step, from)
     }
 
-    fn index(&self, step: &'a Step, from: Node) -> Option<(Rc<[Id]>, Range<usize>)> {
+    fn index(&self, step: &'a Step, from: Node) -> Option<(Arc<[Id]>, Range<usize>)> {
         /// Among fewer nodes than this a walk is quicker than a look-up.
         const FEW: Id = 32;
         let doc = self.view.doc;
@@ -236,12 +245,12 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The nodes that pass a step's test and filters, among `parent`'s children or everywhere.
-    fn matches(&self, step: &'a Step, parent: Option<Id>) -> Rc<[Id]> {
+    fn matches(&self, step: &'a Step, parent: Option<Id>) -> Arc<[Id]> {
         let doc = self.view.doc;
-        let key = (std::ptr::from_ref(step), parent);
+        let key = (std::ptr::from_ref(step).addr(), parent);
         let lists = self.indexes.lists.get_or_init(RefCell::default);
         if let Some(known) = lists.borrow().get(&key) {
-            return Rc::clone(known);
+            return Arc::clone(known);
         }
         let mut list = Vec::new();
         let mut add = |node: Node| {
@@ -253,7 +262,7 @@ impl<'a> Evaluator<'a> {
             (Some(wanted), None) => self.scan(step, wanted, 0..doc.len(), &mut add),
             (None, _) => {}
         }
-        Rc::clone(lists.borrow_mut().entry(key).or_insert(list.into()))
+        Arc::clone(lists.borrow_mut().entry(key).or_insert(list.into()))
     }
 
     /// The tags that can pass a test, or `None` if the document has no such name.

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use memchr::memmem::Finder;
 
 use super::axes::{ALL, Indexes, STOP};
+use super::joins::Joins;
 use super::number;
 use super::plan::{AttributeTest, Comparison, Expr, Operator, Start, Type};
 use crate::dom::error::QueryError;
@@ -49,7 +50,10 @@ pub struct Evaluator<'a> {
     pub(super) uris: &'a [&'a str],
     variables: &'a [&'a Variable],
     cells: &'a [OnceCell<Vec<Node>>],
-    pub(super) indexes: Indexes,
+    pub indexes: Indexes,
+    pub(super) joins: OnceCell<RefCell<Joins>>,
+    /// Whether anything has depended on where the run began.
+    pub has_read_origin: Cell<bool>,
     /// How deep the search for a first match has recursed.
     pub(super) nesting: Cell<u32>,
     /// The patterns that were not literals, by source and flags.
@@ -66,6 +70,7 @@ impl<'a> Evaluator<'a> {
         uris: &'a [&'a str],
         variables: &'a [&'a Variable],
         cells: &'a [OnceCell<Vec<Node>>],
+        indexes: Indexes,
     ) -> Self {
         Self {
             view,
@@ -73,7 +78,9 @@ impl<'a> Evaluator<'a> {
             uris,
             variables,
             cells,
-            indexes: Indexes::new(view.doc),
+            indexes,
+            joins: OnceCell::new(),
+            has_read_origin: Cell::new(false),
             nesting: Cell::new(0),
             patterns: OnceCell::new(),
             error: OnceCell::new(),
@@ -172,7 +179,10 @@ impl<'a> Evaluator<'a> {
             Expr::Not(inner) => !self.boolean(inner, cx),
             Expr::Compare(comparison, sides) => self.compare(*comparison, sides, cx),
             Expr::OwnValue(test) => test.accepts(&self.view.string(cx.node)),
-            Expr::Scope => cx.node == self.origin,
+            Expr::Scope => {
+                self.has_read_origin.set(true);
+                cx.node == self.origin
+            }
             Expr::Nth { step, a, b } => {
                 let enough = if *a > 0 { i64::MAX } else { (*b).max(0) };
                 let offset = self.count(step, cx.node, enough as usize) as i64 + 1 - b;
@@ -249,6 +259,12 @@ impl<'a> Evaluator<'a> {
     }
 
     fn compare(&self, comparison: Comparison, [left, right]: &'a [Expr; 2], cx: Context) -> bool {
+        if comparison == Comparison::Equal
+            && !matches!(right, Expr::Literal(_))
+            && let Some(holds) = (self.join(left, right, cx)).or_else(|| self.join(right, left, cx))
+        {
+            return holds;
+        }
         let (comparison, left, right) = match right.kind() {
             Type::Nodes => (comparison.mirrored(), right, left),
             _ => (comparison, left, right),

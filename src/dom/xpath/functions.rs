@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::eval::{Context, Evaluator, Value};
 use super::number::{self, is_space};
-use super::plan::{Expr, Function, RegexFunction, Type};
+use super::plan::{Expr, Function, RegexFunction, Start, Type};
 use crate::dom::error::QueryError;
 use crate::dom::pattern::Pattern;
 use crate::dom::view::Node;
@@ -88,10 +88,18 @@ impl<'a> Evaluator<'a> {
     }
 
     fn size(&self, expr: &'a Expr, cx: Context) -> usize {
-        match expr.single_step() {
-            Some(step) => self.count(step, cx.node, usize::MAX),
-            None if expr.kind() == Type::Nodes => self.nodes(expr, cx).len(),
-            None => self
+        match expr {
+            Expr::Path(Start::Context, steps) if let Some((last, before)) = steps.split_last() => {
+                if before.is_empty() {
+                    return self.count(last, cx.node, usize::MAX);
+                }
+                match &self.follow(&[cx.node], before)[..] {
+                    &[only] => self.count(last, only, usize::MAX),
+                    many => self.follow(many, std::slice::from_ref(last)).len(),
+                }
+            }
+            _ if expr.kind() == Type::Nodes => self.nodes(expr, cx).len(),
+            _ => self
                 .strings(&self.value(expr, cx))
                 .map_or(0, |all| all.len()),
         }

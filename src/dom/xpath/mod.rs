@@ -3,6 +3,7 @@
 mod axes;
 mod eval;
 mod functions;
+mod joins;
 mod lexer;
 mod names;
 pub mod number;
@@ -10,5 +11,6 @@ mod parse;
 mod paths;
 pub mod plan;
 
+pub use axes::Indexes;
 pub use eval::{Context, Evaluator, Value};
 pub use parse::parse;
