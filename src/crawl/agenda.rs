@@ -3,6 +3,8 @@
 //! A round is one firing and all that it leads to. It has a duplicate filter of its own, which goes
 //! when its last request is finished. The next firing waits for that, so rounds never pile up.
 
+mod packer;
+
 use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,11 +15,15 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::journal::Entry;
+use self::packer::Packer;
+use super::journal::{Entry, encode};
 use crate::model::Fingerprint;
 
 /// Microseconds since 1970.
 pub type Micros = u64;
+
+/// When an appointment is due, and its number.
+type Place = (Micros, u64);
 
 /// The place in time of a firing that waits for the round before it.
 const AFTER_ITS_ROUND: Micros = Micros::MAX;
@@ -39,7 +45,7 @@ pub struct Appointment {
     pub has_fired: bool,
     /// Whether it starts a round: it is periodic, or was made in one.
     pub starts_round: bool,
-    /// Encoded, which takes a third of the memory.
+    /// Encoded.
     pub request: Bytes,
     /// Why `request` does not say all.
     pub unstorable: Option<Box<str>>,
@@ -71,12 +77,14 @@ struct Round {
 
 #[derive(Default)]
 pub struct Agenda {
-    /// Equals keep the order in which they came.
-    by_time: BTreeMap<(Micros, u64), Box<Appointment>>,
-    places: HashMap<Fingerprint, (Micros, u64)>,
+    /// Each appointment, encoded and packed. Equals keep the order in which they came.
+    by_time: BTreeMap<Place, Box<[u8]>>,
+    places: HashMap<Fingerprint, Place>,
+    packer: Packer,
+    live: HashMap<Fingerprint, Arc<dyn Any + Send + Sync>>,
     numbered: u64,
     request_bytes: usize,
-    unstorable: usize,
+    unstorable: BTreeMap<Place, Box<str>>,
     rounds: HashMap<Fingerprint, Round>,
     /// By the id of each unfinished request that is in one.
     round_of: HashMap<u64, Fingerprint>,
@@ -91,14 +99,21 @@ impl Agenda {
         self.numbered > 0
     }
 
-    pub fn get(&self, key: Fingerprint) -> Option<&Appointment> {
-        Some(self.by_time.get(self.places.get(&key)?)?)
+    pub fn get(&self, key: Fingerprint) -> Option<Appointment> {
+        let place = self.places.get(&key)?;
+        Some(self.unpack((place, self.by_time.get(place)?)))
+    }
+
+    fn unpack(&self, (place, packed): (&Place, &impl AsRef<[u8]>)) -> Appointment {
+        let encoded = self.packer.unpack(place.1, packed.as_ref());
+        let mut one: Appointment = rmp_serde::from_slice(&encoded).expect("`put_at` wrote it");
+        one.live = self.live.get(&one.key).cloned();
+        one
     }
 
     /// Why one of them could not be made again from the journal.
     pub fn unstorable(&self) -> Option<&str> {
-        let all = Some(&self.by_time).filter(|_| self.unstorable > 0)?;
-        all.values().find_map(|one| one.unstorable.as_deref())
+        self.unstorable.values().next().map(|why| &**why)
     }
 
     pub fn next_due(&self) -> Option<Micros> {
@@ -107,35 +122,42 @@ impl Agenda {
     }
 
     /// In place of any with the same key.
-    pub fn put(&mut self, appointment: Box<Appointment>) {
+    pub fn put(&mut self, appointment: Appointment) {
         self.take(appointment.key);
         self.put_at(appointment.due, appointment);
     }
 
-    fn put_at(&mut self, time: Micros, appointment: Box<Appointment>) {
+    fn put_at(&mut self, time: Micros, appointment: Appointment) {
         self.numbered += 1;
+        let (key, place) = (appointment.key, (time, self.numbered));
+        let mut encoded = Vec::with_capacity(appointment.request.len() + 64);
+        encode(&mut encoded, &appointment);
         self.request_bytes += appointment.request.len();
-        self.unstorable += usize::from(appointment.unstorable.is_some());
-        self.places.insert(appointment.key, (time, self.numbered));
-        self.by_time.insert((time, self.numbered), appointment);
+        (self.unstorable).extend(appointment.unstorable.map(|why| (place, why)));
+        self.live.extend(appointment.live.map(|live| (key, live)));
+        self.places.insert(key, place);
+        (self.by_time).insert(place, self.packer.pack(place.1, &encoded));
     }
 
-    fn take(&mut self, key: Fingerprint) -> Option<Box<Appointment>> {
-        let appointment = self.by_time.remove(&self.places.remove(&key)?)?;
+    fn take(&mut self, key: Fingerprint) -> Option<Appointment> {
+        let appointment = self.get(key)?;
+        let place = self.places.remove(&key)?;
+        self.by_time.remove(&place);
+        self.unstorable.remove(&place);
+        self.live.remove(&key);
         self.request_bytes -= appointment.request.len();
-        self.unstorable -= usize::from(appointment.unstorable.is_some());
         Some(appointment)
     }
 
     /// The first that may fire. It stays until `fired` is told.
-    pub fn due(&mut self, now: Micros) -> Option<&Appointment> {
+    pub fn due(&mut self, now: Micros) -> Option<Appointment> {
         loop {
-            let (_, first) = (self.by_time.first_key_value()).filter(|first| first.0.0 <= now)?;
-            let key = first.key;
-            if !self.rounds.contains_key(&key) {
-                return self.get(key);
+            let first = (self.by_time.first_key_value()).filter(|first| first.0.0 <= now)?;
+            let first = self.unpack(first);
+            if !self.rounds.contains_key(&first.key) {
+                return Some(first);
             }
-            let overdue = self.take(key)?;
+            let overdue = self.take(first.key)?;
             self.put_at(AFTER_ITS_ROUND, overdue);
         }
     }
@@ -175,12 +197,12 @@ impl Agenda {
 
     /// The entries from which a journal would make it again.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let appointments = self.by_time.values();
+        let appointments = self.by_time.iter().map(|one| self.unpack(one));
         let members = self.round_of.iter();
         let seen = self.rounds.iter().flat_map(|(key, round)| {
             (round.seen.iter()).map(move |request| Entry::SeenIn(*key, *request))
         });
-        (appointments.map(|one| Entry::Appointed(Cow::Borrowed(&**one))))
+        (appointments.map(|one| Entry::Appointed(Cow::Owned(one))))
             .chain(members.map(|(id, round)| Entry::Joined(*id, *round)))
             .chain(seen)
     }
@@ -200,7 +222,7 @@ mod tests {
 
     fn daily() -> (Agenda, Fingerprint) {
         let (mut agenda, key) = (Agenda::default(), Fingerprint::of(b"daily"));
-        agenda.put(Box::new(Appointment {
+        agenda.put(Appointment {
             key,
             due: 0,
             period: Some(DAY),
@@ -209,7 +231,7 @@ mod tests {
             request: Bytes::new(),
             unstorable: None,
             live: None,
-        }));
+        });
         (agenda, key)
     }
 
@@ -234,6 +256,34 @@ mod tests {
             assert_eq!(agenda.next_due(), Some((day + 1) * DAY));
         }
         assert_eq!(agenda.entries().count(), 1);
+    }
+
+    #[test]
+    fn many_appointments_take_little_room_and_come_back_whole() {
+        let (mut agenda, key) = daily();
+        let model = agenda.take(key).unwrap();
+        let request = |n: u64| format!("https://shop.test/catalogue/{n}{}", "/details".repeat(20));
+        for n in 0..5_000u64 {
+            agenda.put(Appointment {
+                key: Fingerprint::of(&n.to_le_bytes()),
+                due: n,
+                request: request(n).into(),
+                unstorable: (n == 4_000).then(|| "a lambda".into()),
+                live: (n % 7 == 0).then(|| Arc::new(n) as _),
+                ..model.clone()
+            });
+        }
+        let room: usize = agenda.by_time.values().skip(1_000).map(|it| it.len()).sum();
+        assert!(room < 4_000 * 80, "{room}");
+        for n in 0..5_000 {
+            assert_eq!(agenda.unstorable().is_some(), n <= 4_000);
+            let due = agenda.due(n).unwrap();
+            assert_eq!((due.due, &due.request[..]), (n, request(n).as_bytes()));
+            let live = due.live.map(|live| *live.downcast::<u64>().unwrap());
+            assert_eq!(live, (n % 7 == 0).then_some(n));
+            agenda.fired(due.key, None);
+        }
+        assert_eq!((agenda.len(), agenda.live.len(), agenda.size()), (0, 0, 0));
     }
 
     #[test]

@@ -52,7 +52,8 @@ pub struct Site {
     pub robots: [Option<Verdict>; 2],
     /// Waiting for its robots.txt, for a turn, or for a request that was lent.
     pub held: bool,
-    queue: BTreeMap<Reverse<i32>, Lane>,
+    /// Boxed, since a node of the map has room for eleven.
+    queue: BTreeMap<Reverse<i32>, Box<Lane>>,
     /// The length of `queue`.
     len: usize,
     backlog: Backlog,

@@ -93,7 +93,11 @@ impl Lane {
             {
                 pack.insert(Pack::behind(before)).push(ticket);
             }
-            _ => self.runs.push_back((ticket, None)),
+            _ => {
+                // Of very many sites, most have one request waiting.
+                self.runs.reserve_exact(usize::from(self.runs.is_empty()));
+                self.runs.push_back((ticket, None));
+            }
         }
     }
 

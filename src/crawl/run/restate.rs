@@ -67,7 +67,7 @@ impl Run {
         let period = period_of(&request)?;
         let old = self.agenda.get(key_of_periodic(&request));
         let old = old.filter(|old| old.period != Some(micros(period)))?;
-        let mut new = Box::new(old.clone());
+        let mut new = old.clone();
         (new.due, new.period) = (old.due_with(micros(period)), Some(micros(period)));
         self.put_in_agenda(new);
         let message = format_args!("the crawl_period of {} is now {period:?}", request.url);

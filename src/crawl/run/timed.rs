@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::Run;
@@ -19,7 +18,7 @@ const MOST_AT_ONCE: usize = 2_000;
 const SHORTEST_PARKING: Duration = Duration::from_secs(3);
 /// A job comes back this long before it is due, and twice what it took to start.
 const LEAST_LEAD: Duration = Duration::from_millis(300);
-const READING_ONE_BACK: Duration = Duration::from_micros(5);
+const READING_ONE_BACK: Duration = Duration::from_micros(8);
 
 #[derive(Default)]
 pub struct Parking {
@@ -72,19 +71,19 @@ impl Run {
         };
         let mut encoded = Vec::with_capacity(256);
         encode(&mut encoded, &request);
-        self.put_in_agenda(Box::new(Appointment {
+        self.put_in_agenda(Appointment {
             key,
             due,
             period,
             has_fired,
             starts_round: is_in_round || period.is_some(),
-            request: Bytes::copy_from_slice(&encoded),
+            request: encoded.into(),
             unstorable: unstorable.map(Into::into),
             live,
-        }));
+        });
     }
 
-    pub(super) fn put_in_agenda(&mut self, appointment: Box<Appointment>) {
+    pub(super) fn put_in_agenda(&mut self, appointment: Appointment) {
         (self.report).note(&Entry::Appointed(Cow::Borrowed(&appointment)));
         self.agenda.put(appointment);
     }
