@@ -410,3 +410,18 @@ def test_quotes_in_a_label_stay_text():
 def test_a_wrong_sample_says_what_is_wrong(value, message):
     with pytest.raises((TypeError, ValueError), match=message):
         learn((PLAIN[0], {"price": value}))("")
+
+
+def test_a_late_one_of_many_samples_still_refines_the_others():
+    def lamp(n, price="<p class=price>£{}.50</p>"):
+        page = f"<main class=lamp><h1>Lamp {n}</h1>{price.format(n)}<hr class=end></main>"
+        return page, {"name": f"Lamp {n}", "price": f"{n}.50"}
+
+    def other(n):
+        return f"<table id=stock><tr><th>Name<td>Vase {n}", {"name": f"Vase {n}", "price": None}
+
+    sale = "<b class=offer>£{}.50</b>"
+    for late in [lamp(11, sale)], [other(1), lamp(11, sale)]:
+        read = learn(*map(lamp, range(10)), *late)
+        for page, values in lamp(20), lamp(21, sale):
+            assert read(page) == [values]

@@ -18,6 +18,7 @@ pub struct Case<'a, 'd> {
     pub values: Vec<Vec<Spot<'d>>>,
 }
 
+#[derive(Clone, Copy)]
 pub enum Verdict {
     /// With a cost for the values that were not given.
     Right(f32),

@@ -222,7 +222,7 @@ impl<'d> Learner<'_, 'd> {
             if spot.cost - 1.0 > limit {
                 break;
             }
-            let mut proposals = Vec::new();
+            let (mut proposals, mut weighed) = (Vec::new(), Vec::new());
             let many = self.many && spot.reading.split.is_none();
             let proposer = Proposer {
                 sheet,
@@ -245,7 +245,7 @@ impl<'d> Learner<'_, 'd> {
                 if proposal.cost > limit || (at >= MOST_TRIALS && !ranked.is_empty()) {
                     break;
                 }
-                let Some(tried) = self.try_out(case, proposal, spot) else {
+                let Some(tried) = self.try_out(case, proposal, spot, &mut weighed) else {
                     continue;
                 };
                 // One that has a premise needs another behind it.
@@ -260,11 +260,13 @@ impl<'d> Learner<'_, 'd> {
         ranked
     }
 
+    /// `weighed` has the lists that earlier queries for this spot found: many find the same.
     fn try_out(
         &self,
         case: &Case<'_, 'd>,
         proposal: Proposal,
         spot: &Spot<'d>,
+        weighed: &mut Vec<(Vec<Place<'d>>, Verdict)>,
     ) -> Option<Tried<'d>> {
         let scope = case.example.scope;
         let home = Home::of(spot.place, scope, spot.reading.amount);
@@ -307,7 +309,12 @@ impl<'d> Learner<'_, 'd> {
         for other in self.cases {
             let is_own = std::ptr::addr_eq(other, case);
             let verdict = match is_own {
-                true => case.weigh(&finder.pick(&matches, scope, self.many)),
+                true if let Some(known) = weighed.iter().find(|it| it.0 == matches) => known.1,
+                true => {
+                    let verdict = case.weigh(&finder.pick(&matches, scope, self.many));
+                    weighed.extend(self.many.then(|| (matches.clone(), verdict)));
+                    verdict
+                }
                 false => other.judge(finders, self.many),
             };
             cost += match verdict {

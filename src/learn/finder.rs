@@ -175,7 +175,11 @@ impl Finder {
 
 impl Records {
     pub fn scopes<'d>(&self, scope: Scope<'d>) -> Vec<Scope<'d>> {
-        let mut heads = self.heads.matches(scope, true);
+        self.scopes_of(self.heads.matches(scope, true))
+    }
+
+    /// The same, from the matches of `heads`.
+    pub fn scopes_of<'d>(&self, mut heads: Vec<Place<'d>>) -> Vec<Scope<'d>> {
         if let Some(heading) = &self.heading {
             heads.retain(|head| text::start_of(*head, row::SHOWN) != *heading);
         }

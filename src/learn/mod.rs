@@ -35,6 +35,9 @@ use choose::Example;
 use kind::Kind;
 use locate::Sheet;
 
+/// Learning again for every one of many samples would be quadratic.
+const JOINED_ONE_BY_ONE: usize = 4;
+
 /// A sample and its page.
 pub struct Lesson<'a> {
     pub sample: &'a Sample,
@@ -51,22 +54,42 @@ pub struct Unlearnable {
 /// Samples of one layout refine each other's selectors. Any other gets a layout of its own.
 pub fn learn(lessons: &[Lesson]) -> Result<Vec<Layout>, Unlearnable> {
     let sheets: Vec<_> = lessons.iter().map(Sheet::new).collect();
+    match group(&sheets, JOINED_ONE_BY_ONE)? {
+        Some(layouts) => Ok(layouts),
+        None => Ok(group(&sheets, usize::MAX)?.expect("no learning was put off")),
+    }
+}
+
+/// A layout is learned again for each sample that joins it, until it has `eager` of them. Later
+/// ones are taken on their looks and learned together; `None` says that this failed.
+fn group(sheets: &[Sheet], eager: usize) -> Result<Option<Vec<Layout>>, Unlearnable> {
     let mut groups: Vec<(Vec<&Sheet>, Layout)> = Vec::new();
     for (sample, sheet) in sheets.iter().enumerate() {
         let own = layout_of(&[sheet]).map_err(|why| Unlearnable { sample, why })?;
         let joined = groups.iter_mut().find_map(|(members, layout)| {
             let is_alike =
                 layout.is_akin(&own) && (layout.fits(sheet.source) || own.fits(members[0].source));
-            let all = [&members[..], &[sheet]].concat();
-            *layout = is_alike.then(|| layout_of(&all))?.ok()?;
-            *members = all;
-            Some(())
+            if !is_alike && members.len() > eager && layout.is_akin(&own) {
+                // It might fit what the later ones teach.
+                return Some(false);
+            }
+            if is_alike && members.len() < eager {
+                *layout = layout_of(&[&members[..], &[sheet]].concat()).ok()?;
+            }
+            members.extend(is_alike.then_some(sheet));
+            is_alike.then_some(true)
         });
-        if joined.is_none() {
-            groups.push((vec![sheet], own));
+        match joined {
+            Some(true) => {}
+            Some(false) => return Ok(None),
+            None => groups.push((vec![sheet], own)),
         }
     }
-    Ok(groups.into_iter().map(|group| group.1).collect())
+    let finished = |(members, layout): (Vec<&Sheet>, Layout)| match members.len() > eager {
+        true => layout_of(&members).ok(),
+        false => Some(layout),
+    };
+    Ok(groups.into_iter().map(finished).collect())
 }
 
 fn layout_of(sheets: &[&Sheet]) -> Result<Layout, String> {

@@ -295,9 +295,10 @@ fn study<'d>(
             heading,
             fields: Vec::new(),
         };
-        let examples = listings
-            .iter()
-            .map(|it| it.examples(&records.scopes(it.example.scope)));
+        let examples = listings.iter().enumerate().map(|(at, it)| match at {
+            0 => it.examples(&records.scopes_of(found.clone())),
+            _ => it.examples(&records.scopes(it.example.scope)),
+        });
         if heads.iter().all(|head| found.contains(head))
             && let Some((doubts, examples)) = examples.collect::<Option<(Vec<_>, Vec<_>)>>()
         {
@@ -316,7 +317,7 @@ fn study<'d>(
         .find(|it| it.1.len() > 1)
         .or(tried.first())
         .ok_or(None)?;
-    let all = model.2.scopes(scope);
+    let all = model.2.scopes_of(model.1.clone());
     let others: Vec<_> = all
         .iter()
         .copied()
@@ -327,7 +328,10 @@ fn study<'d>(
     let scored = tried.into_iter().map(|(cost, found, mut records, _)| {
         records.fields = fields.clone();
         if !worths.iter().any(|known| known.0 == found) {
-            worths.push((found.clone(), worth(&records, listings[0].example)));
+            worths.push((
+                found.clone(),
+                worth(&records, found.len(), listings[0].example),
+            ));
         }
         let worth = worths
             .iter()
@@ -354,12 +358,12 @@ fn heading(rows: &[Place]) -> Option<String> {
 }
 
 /// More for many records, and for records that have all their fields.
-fn worth(records: &Records, example: &Example) -> f32 {
+fn worth(records: &Records, matched: usize, example: &Example) -> f32 {
     let read = Reader::new(example.sheet.source).records(records, example.scope);
     let share = |values: &serde_json::Map<String, serde_json::Value>| {
         values.values().filter(|it| !it.is_null()).count() as f32 / values.len() as f32
     };
     let filled: f32 = read.iter().map(|record| share(&record.0)).sum();
-    let matched = records.heads.matches(example.scope, true).len().max(1);
+    let matched = matched.max(1);
     1.5 * filled.max(0.5).ln() + 2.0 * filled / matched as f32 + 2.0 * f32::from(read.len() > 1)
 }

@@ -11,6 +11,10 @@ use super::values::is_currency;
 pub const LONGEST: usize = 24;
 pub const SHOWN: usize = 48;
 
+const CURRENCIES: [&str; 11] = [
+    "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "SEK", "kr", "zł", "Kč",
+];
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Row {
     pub texts: Vec<String>,
@@ -36,17 +40,13 @@ pub enum Sort {
 pub fn sort_of(text: &str) -> Sort {
     let count = |test: fn(char) -> bool| text.chars().filter(|c| test(*c)).count();
     let (digits, letters) = (count(char::is_numeric), count(char::is_alphabetic));
-    let is_code = |word: &str| {
-        "USD EUR GBP CHF JPY CAD AUD SEK kr zł Kč"
-            .split(' ')
-            .any(|it| it == word)
-    };
-    let is_priced = text.contains(is_currency) || text.split(' ').any(is_code);
+    let is_code = |word: &str| CURRENCIES.contains(&word);
+    let is_priced = || text.contains(is_currency) || text.split(' ').any(is_code);
     match text.chars().count() {
         0 => Sort::Empty,
         SHOWN.. => Sort::Prose,
         _ if digits == 0 => Sort::Words,
-        _ if is_priced && letters <= 4 => Sort::Money,
+        _ if letters <= 4 && is_priced() => Sort::Money,
         _ if letters == 0 && super::values::numbers(text).count() == 1 => Sort::Number,
         _ if !text.contains(' ') => Sort::Code,
         _ if letters > digits * 8 => Sort::Words,
@@ -59,6 +59,7 @@ struct Looks<'t> {
     sort: Sort,
     /// Each run of letters as `a` and of digits as `9`, with the other signs.
     mask: String,
+    label: Option<&'t str>,
 }
 
 impl<'t> Looks<'t> {
@@ -77,12 +78,14 @@ impl<'t> Looks<'t> {
             }
         }
         let sort = sort_of(text);
-        Looks { text, sort, mask }
-    }
-
-    fn label(&self) -> Option<&str> {
-        let label = self.text.split_once(": ")?.0;
-        (label.len() < 20 && self.sort != Sort::Prose).then_some(label)
+        let label = text.split_once(": ").map(|parts| parts.0);
+        let label = label.filter(|label| label.len() < 20 && sort != Sort::Prose);
+        Looks {
+            text,
+            sort,
+            mask,
+            label,
+        }
     }
 
     fn letters(&self) -> impl Iterator<Item = char> {
@@ -92,7 +95,7 @@ impl<'t> Looks<'t> {
     /// Above 0 if the two could be the same field. Texts of one sort tie, so chance decides nothing.
     fn fit(&self, other: &Looks) -> i32 {
         use Sort::*;
-        if self.label().is_some() && self.label() == other.label() {
+        if self.label.is_some() && self.label == other.label {
             return 12;
         }
         match (self.sort, other.sort) {
