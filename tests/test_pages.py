@@ -23,7 +23,8 @@ def test_replace_changes_only_what_it_is_given():
     again = page.replace(encoding="latin_1")
     assert (again.text, again.status, again.meta) == ("café", 404, {"n": 1})
     assert (again.headers["x-tag"], again.headers.getlist(b"X-TAG")) == ("a, b", ["a", "b"])
-    assert page.replace(body='{"a": [1]}').json() == {"a": [1]}
+    data = page.replace(body='{"a": [1]}')
+    assert data.json() == {"a": [1]} and data.json() is data.json()
 
 
 @pytest.mark.parametrize("content_type", ["application/json", "text/html", None])

@@ -10,20 +10,29 @@ from netweir.rules import as_list
 Line = tuple[str, str]
 
 BUILT_IN = ("url", "returns", "scrapes", "cb_kwargs", "meta", "method", "body", "header")
+_METHODS = (types.FunctionType, types.MethodType)
 
 
 def contracted(cls: type) -> dict[str, list[list[Line]]]:
     """The methods that have contracts, in order of name, each with its paragraphs of `@` lines."""
-    own = (getattr(each, "name", None) for each in as_list(getattr(cls, "contracts", ())))
-    known = {*BUILT_IN, *own}
     found = {}
-    for name in dir(cls):
+    for name in added_names(cls):
         method = getattr(cls, name, None)
-        if isinstance(method, (types.FunctionType, types.MethodType)):
-            paragraphs = _paragraphs(method.__doc__ or "")
+        if isinstance(method, _METHODS) and "@" in (method.__doc__ or ""):
+            own = (getattr(each, "name", None) for each in as_list(getattr(cls, "contracts", ())))
+            known, paragraphs = {*BUILT_IN, *own}, _paragraphs(method.__doc__ or "")
             if any(tag in known for lines in paragraphs for tag, _ in lines):
                 found[name] = paragraphs
     return found
+
+
+def added_names(cls: type) -> list[str]:
+    """Its attributes in order, less those that it only inherits from our `Spider`."""
+    names: set[str] = set()
+    for base in cls.__mro__[:-1]:
+        if base.__module__ != "netweir.spider":
+            names.update(vars(base))
+    return sorted(names)
 
 
 def urls(cls: type) -> list[str]:

@@ -219,14 +219,17 @@ def _inspect_own(file: str) -> list[dict[str, Any]]:
     return found
 
 
+_OF_EVERY_SPIDER = dict.fromkeys(name for name in dir(Spider) if not name.startswith("_"))
+
+
 def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
     from netweir._building import of_class  # which imports this module
 
     if not isinstance(cls.name, str):
         raise TypeError(f"the name of spider {cls.__name__} must be text, not {cls.name!r}")
-    own = set(dir(Spider))
-    public = {name: getattr(cls, name, None) for name in dir(cls) if not name.startswith("_")}
-    methods = {name for name, value in public.items() if callable(value)}
+    added = (name for name in _docstrings.added_names(cls) if name[:1] != "_")
+    public = {name: getattr(cls, name, None) for name in added if name not in _OF_EVERY_SPIDER}
+    methods = [name for name, value in public.items() if callable(value)]
     functions = {name for name in methods if isinstance(public[name], types.FunctionType)}
     parses = {"parse"} if cls.parse is not Spider.parse else set()
     return {
@@ -236,9 +239,9 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
         "named_urls": origins(of_class(cls)[1]),
         "has_samples": any(base.__module__ == "netweir.samples" for base in cls.__mro__),
-        "callbacks": sorted((functions - own) | parses),
+        "callbacks": sorted(functions | parses),
         "contracts": [*_docstrings.contracted(cls)],
-        "reserved": sorted(name for name in own | methods if not name.startswith("_")),
+        "reserved": [*_OF_EVERY_SPIDER, *methods],
         "settings": changed_settings(cls.settings) if isinstance(cls.settings, Settings) else {},
     }
 
@@ -265,6 +268,8 @@ def settings_of(module_name: str) -> dict[str, Any]:
 
 def changed_settings(settings: Settings) -> dict[str, Any]:
     """The fields that differ from their defaults."""
+    if settings is Spider.settings:
+        return {}
     defaults = vars(Spider.settings)
     return {name: value for name, value in vars(settings).items() if value != defaults[name]}
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     AnyItem = TypeVar("AnyItem", bound="Item")
 
 _NATIVE: dict[object, str] = {None: "str", str: "str", int: "int", float: "float"}
+# `super()` would be half the cost of setting a field.
+_put = dict.__setitem__
 
 
 class Extractor:
@@ -75,6 +77,7 @@ class Item(dict[str, "Any"]):
     _extractors: ClassVar[dict[str, Extractor]] = {}
     _serializers: ClassVar[dict[str, Callable[[Any], object]]] = {}
     _closed: ClassVar[bool] = False
+    _takes_values_as_found: ClassVar[bool] = False
     _shape: ClassVar[_native.Shape]
 
     def __init_subclass__(cls) -> None:
@@ -90,16 +93,17 @@ class Item(dict[str, "Any"]):
         cls._closed = bool(plain)
         compiled = [(name, field.compiled) for name, field in cls._extractors.items()]
         cls._shape = _native.Shape(cls.__name__, compiled)
+        cls._takes_values_as_found = cls._is_native()
 
     def __init__(self, *args: Any, **values: Any) -> None:
         if args or values:
             self.update(*args, **values)
 
     def __setitem__(self, name: str, value: object) -> None:
-        if self._closed and name not in self.fields:
+        if name not in self.fields and self._closed:
             hint = _native.suggestion(str(name), list(self.fields))
             raise KeyError(f"{type(self).__name__} has no field {name!r}{hint}")
-        super().__setitem__(name, value)
+        _put(self, name, value)
 
     def update(self, *args: Any, **values: Any) -> None:
         """As a dict's, with each key checked."""
@@ -144,6 +148,10 @@ class Item(dict[str, "Any"]):
     ) -> tuple[AnyItem, list[str], str | None]:
         """The item, the values that could not be converted, and what it lacks to be kept."""
         values, problems = cls._shape.extract(getattr(page, "_page", page))
+        if cls._takes_values_as_found and None not in values:
+            item = cls.__new__(cls)
+            dict.update(item, zip(cls._extractors, values))  # noqa: B905
+            return item, problems, None
         item, lack = cls(), None
         for (name, field), found in zip(cls._extractors.items(), values, strict=True):
             value = found

@@ -50,7 +50,10 @@ impl<'a> Scanner<'a> {
             b'"' => {
                 let mut at = 1;
                 loop {
-                    at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
+                    // Most strings are short, and escapes come close together.
+                    let rest = bytes.get(at..)?;
+                    let near = (rest.iter().take(16)).position(|byte| matches!(byte, b'"' | b'\\'));
+                    at += near.or_else(|| memchr::memchr2(b'"', b'\\', rest))?;
                     if bytes[at] == b'"' {
                         break at + 1;
                     }

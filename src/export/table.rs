@@ -37,6 +37,8 @@ impl Table {
             return;
         }
         let mut csv = csv::WriterBuilder::new();
+        // The writer searches all the rest of a cell each time that its buffer fills.
+        csv.buffer_capacity((lines.len() / 16).max(8 << 10));
         let mut csv = csv.terminator(csv::Terminator::CRLF).from_writer(out);
         if with_header {
             csv.write_record(self.headings(inert))

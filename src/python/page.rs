@@ -28,6 +28,7 @@ pub struct Page {
     body: PyOnceLock<Py<PyBytes>>,
     text: PyOnceLock<Py<PyString>>,
     json: PyOnceLock<Py<PyAny>>,
+    decoded: std::sync::OnceLock<Py<PyAny>>,
 }
 
 impl Page {
@@ -42,6 +43,7 @@ impl Page {
             body: PyOnceLock::new(),
             text: PyOnceLock::new(),
             json: PyOnceLock::new(),
+            decoded: std::sync::OnceLock::new(),
         }
     }
 
@@ -260,8 +262,13 @@ impl Page {
             .get_or_init(py, || PyString::new(py, self.page.text()).unbind())
     }
 
-    fn json<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        imported!(py, "json", "loads")?.call1((self.text(py),))
+    /// The same object each time, as in Scrapy.
+    fn json(&self, py: Python<'_>) -> PyResult<&Py<PyAny>> {
+        if let Some(decoded) = self.decoded.get() {
+            return Ok(decoded);
+        }
+        let decoded = imported!(py, "json", "loads")?.call1((self.text(py),))?;
+        Ok(self.decoded.get_or_init(|| decoded.unbind()))
     }
 
     #[getter]
@@ -392,6 +399,7 @@ impl Page {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.spider)?;
         self.live.traverse(&visit)?;
+        visit.call(self.decoded.get())?;
         visit.call(self.request.get())
     }
 }

@@ -45,18 +45,25 @@ impl Store {
     /// The first page of these ledgers.
     pub async fn ledgers(&self, lease: Lease, numbers: Range<u64>) -> Result<Vec<Bytes>> {
         let first = self.first_ledger(lease).await? + numbers.start as i64;
-        let sizes: Vec<i64> = sqlx::query_scalar(
-            "SELECT size FROM ledgers WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
-        )
-        .bind(lease.job)
-        .bind(first)
-        .bind((numbers.end - numbers.start).min(PAGE_LEDGERS) as i64)
-        .fetch_all(&self.readers)
-        .await?;
-        let (mut count, mut bytes) = (0, 0);
-        while count < sizes.len() && bytes < PAGE_BYTES {
-            bytes += sizes[count] as usize;
-            count += 1;
+        let most = (numbers.end - numbers.start).min(PAGE_LEDGERS) as usize;
+        let (mut sizes, mut count, mut bytes) = (Vec::<i64>::new(), 0, 0);
+        // A few large ledgers fill a page, and reading the sizes of a thousand would cost more.
+        for limit in [16, 128, most].map(|limit| limit.min(most)) {
+            if count == limit || bytes >= PAGE_BYTES {
+                break;
+            }
+            sizes = sqlx::query_scalar(
+                "SELECT size FROM ledgers WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",
+            )
+            .bind(lease.job)
+            .bind(first)
+            .bind(limit as i64)
+            .fetch_all(&self.readers)
+            .await?;
+            while count < sizes.len() && bytes < PAGE_BYTES {
+                bytes += sizes[count] as usize;
+                count += 1;
+            }
         }
         let page: Vec<Vec<u8>> = sqlx::query_scalar(
             "SELECT data FROM ledgers WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3",

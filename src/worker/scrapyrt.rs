@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -218,10 +217,9 @@ pub fn as_python_writes(json: &[u8]) -> Bytes {
             b',' | b':' if rest.first() != Some(&b' ') => out.push(b' '),
             b'"' => {
                 let mut end = 0;
-                while let Some(at) = memchr::memchr2(b'"', b'\\', &rest[end..]) {
-                    let is_escape = rest[end + at] == b'\\';
-                    end += at + 1 + usize::from(is_escape);
-                    if !is_escape {
+                while let Some(&byte) = rest.get(end) {
+                    end += 1 + usize::from(byte == b'\\');
+                    if byte == b'"' {
                         break;
                     }
                 }
@@ -239,12 +237,17 @@ fn write_ascii(text: &[u8], out: &mut Vec<u8>) {
     if text.is_ascii() {
         return out.extend_from_slice(text);
     }
-    for unit in String::from_utf8_lossy(text).encode_utf16() {
-        match unit {
-            0..0x80 => out.push(unit as u8),
-            _ => write!(out, "\\u{unit:04x}").expect("it is in memory"),
+    let mut rest = str::from_utf8(text).expect("it is JSON");
+    while let Some(at) = rest.bytes().position(|byte| !byte.is_ascii()) {
+        out.extend_from_slice(&rest.as_bytes()[..at]);
+        let mut chars = rest[at..].chars();
+        for unit in chars.next().unwrap_or_default().encode_utf16(&mut [0; 2]) {
+            let digit = |shift: u16| b"0123456789abcdef"[usize::from(*unit >> shift & 15)];
+            out.extend_from_slice(&[b'\\', b'u', digit(12), digit(8), digit(4), digit(0)]);
         }
+        rest = chars.as_str();
     }
+    out.extend_from_slice(rest.as_bytes());
 }
 
 #[cfg(test)]
