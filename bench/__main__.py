@@ -49,6 +49,7 @@ def run(args: argparse.Namespace) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     workloads = [WORKLOADS[name] for name in args.only]
     named = dict.fromkeys(side.program for workload in workloads for side in workload.sides)
+    named |= dict.fromkeys(peer for workload in workloads for peer in workload.peers)
     peers = [] if args.no_peers else [program for program in named if program != OURS]
     commands = {peer: programs.install(peer) for peer in peers}
     commands[OURS] = args.netweir or programs.install(OURS)

@@ -22,11 +22,11 @@ def listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
-def fetch(port: int, path: str, body: object = None) -> bytes:
+def fetch(port: int, path: str, body: object = None, form: str | None = None) -> bytes:
     """A GET, or a POST of the body: bytes as a form, else as JSON. Any but a 2xx is an error."""
     method = "GET" if body is None else "POST"
     data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-    headers = {"Content-Type": "application/x-www-form-urlencoded"} if data is body else {}
+    headers = {"Content-Type": form or "application/x-www-form-urlencoded"} if data is body else {}
     try:
         with closing(http.client.HTTPConnection(HOST, port, timeout=120)) as connection:
             connection.request(method, path, data, headers)

@@ -17,6 +17,7 @@ ROOTS = {
     "shop": shop.ROOT,
     "feeds": feeds.ROOT,
     "app": SOURCE / "app",
+    "corners": WORK / "corners/site",
     "python-docs": PYTHON_DOCS,
     "postgresql-docs": POSTGRESQL_DOCS,
 }

@@ -56,6 +56,7 @@ class Workload:
     check: Callable[[Items], None]  # raises unless the items are right, whatever the peers gave
     most_rounds: int | None = None  # for a long one whose figures are not timings
     by_default: bool = True  # or only when it is named
+    peers: Sequence[Program] = ()  # those that a side runs itself
 
 
 @dataclass(frozen=True)
