@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import types
 
 from netweir import _docstrings, _native
 from netweir._loading import written
@@ -161,7 +163,19 @@ def rule_callback(spider: Spider, rule: Follow) -> Any:
 
 def name_of(spider: Spider, callback: Callable[..., object]) -> str | None:
     """The name under which the spider has this method, if it has."""
-    for name in (getattr(callback, "__name__", ""), *dir(type(spider))):
-        if callable(getattr(type(spider), name, None)) and getattr(spider, name) == callback:
+    cls: type = type(spider)
+    # Each request may have a lambda of its own, so those are spared a search of every method.
+    is_own = getattr(callback, "__self__", None) is spider
+    others = dir(cls) if is_own else (*_other_callables(cls), *vars(spider))
+    for name in (getattr(callback, "__name__", ""), *others):
+        if callable(getattr(cls, name, None)) and getattr(spider, name) == callback:
             return name
     return None
+
+
+@functools.cache
+def _other_callables(cls: type) -> list[str]:
+    """Those of the class's that are not plain methods."""
+    members = (each for base in cls.__mro__[:-1] for each in vars(base).items())
+    others = (name for name, member in members if not isinstance(member, types.FunctionType))
+    return [name for name in others if callable(getattr(cls, name, None))]
