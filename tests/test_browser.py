@@ -19,6 +19,7 @@ from support.build import ROOT
 from support.daemon import children, is_alive
 from support.members import PASSWORD, Members, cookie
 from support.project import wait_until
+from support.proxy import Proxy
 from support.site import Reply, redirect
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
@@ -410,3 +411,35 @@ def test_the_examples_in_the_docs_give_items(site, project, page):
     file = project.write("example.py", code.replace("http://127.0.0.1:8000", site.url))
     ran = project.run("crawl", file, env={"SHOP_PASSWORD": PASSWORD})
     assert ran.status == 0 and ran.values("title") in (["Orders"], ["Emma"]), ran.stderr
+
+
+@needs_chromium
+def test_repeated_requests_are_waited_for_under_a_rate_and_through_a_proxy(crawl, site):
+    site["/next"] = list("abcde")
+    site["/parts"] = app("""(async () => {
+        for (let n = 0; n < 5; n++) say(await (await fetch('/next')).text()) })()""")
+    site["/tick"] = "tick"
+    site["/endless"] = app("say('on'); (async () => { for (;;) await fetch('/tick') })()")
+    with Proxy() as proxy:
+        wanted = {"/parts": True, "/endless": True}
+        ran = crawl(READER.format(wanted), min_delay=0.15, proxy=proxy.url, browser_pages=1)
+    assert by_path(ran) == {"/parts": "abcde", "/endless": "on"} and "WARNING" not in ran.stderr
+    assert proxy.targets.count(f"GET {site.url}/next") == 5
+    assert len(proxy.targets) >= len(site.visits)
+
+
+@needs_chromium
+def test_sessions_share_no_cookies_and_no_storage_in_the_browser(crawl, site):
+    site["/"] = app("""say([localStorage.who, document.cookie].join());
+        localStorage.who = location.search; document.cookie = 'who=' + location.search[1]""")
+    source = """
+        class Sessions(netweir.Spider):
+            jars = iter(["a1", "b2", "a3"])
+            def parse(self, page=None):
+                if page:
+                    yield {"seen": page.css("h1::text").get()}
+                if jar := next(self.jars, None):
+                    yield netweir.Request(f"{SITE}/?{jar}", meta={"cookiejar": jar[0]})
+            start = parse
+    """
+    assert [item["seen"] for item in crawl(source, browser=True).items] == [",", ",", ",who=a"]

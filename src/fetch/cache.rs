@@ -25,7 +25,7 @@ use super::headers::{has_userinfo, is_site_credential};
 use super::private;
 use super::profiles::FETCH_SITE;
 use super::shelf::{Entry, Shelf};
-use crate::model::{Fingerprint, Request, Response, Secrets, Settings};
+use crate::model::{Fingerprint, JarChoice, Request, Response, Secrets, Settings};
 
 /// A run's view of the cache.
 pub struct Cache {
@@ -118,7 +118,12 @@ impl Cache {
         ];
         let stated = stated.iter();
         let stated = stated.flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
-        Some(digest(parts.into_iter().chain(stated)))
+        let session = match &details.steering.jar {
+            JarChoice::Shared => None,
+            JarChoice::Named(name) => Some(name.as_bytes()),
+            JarChoice::Nothing => Some(&b""[..]),
+        };
+        Some(digest(parts.into_iter().chain(stated).chain(session)))
     }
 
     /// `None` if the reply may be neither read nor kept.

@@ -2,8 +2,8 @@
 //!
 //! A site is a registrable domain by the public suffix list, and no cookie reaches past its site.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use cookie_store::{Cookie, CookieDomain, RawCookie};
@@ -21,9 +21,11 @@ const LONGEST_PAIR: usize = 4096;
 const LONGEST_LINE: usize = 2 * LONGEST_PAIR;
 const MOST_SITES: usize = 4096;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Jar {
     sites: Mutex<Sites>,
+    #[serde(skip)]
     changed: AtomicBool,
 }
 
@@ -38,6 +40,9 @@ struct Sites {
     /// What a login in the browser left in web storage, as JSON.
     #[serde(default)]
     storage: Option<String>,
+    /// The sessions that the spider keeps apart, which are saved with this one.
+    #[serde(default)]
+    named: HashMap<Arc<str>, Arc<Jar>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -154,8 +159,10 @@ impl Jar {
 
     /// The whole jar, if it has changed since it was last saved.
     pub fn save_if_changed(&self) -> Option<Bytes> {
-        self.changed.swap(false, Ordering::Relaxed).then(|| {
-            let sites = self.sites.lock().expect("no holder panics");
+        let sites = self.sites();
+        let all = sites.named.values().map(|jar| &**jar).chain([self]);
+        let changed = all.filter(|jar| jar.changed.swap(false, Ordering::Relaxed));
+        (changed.count() > 0).then(|| {
             let saved = serde_json::to_vec(&*sites);
             saved.expect("cookies are plain data").into()
         })
@@ -172,6 +179,10 @@ impl Jar {
 impl Jar {
     fn sites(&self) -> std::sync::MutexGuard<'_, Sites> {
         self.sites.lock().expect("no holder panics")
+    }
+
+    pub fn named(&self, name: &Arc<str>) -> Arc<Jar> {
+        self.sites().named.entry(name.clone()).or_default().clone()
     }
 
     pub fn clear(&self) {

@@ -28,7 +28,9 @@ pub use identity::Fingerprint;
 pub use identity::canonical;
 pub use log::{Level, Log, printable};
 pub use login::Login;
-pub use request::{Callback, Carried, Details, History, Request, Stored, joinable, parse_url};
+pub use request::{
+    Callback, Carried, Details, History, JarChoice, Request, Steering, Stored, joinable, parse_url,
+};
 pub use response::Response;
 pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};
 pub use settings::Settings;

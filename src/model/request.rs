@@ -84,6 +84,31 @@ pub struct Details {
     /// Without it, the settings say whether the page is rendered.
     #[serde(default)]
     pub browser: Option<Arc<Browser>>,
+    #[serde(default)]
+    pub steering: Steering,
+}
+
+/// What only `meta` can ask for, and so lasts no longer than the key that asks.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Steering {
+    pub jar: JarChoice,
+    pub uncached: bool,
+    /// `allowed_domains` does not bind it.
+    pub any_site: bool,
+    pub ignores_robots: bool,
+    /// In place of the setting.
+    pub retries: Option<u32>,
+}
+
+/// Whose cookies a request sends, and where those of its reply go.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum JarChoice {
+    #[default]
+    Shared,
+    /// A session of its own, by the JSON of its key.
+    Named(Arc<str>),
+    /// It sends none, and keeps none.
+    Nothing,
 }
 
 /// What the engine has noted about a request, which a spider's copy of it does not inherit.

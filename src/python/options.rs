@@ -16,7 +16,7 @@ use super::errors::{type_name, value_error};
 use super::json::{from_python, to_json};
 use super::{imported, timing};
 use crate::model::settings::{parse_headers, parse_proxy};
-use crate::model::{Browser, Details, suggestion};
+use crate::model::{Browser, Details, JarChoice, suggestion};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -186,6 +186,23 @@ fn apply_meta_key(key: &str, value: &Bound<'_, PyAny>, details: &mut Details) ->
         "download_timeout" => details.timeout = Some(read_timeout(value)?),
         "dont_redirect" => details.dont_redirect |= value.is_truthy()?,
         "dont_retry" => details.dont_retry = value.is_truthy()?,
+        "cookiejar" if details.steering.jar != JarChoice::Nothing => {
+            let key = to_json(value)?;
+            details.steering.jar = JarChoice::Named(String::from_utf8_lossy(&key).into())
+        }
+        "dont_merge_cookies" if value.is_truthy()? => details.steering.jar = JarChoice::Nothing,
+        "dont_cache" => details.steering.uncached = value.is_truthy()?,
+        "allow_offsite" => details.steering.any_site = value.is_truthy()?,
+        "dont_obey_robotstxt" => details.steering.ignores_robots = value.is_truthy()?,
+        "max_retry_times" => details.steering.retries = Some(value.extract()?),
+        "bindaddress" => {
+            return Err(value_error(
+                "the outgoing address cannot be chosen; use a proxy",
+            ));
+        }
+        "playwright" if value.is_truthy()? => {
+            return Err(value_error("pass browser=True to have the page rendered"));
+        }
         "handle_httpstatus_all" if value.is_truthy()? => {
             details.handled_statuses = (300..600).collect()
         }

@@ -17,7 +17,7 @@ use super::errors::{type_name, value_error};
 use super::{options, timing};
 use crate::crawl;
 use crate::model::settings::parse_proxy;
-use crate::model::{self, Callback, Carried, Details, parse_url};
+use crate::model::{self, Callback, Carried, Details, Steering, parse_url};
 
 #[derive(Clone)]
 pub enum Target {
@@ -163,7 +163,7 @@ impl Request {
         if let Some(details) = &mut details {
             // Whatever the spider makes of this request is the spider's own.
             (details.carried, details.from_caller) = (Carried::default(), false);
-            details.history = None;
+            (details.history, details.steering) = (None, Steering::default());
         }
         Request {
             callback: function(Some(&request.callback), &live.callback),

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use tokio::time::Instant;
-use url::Url;
 
 use super::Run;
 use crate::crawl::Unfollowed;
@@ -40,7 +39,7 @@ impl Run {
             && (request.depth >= probe.depth || self.has_all_requests())
         {
             self.report.unfollowed(unfollowed(request));
-        } else if !request.details().dont_filter && self.is_offsite(&request.url) {
+        } else if !request.details().dont_filter && self.is_offsite(&request) {
             self.context.stats().offsite += 1;
             self.log(
                 Level::Debug,
@@ -57,8 +56,9 @@ impl Run {
         }
     }
 
-    pub(super) fn is_offsite(&self, url: &Url) -> bool {
-        !self.allowed_domains.is_empty() && !self.allowed_domains.contains(url)
+    pub(super) fn is_offsite(&self, request: &Request) -> bool {
+        let is_bound = !(self.allowed_domains.is_empty() || request.details().steering.any_site);
+        is_bound && !self.allowed_domains.contains(&request.url)
     }
 
     /// Shows a request to the round's duplicate filter, or to the crawl's if it is in none.

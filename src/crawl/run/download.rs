@@ -70,7 +70,8 @@ impl Run {
                 continue;
             }
             // Sites keep crawlers off their login pages, which is no ban on their users.
-            if !self.settings.obey_robots || *number == LOGIN {
+            let is_exempt = *number == LOGIN || request.details().steering.ignores_robots;
+            if !self.settings.obey_robots || is_exempt {
                 self.send(id, now);
                 continue;
             }
@@ -376,7 +377,8 @@ impl Run {
         now: Instant,
     ) -> Option<Instant> {
         let wait = asked_wait.unwrap_or_default();
-        let allowed = u64::from(ticket.retries) < self.settings.retries
+        let own_most = ticket.request.details().steering.retries;
+        let allowed = u64::from(ticket.retries) < own_most.map_or(self.settings.retries, u64::from)
             && !ticket.request.details().dont_retry
             && wait <= LONGEST_RETRY_AFTER;
         let time = allowed.then(|| now + wait.max(back_off(ticket.retries, &self.settings)))?;
@@ -433,7 +435,7 @@ impl Run {
         };
         let from = &ticket.request.url;
         let same_site = next.url.host() == from.host() && next.url.port() == from.port();
-        if filtered && !same_site && self.is_offsite(&next.url) {
+        if filtered && !same_site && self.is_offsite(&next) {
             self.context.stats().offsite += 1;
             if self.context.is_trial {
                 let why = format!("it redirects to {}, outside allowed_domains", next.url);

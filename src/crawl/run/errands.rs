@@ -63,12 +63,13 @@ impl Errands {
         let request = &errand.request.clone();
         let (url, domains) = (&request.url, &self.allowed_domains);
         let is_login = request.is_login();
-        if errand.leaves_site && !is_login && !domains.is_empty() && !domains.contains(url) {
+        let is_bound = !(is_login || request.details().steering.any_site);
+        if errand.leaves_site && is_bound && !domains.is_empty() && !domains.contains(url) {
             let message = "it is outside allowed_domains";
             return Err(Failure::new(FailureKind::Redirect, message));
         }
         let mut stated = self.stated.clone();
-        if self.settings.obey_robots && !is_login {
+        if self.settings.obey_robots && !is_login && !request.details().steering.ignores_robots {
             stated.delay = stated.delay.max(self.consult_robots(request, clock).await?);
         }
         if let Some(response) = errand.recall(&self.fetcher) {

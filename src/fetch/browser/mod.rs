@@ -7,6 +7,7 @@
 mod clock;
 mod connection;
 mod cookies;
+mod polls;
 mod process;
 mod relay;
 mod sockets;
@@ -188,9 +189,13 @@ impl Renderer {
     pub async fn render(&self, order: Order<'_>) -> Result<Rendered, Failure> {
         let _place = self.places.acquire().await;
         let is_login = order.login.is_some();
-        let storage = (!is_login).then(|| self.fetcher.jar().storage()).flatten();
+        let jar = &order.request.details().steering.jar;
+        let storage = (!is_login).then(|| self.fetcher.jar_for(order.request).storage());
+        let storage = storage.flatten();
         let used = (!is_login).then(|| lock(&self.idle).pop()).flatten();
-        let mut tab = match used.filter(|tab| tab.is_open() && tab.storage == storage) {
+        // What its pages have put in web storage belongs to their session.
+        let fits = |tab: &Tab| tab.storage == storage && tab.jar == *jar;
+        let mut tab = match used.filter(|tab| tab.is_open() && fits(tab)) {
             Some(tab) => tab,
             None => {
                 let endpoint = &self.settings.browser_endpoint;
@@ -198,6 +203,7 @@ impl Renderer {
                 Tab::open(connection, self.fetcher.user_agent(), storage).await?
             }
         };
+        tab.jar = jar.clone();
         let rendered = Visit::new(self, &mut tab, order).run().await?;
         tab.pages += 1;
         if !is_login && tab.pages < PAGES_FOR_A_TAB {

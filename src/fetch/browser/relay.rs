@@ -53,7 +53,7 @@ pub fn request(asked: &Value, by: &Asker, told: &Told, fetcher: &Fetcher) -> Opt
     details.method = text(&asked["method"]).parse().ok()?;
     details.body = body(asked)?.into();
     (details.proxy, details.timeout) = (first.proxy.clone(), first.timeout);
-    details.unverified = first.unverified;
+    (details.unverified, details.steering) = (first.unverified, first.steering.clone());
 
     // Another site's page must not act with the spider's cookies and credentials.
     let is_trusted = same_site(&url, by.page)

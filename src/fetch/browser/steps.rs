@@ -7,6 +7,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::polls::Spent;
 use super::tab::text;
 use super::visit::Visit;
 use super::{Rendered, broken, wrong};
@@ -138,13 +139,14 @@ impl Visit<'_> {
         self.awaited = "for the page to load".into();
         let enough = (self.timeout + self.clock.elapsed()) / 2;
         let (mut for_timers, mut last_rounds) = (FOR_TIMERS, 3);
+        let mut on_polls = Spent::default();
         while !self.is_file {
             let is_late = self.clock.elapsed() > enough;
             if !(is_late || self.is_quiet()) {
                 self.serve().await?;
                 continue;
             }
-            let stirs = self.stirs;
+            let (stirs, polls) = (self.stirs, self.polls.ended);
             let Some(due) = self.call("due", json!([is_late])).await? else {
                 continue;
             };
@@ -169,7 +171,11 @@ impl Visit<'_> {
                     for_timers -= nap;
                     self.serve_for(nap).await?;
                 }
-                None if is_still => break,
+                None if is_still => {
+                    if !self.await_poll(polls, &mut on_polls).await? {
+                        break;
+                    }
+                }
                 // Its timers go on making requests for ever.
                 None if for_timers < FOR_TIMERS && timer.is_some_and(|it| it < FOR_TIMERS) => {
                     last_rounds -= 1;
@@ -296,7 +302,7 @@ impl Visit<'_> {
         let held = held.map_err(|why| broken(format!("its cookies cannot be read: {why}")))?;
         let held = held["cookies"].as_array().map_or(&[][..], Vec::as_slice);
         self.tab.has_cookies = !held.is_empty();
-        self.told.give_back(self.jar(), held, &written);
+        self.told.give_back(&self.jar(), held, &written);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::connection::{Answer, Connection, Event};
 use super::sockets::ADDRESS;
-use crate::model::Failure;
+use crate::model::{Failure, JarChoice};
 
 /// Runs in each document before its own scripts.
 const HELPER: &str = include_str!("page.js");
@@ -23,6 +23,7 @@ pub struct Tab {
     pub events: UnboundedReceiver<Event>,
     /// The login's web storage, which each of its documents starts with.
     pub storage: Option<String>,
+    pub jar: JarChoice,
     pub pages: u32,
     pub viewport: Option<(u32, u32)>,
     pub has_cookies: bool,
@@ -70,6 +71,7 @@ impl Tab {
             session,
             frame,
             storage,
+            jar: JarChoice::default(),
             pages: 0,
             viewport: None,
             has_cookies: false,

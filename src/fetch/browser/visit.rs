@@ -1,5 +1,6 @@
 //! One page in a tab: answers its requests, and knows whether any are left.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use url::Url;
 
 use super::connection::{Answer, Event, gone};
 use super::cookies::Told;
+use super::polls::Polls;
 use super::relay::{self, Asker};
 use super::sockets::{self, Deed, News, Sockets};
 use super::tab::{Tab, text};
@@ -25,7 +27,7 @@ use crate::model::{Failure, FailureKind, Fingerprint, Request, Response};
 /// How long a request counts as open in the browser with no word of it. Some never get one: a
 /// body that no script reads, or a worker's own script.
 const UNHEARD_FOR: Duration = Duration::from_secs(1);
-/// A request that is made more often than this is a poll, which is not waited for.
+/// A request that is made more often than this may be a poll; see `polls`.
 const MOST_REPEATS: u32 = 2;
 /// Longer than any timeout.
 const NO_END: Duration = Duration::from_secs(2_000_000_000);
@@ -46,6 +48,7 @@ pub struct Visit<'a> {
     pub told: Told,
     /// Counts what shows that the page is still at work.
     pub stirs: u64,
+    pub polls: Polls,
     pub unauthorized: Vec<Url>,
     pub warnings: Vec<(String, String)>,
     stage: Stage,
@@ -93,6 +96,7 @@ impl<'a> Visit<'a> {
             is_file: false,
             told: Told::default(),
             stirs: 0,
+            polls: Polls::default(),
             unauthorized: Vec::new(),
             warnings: Vec::new(),
             stage: Stage::Asked,
@@ -106,7 +110,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    pub fn jar(&self) -> &'a Jar {
+    pub fn jar(&self) -> impl Deref<Target = Jar> + use<'a> {
         self.renderer.fetcher.jar_for(self.order.request)
     }
 
@@ -172,6 +176,10 @@ impl<'a> Visit<'a> {
         let is_own = event.session == self.tab.session;
         let is_top = params["frameId"] == self.tab.frame.as_str();
         match event.method.as_str() {
+            "Fetch.requestPaused" if self.hops.len() >= MOST_REQUESTS && is_vital(params) => {
+                let message = format!("the page made more than {MOST_REQUESTS} requests");
+                return Err(wrong(message));
+            }
             "Fetch.requestPaused" => self.paused(event),
             "Inspector.targetCrashed" if is_own => {
                 return Err(broken("the page crashed the browser's tab"));
@@ -186,6 +194,7 @@ impl<'a> Visit<'a> {
             {
                 (self.stage, self.leaving) = (Stage::Shown, None);
                 self.open.clear();
+                self.polls.forget();
                 self.stirs += 1;
             }
             _ if self.stage != Stage::Shown => {}
@@ -199,6 +208,7 @@ impl<'a> Visit<'a> {
             }
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 self.open.remove(text(&params["requestId"]));
+                self.polls.end(text(&params["requestId"]));
             }
             "Network.webSocketCreated" => {
                 let url = text(&params["url"]);
@@ -263,6 +273,9 @@ impl<'a> Visit<'a> {
         let is_awaited = is_top || (*repeats <= MOST_REPEATS && sort != "EventSource");
         let network_id = text(&params["networkId"]).to_owned();
         self.open.insert(network_id.clone(), Instant::now());
+        if !is_awaited && is_vital(&params) {
+            self.polls.asked(network_id.clone());
+        }
         if is_top {
             self.leaving = Some(Instant::now() + NO_END);
         }
@@ -280,7 +293,7 @@ impl<'a> Visit<'a> {
             request,
             is_top,
             is_awaited,
-            is_vital: matches!(sort, "Script" | "XHR" | "Fetch"),
+            is_vital: is_vital(&params),
         };
         let (network, clock) = (self.order.network.clone(), self.clock.clone());
         let leak = self
@@ -361,7 +374,7 @@ impl<'a> Visit<'a> {
             page.headers.insert(CONTENT_TYPE, label);
         }
         page.status = 200;
-        let cookies = self.told.lines(self.jar(), &self.url, &page.headers, true);
+        let cookies = self.told.lines(&self.jar(), &self.url, &page.headers, true);
         let params = relay::fulfilment(id, &page, cookies);
         self.tab.tell_in(session, "Fetch.fulfillRequest", params);
     }
@@ -376,6 +389,10 @@ impl<'a> Visit<'a> {
             self.awaited_errands -= 1;
             self.stirs += 1;
             (self.open).insert(paused.network_id, Instant::now() + UNHEARD_FOR);
+            let latency = result.as_ref().map_or(Duration::ZERO, |it| it.latency);
+            self.polls.slowest = self.polls.slowest.max(latency);
+        } else {
+            (self.polls).answered(&paused.network_id, Instant::now() + UNHEARD_FOR);
         }
         let is_own = paused.is_vital && paused.is_awaited && same_origin(url, &self.url);
         let response = match result {
@@ -404,7 +421,7 @@ impl<'a> Visit<'a> {
             );
         }
         if !paused.is_top || redirect(&paused.request, &response).is_some() {
-            let cookies = self.told.lines(self.jar(), url, &response.headers, false);
+            let cookies = self.told.lines(&self.jar(), url, &response.headers, false);
             let params = relay::fulfilment(id, &response, cookies);
             self.tab.tell_in(session, "Fetch.fulfillRequest", params);
         } else if matches!(response.status, 204 | 205) {
@@ -423,4 +440,10 @@ impl<'a> Visit<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a paused request is for a script or its data.
+fn is_vital(params: &Value) -> bool {
+    matches!(text(&params["resourceType"]), "Script" | "XHR" | "Fetch")
+        && params["request"]["url"] != sockets::ADDRESS
 }

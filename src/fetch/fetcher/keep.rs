@@ -76,14 +76,15 @@ impl Fetcher {
 
     fn place(&self, request: &Request, named: bool) -> Option<Place> {
         let cache = self.cache()?;
-        if request
-            .history()
-            .is_some_and(|history| history.is_poll || history.is_login)
+        if request.details().steering.uncached
+            || request
+                .history()
+                .is_some_and(|history| history.is_poll || history.is_login)
         {
             return None;
         }
         let mut cookies = HeaderMap::new();
-        self.jar.add_to(&mut cookies, &request.url);
+        self.jar_for(request).add_to(&mut cookies, &request.url);
         let headers = self.defaults.for_request(request, named);
         cache.place(request, &headers, !cookies.is_empty())
     }
@@ -118,7 +119,7 @@ impl Fetcher {
         };
         let is_permitted = |entry: &Entry| (named || is_open(entry)) && fits(entry);
         let response = cache.read(self.place(request, named)?, url, is_permitted)?;
-        self.jar.receive(url, &response.headers);
+        self.jar_for(request).receive(url, &response.headers);
         Some(response)
     }
 

@@ -1,5 +1,8 @@
-//! A login's cookies. They gather in a jar of their own, which holds nothing of any caller's and
-//! so can be handed to other crawls.
+//! Which jar a request uses. A login's cookies gather in one of their own, which holds nothing of
+//! any caller's and so can be handed to other crawls.
+
+use std::ops::Deref;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use url::Url;
@@ -7,17 +10,34 @@ use url::Url;
 use super::Fetcher;
 use crate::fetch::Cache;
 use crate::fetch::cookies::Jar;
-use crate::model::{Login, Request};
+use crate::model::{JarChoice, Login, Request};
+
+enum Chosen<'a> {
+    Own(&'a Jar),
+    Apart(Arc<Jar>),
+}
+
+impl Deref for Chosen<'_> {
+    type Target = Jar;
+
+    fn deref(&self) -> &Jar {
+        match self {
+            Chosen::Own(jar) => jar,
+            Chosen::Apart(jar) => jar,
+        }
+    }
+}
 
 impl Fetcher {
-    pub(in crate::fetch) fn jar(&self) -> &Jar {
-        &self.jar
-    }
-
-    pub(in crate::fetch) fn jar_for(&self, request: &Request) -> &Jar {
-        match request.is_login() {
-            true => &self.login_jar,
-            false => &self.jar,
+    pub(in crate::fetch) fn jar_for<'a>(
+        &'a self,
+        request: &Request,
+    ) -> impl Deref<Target = Jar> + use<'a> {
+        match &request.details().steering.jar {
+            _ if request.is_login() => Chosen::Own(&self.login_jar),
+            JarChoice::Shared => Chosen::Own(&self.jar),
+            JarChoice::Named(name) => Chosen::Apart(self.jar.named(name)),
+            JarChoice::Nothing => Chosen::Apart(Arc::default()),
         }
     }
 
