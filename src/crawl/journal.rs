@@ -56,6 +56,23 @@ pub enum Entry<'a> {
     Period(Period),
     /// A digest of the spider's file, whose `start()` has stated periods.
     Source(Fingerprint),
+    /// A sample spider has given these items, and drops their repeats.
+    Given(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// This request is about to be finished with nothing to show for it.
+    Missed(u64, Miss),
+    /// The crawl failed or was cancelled here, so whoever resumes it wants the misses too.
+    Abandoned,
+    /// The misses so far are unfinished again, and out of the stats.
+    Reopened,
+}
+
+/// What a request that gave nothing has added to the stats.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Miss {
+    /// Of its page, if it had one.
+    pub status: Option<u16>,
+    /// By kind.
+    pub errors: Vec<String>,
 }
 
 /// The stats as they were when the current `min_items_period` began.
@@ -148,6 +165,8 @@ pub struct Replay {
     pub closing: Option<Reason>,
     pub parked: (Micros, Micros),
     pub unstorable: BTreeMap<u64, String>,
+    misses: Vec<(u64, Miss)>,
+    pub is_abandoned: bool,
 }
 
 impl Replay {
@@ -170,9 +189,28 @@ impl Replay {
             Entry::Counted(id) => _ = self.counted.insert(id),
             Entry::Closing(reason) => self.closing = reason,
             Entry::Parked(since, until) => self.parked = (since, until),
+            // One from before a base has no entry left to be made from.
+            Entry::Missed(id, miss)
+                if id >= self.first_id && !self.unstorable.contains_key(&id) =>
+            {
+                self.misses.push((id, miss));
+            }
+            Entry::Abandoned => self.is_abandoned = true,
+            Entry::Reopened => drop(self.reopen()),
             // The rest go straight to the frontier, the agenda, the filter and the address rules.
             _ => {}
         }
+    }
+
+    /// Makes the misses unfinished.
+    pub fn reopen(&mut self) -> Vec<Miss> {
+        self.is_abandoned = false;
+        let unfinish = |(id, miss): (u64, Miss)| {
+            let bit = id - self.first_id;
+            self.finished[(bit / 64) as usize] &= !(1 << (bit % 64));
+            miss
+        };
+        self.misses.drain(..).map(unfinish).collect()
     }
 
     pub fn is_finished(&self, id: u64) -> bool {

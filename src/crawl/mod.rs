@@ -21,6 +21,7 @@ mod pace;
 mod page;
 mod plan;
 mod project;
+mod repeats;
 mod robots;
 mod robots_txt;
 pub mod route;

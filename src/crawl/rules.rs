@@ -181,6 +181,10 @@ impl Reader {
         };
         let status = page.response.status;
         if status >= 400 && !self.handles(&page.request, status) {
+            // With no callback to deal with it, the page is as lost as one that never came.
+            if status >= 500 && !callback {
+                return Err(format!("the server answered with status {status}"));
+            }
             // An error page would give an item of nulls, or of wrong values.
             let message = format_args!("status {status}: rules were not applied to {}", page.url);
             outlet.context().log.write(Level::Warning, message);

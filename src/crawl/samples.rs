@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Page;
+use super::repeats::Repeats;
 use crate::learn::{self, Item, Layout, Lesson, Sample, Source};
 use crate::model::{Request, Response, parse_url, settings};
 
@@ -190,7 +190,7 @@ pub struct Sampling {
     pub first_wins: bool,
     /// By default, if a field is marked as one that may vary.
     drops_duplicates: Option<bool>,
-    seen: Mutex<HashSet<[u8; 16]>>,
+    pub(super) repeats: Repeats,
 }
 
 impl Sampling {
@@ -200,7 +200,7 @@ impl Sampling {
             are_written,
             first_wins: false,
             drops_duplicates,
-            seen: Mutex::default(),
+            repeats: Repeats::default(),
         }
     }
 
@@ -209,7 +209,6 @@ impl Sampling {
         let mut layouts = self.samples.layouts().into_iter().flatten();
         let drops =
             (self.drops_duplicates).unwrap_or_else(|| layouts.any(Layout::has_varying_field));
-        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let mut items = self.samples.extract(page)?;
         if self.first_wins {
             keep_first(&self.samples.all, &mut items);
@@ -217,7 +216,11 @@ impl Sampling {
         let judged = items.into_iter().map(|item| {
             let reason = match item.lack {
                 Some(field) => Some(format!("required field {field} is missing")),
-                None if drops && item.identity().is_some_and(|it| !seen().insert(it)) => {
+                None if drops
+                    && item
+                        .identity()
+                        .is_some_and(|it| !self.repeats.is_new(it, page)) =>
+                {
                     Some("it repeats an earlier item".into())
                 }
                 None => None,

@@ -3,11 +3,13 @@
 //! `admit` takes requests in, `download` fetches them, `steer` shows them to middlewares,
 //! `produce` has their pages read and commits
 //! the results, and `report` gathers those into batches. `keep` has the cache and the archives.
-//! `end` stops it. `reread` gets the journal back and `compact` shortens it.
+//! `end` stops it. `reread` gets the journal back and `compact` shortens it; `again` knows what a
+//! resume repeats.
 //! `timed` and `turns` make requests wait, and `restate` follows edits to their periods.
 //! `login` keeps a session, and `render` has pages rendered.
 
 mod admit;
+mod again;
 mod compact;
 mod download;
 mod end;

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{FIRST, Run, reached};
 use crate::crawl::frontier::{Ticket, Trail};
-use crate::crawl::journal::{Entry, Part, START};
+use crate::crawl::journal::{Entry, Miss, Part, START};
 use crate::crawl::outlet::{Done, Output, Resume};
 use crate::crawl::{Cause, Fault, Outlet, Page, Reason};
 use crate::model::{CrawlError, Failure, FailureKind, Fingerprint, Level, Request};
@@ -66,6 +66,20 @@ impl Producer {
             requests_in_a_row: 0,
             since: Instant::now(),
         }
+    }
+
+    /// What its end will add to the stats, if all that it has given may be given again.
+    fn fruitless(&self, raised: Option<&CrawlError>) -> Option<Miss> {
+        let mut miss = Miss::default();
+        match self.ending.as_ref().filter(|_| self.once.is_empty())? {
+            Ending::Page(status) => miss.status = Some(*status),
+            Ending::Failure(failure) => match failure.kind {
+                FailureKind::Ignored | FailureKind::Crash => return None,
+                kind => miss.errors.push(kind.name().into()),
+            },
+        }
+        miss.errors.extend(raised.map(|error| error.kind.clone()));
+        Some(miss)
     }
 
     fn locate(&self, mut error: CrawlError) -> CrawlError {
@@ -248,6 +262,8 @@ impl Run {
         // A `start()` that raised will run again, and must not repeat these outputs.
         let runs_again = id == START && done.raised.is_some();
         let stage = if runs_again { Stage::Part } else { Stage::End };
+        let fruitless = producer.fruitless(done.raised.as_ref());
+        let fruitless = fruitless.filter(|_| !self.counted.contains(&id));
         self.commit(id, &mut producer, Some(stage));
         let mut stats = self.context.stats();
         stats.duplicates += done.repeated_links;
@@ -267,7 +283,9 @@ impl Run {
                 return;
             }
         }
-        self.finished(id, producer.trail.as_deref());
+        let page = producer.source.as_ref();
+        let is_miss = page.is_some_and(|page| self.note_end(id, &page.0, fruitless));
+        self.finished(id, producer.trail.as_deref().filter(|_| !is_miss));
         if let Some(reason) = done.closes {
             self.report.note(&Entry::Closing(Some(reason.clone())));
             self.stop(reason);

@@ -244,6 +244,7 @@ impl Run {
             self.report.note(&Entry::Closing(None));
         }
         let outcome = self.outcome(reason, now);
+        self.note_outcome(&outcome);
         let reason = &outcome.reason;
         let stats = self.context.stats().clone();
         if self.probe.is_none() {

@@ -180,6 +180,7 @@ impl Run {
                     self.note_named(&url);
                 }
                 Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned().into()),
+                Entry::Given(items) => self.keep_given(items),
                 Entry::Period(period) => self.period = period,
                 Entry::Source(source) => self.keep_source(source),
                 Entry::Fired(key, next) => self.agenda.fired(key, next),
@@ -209,6 +210,7 @@ impl Run {
         }
         let mut replay = resume.replay;
         self.report.last_sent_id = self.last_id;
+        let misses = super::again::reopen(&mut replay);
         self.frontier.settle(|id| replay.is_finished(id));
         if let Some(reason) = replay.closing.take() {
             self.stop(reason);
@@ -242,6 +244,7 @@ impl Run {
         }
         self.write_base_if_due();
         self.note_rules();
+        self.take_back(misses);
         self.count_parking(replay.parked.0, replay.parked.1);
         self.parking.start_up = self.began.elapsed();
         self.past_parts = replay.parts;
