@@ -607,6 +607,16 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: edition
+        in: query
+        description: |-
+          The `Netweir-Edition` of the items that `offset` counts. If a Scrapy job's new attempt has
+          replaced them, the reply is 409.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 0
       - name: limit
         in: query
         description: The most items to give.
@@ -637,6 +647,13 @@ paths:
       responses:
         '200':
           description: The items.
+          headers:
+            Netweir-Edition:
+              schema:
+                type: integer
+                format: int32
+                minimum: 0
+              description: It changes when the items are replaced.
           content:
             application/x-ndjson: {}
             application/json: {}

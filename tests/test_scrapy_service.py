@@ -270,6 +270,12 @@ def test_a_lost_attempts_items_are_shown_until_the_next_has_ended(serve, own_pro
     assert paths(daemon.items(job_id)) == ["changed", "/page/2", "/page/3"]
     with pytest.raises(http.client.IncompleteRead):
         follower.read()
+    assert follower.headers["Netweir-Edition"] == "1"
+    for counted in ({}, {"edition": 1}):
+        assert "edition=2" in daemon.get(f"/jobs/{job_id}/items", offset=2, **counted).problem(409)
+    assert paths(daemon.items(job_id, offset=2, edition=2)) == ["/page/3"]
+    file = daemon.get(f"/items/scrapy-shop/chain/{job_id}.jl", {"Range": "bytes=9-"})
+    assert (file.status, file.body.count(b"path")) == (200, 3)
     for stream in (listener.read(), events_after(daemon, job_id, "2-0")):
         _, replacement = stream.split(b"event: reset")
         assert re.findall(rb'event: item\n.*\n.*"path":"(.*)"', replacement) == [
@@ -280,6 +286,22 @@ def test_a_lost_attempts_items_are_shown_until_the_next_has_ended(serve, own_pro
     second = re.findall(rb"event: item\nid: (.*)", replacement)[1].decode()
     rest = events_after(daemon, job_id, second)
     assert b"event: reset" not in rest and rest.count(b"event: item") == 1
+
+
+def test_items_that_nobody_read_are_replaced_unnoticed(serve, own_project, shop):
+    daemon = serve("--project", own_project.root, env=ENV)
+    turns = hold_at(shop, "/page/3")
+    job_id = daemon.submit("chain")
+    wait_until(lambda: daemon.job(job_id)["stats"]["items"] == 2 and "/page/3" in shop.paths)
+    os.kill(daemon.workers[-1], signal.SIGKILL)
+    turns.release(2)
+    assert daemon.wait(job_id)["attempts"] == 2
+    assert [paths(daemon.items(job_id, offset=n)) for n in (2, 3)] == [["/page/3"], []]
+
+
+def test_min_items_ends_a_job_that_gives_too_few(daemon):
+    job = daemon.crawl("chain", settings={"min_items": 10**6, "min_items_period": 0.2})
+    assert job["finish_reason"] == "too_few_items"
 
 
 def events_after(daemon, job_id, last):

@@ -5,6 +5,7 @@ import signal
 import time
 from datetime import datetime, timedelta, timezone
 
+import netweir
 import pytest
 from support.daemon import Daemon
 from support.project import Project, wait_until
@@ -209,6 +210,16 @@ def test_a_file_is_found_only_at_its_own_path(scrapyd):
     wait_until(lambda: daemon.get(f"/logs/shop/Echo/{job}.log").body.decode() == daemon.log(job))
     for path in f"other/Echo/{job}.log", f"shop/Echo/{job}.jl", "%2E%2E/%2E%2E/netweir.db":
         assert daemon.get(f"/logs/{path}").status == 404
+
+
+@pytest.mark.parametrize(("top", "ending"), [("/logs/", ".log"), ("/items", ".jl")])
+def test_the_folders_lead_to_a_jobs_file(scrapyd, top, ending):
+    daemon, path = scrapyd.server, top
+    job = daemon.wait(scrapyd.schedule("Echo"))["id"]
+    for name in ("shop/", "Echo/", job + ending):
+        listing = netweir.parse(daemon.get(path).body.decode())
+        path = listing.xpath("//a[. = $name]/@href", name=name).get()
+    assert path == f"{top.rstrip('/')}/shop/Echo/{job}{ending}" and daemon.get(path).status == 200
 
 
 def test_another_sites_page_is_refused(scrapyd):

@@ -193,6 +193,9 @@ pub struct Stretch {
 pub struct Export {
     /// Items to skip.
     offset: Option<u64>,
+    /// The `Netweir-Edition` of the items that `offset` counts. If a Scrapy job's new attempt has
+    /// replaced them, the reply is 409.
+    edition: Option<u32>,
     /// The most items to give.
     limit: Option<u64>,
     /// Go on giving items as they are stored, until the job ends. Not for a table.
@@ -205,6 +208,7 @@ pub struct Export {
 /// Get the items that a job has stored so far.
 #[utoipa::path(get, path = "/jobs/{id}/items", tag = "jobs", params(("id" = String, Path), Export), responses(
     (status = 200, description = "The items.",
+        headers(("Netweir-Edition" = u32, description = "It changes when the items are replaced.")),
         content(("application/x-ndjson"), ("application/json"), ("text/csv"), ("application/xml"),
             ("application/vnd.apache.parquet"), ("text/html"))),
     (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
@@ -225,9 +229,21 @@ pub async fn get_items(
     }
     let offset = export.offset.unwrap_or(0);
     let lines = app.lines(&id, Feed::Items, offset, export.limit).await?;
-    Ok(items::respond(format, || {
-        app.pages(&id, lines.clone(), follow)
-    }))
+    let edition = lines.edition();
+    let is_stale = match export.edition {
+        _ if offset == 0 => false,
+        Some(counted) => i64::from(counted) != edition,
+        None => app.was_read_before(&id, edition).await?,
+    };
+    if is_stale {
+        let why = format!(
+            "the job started again, and its items have replaced those that were read before; \
+             read them from offset=0, and send edition={edition} with each later offset"
+        );
+        return Err(Problem::new(StatusCode::CONFLICT, why));
+    }
+    let items = items::respond(format, || app.pages(&id, lines.clone(), follow));
+    Ok(([("netweir-edition", edition.to_string())], items).into_response())
 }
 
 /// Get a job's log so far.

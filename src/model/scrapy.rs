@@ -5,13 +5,15 @@ use serde_json::Value;
 use super::{Object, Settings, settings};
 
 /// Those of our settings that hold for a Scrapy spider too.
-const LIMITS: [&str; 10] = [
+const LIMITS: [&str; 12] = [
     "max_depth",
     "max_items",
     "max_pages",
     "max_errors",
     "max_time",
     "max_memory",
+    "min_items",
+    "min_items_period",
     "callback_timeout",
     "max_jobs",
     "log_level",

@@ -25,4 +25,9 @@ impl Service {
     pub async fn stretch(&self, id: &str, feed: Feed) -> Result<Option<Stretch>> {
         Ok(self.store.stretch(id, feed).await?)
     }
+
+    /// Whether a reader may hold items that those of this edition have replaced.
+    pub async fn was_read_before(&self, id: &str, edition: i64) -> Result<bool> {
+        Ok(self.store.was_read_before(id, edition).await?)
+    }
 }

@@ -16,6 +16,7 @@ mod copy;
 mod database;
 mod definition;
 mod deliveries;
+mod editions;
 mod eggs;
 mod failing;
 mod history;

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::columns::stored_as_text;
+use super::editions::wants_note;
 use super::{Db, Result, State, Store, aside};
 
 /// A run ends with the line that takes it past this size.
@@ -116,6 +117,7 @@ pub struct Lines {
     edition: i64,
     /// Others have taken the place of lines that the reader has, and it has not been told.
     replaced: bool,
+    wants_note: bool,
     next: i64,
     /// Where the stretch ends, and where what has been stored of it does.
     wanted: i64,
@@ -132,24 +134,28 @@ impl Store {
         limit: Option<u64>,
     ) -> Result<Option<Lines>> {
         let query = sqlx::query_as(
-            "SELECT seq, item_lines, log_lines, items_epoch FROM jobs WHERE id = $1",
+            "SELECT seq, item_lines, log_lines, items_epoch, state, progress, read_epoch
+             FROM jobs WHERE id = $1",
         );
-        let row: Option<(i64, i64, i64, i64)> =
+        let row: Option<(i64, i64, i64, i64, _, _, _)> =
             query.bind(id).fetch_optional(&self.readers).await?;
-        Ok(row.map(|(job, items, log, edition)| {
-            let number = |line: u64| i64::try_from(line).unwrap_or(i64::MAX);
-            let wanted = number(offset.saturating_add(limit.unwrap_or(u64::MAX)));
-            Lines {
-                store: self.clone(),
-                job,
-                feed,
-                edition,
-                replaced: false,
-                next: number(offset),
-                wanted,
-                end: wanted.min(feed.of(items, log)),
-            }
-        }))
+        Ok(
+            row.map(|(job, items, log, edition, state, progress, read)| {
+                let number = |line: u64| i64::try_from(line).unwrap_or(i64::MAX);
+                let wanted = number(offset.saturating_add(limit.unwrap_or(u64::MAX)));
+                Lines {
+                    store: self.clone(),
+                    job,
+                    feed,
+                    edition,
+                    replaced: false,
+                    wants_note: wants_note(feed, state, progress, read),
+                    next: number(offset),
+                    wanted,
+                    end: wanted.min(feed.of(items, log)),
+                }
+            }),
+        )
     }
 }
 
@@ -157,10 +163,12 @@ impl Lines {
     /// Takes in the lines stored since, and gives the job's state. It fails if the job is gone.
     pub async fn extend(&mut self) -> Result<State> {
         let query = sqlx::query_as(
-            "SELECT state, item_lines, log_lines, items_epoch FROM jobs WHERE seq = $1",
+            "SELECT state, item_lines, log_lines, items_epoch, progress, read_epoch
+             FROM jobs WHERE seq = $1",
         );
-        let (state, items, log, edition) =
+        let (state, items, log, edition, progress, read) =
             query.bind(self.job).fetch_one(&self.store.readers).await?;
+        self.wants_note = wants_note(self.feed, state, progress, read);
         let before = std::mem::replace(&mut self.edition, edition);
         if self.end > 0 {
             self.go_on_from(before);
@@ -204,6 +212,9 @@ impl Lines {
         let (next, end) = (self.next, self.end);
         if self.is_empty() {
             return Ok(None);
+        }
+        if std::mem::take(&mut self.wants_note) {
+            self.store.note_reading(self.job, self.edition).await?;
         }
         let runs: Vec<(i64, i64, Vec<u8>)> = sqlx::query_as(
             "SELECT since, until, data FROM runs WHERE job = $1 AND feed = $2 AND until > $3

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::editions::wants_note;
 use super::runs::{RUNS_A_PAGE, expand};
 use super::{Db, Feed, Result, Store, aside};
 
@@ -16,7 +17,7 @@ pub struct Stretch {
     job: i64,
     feed: Feed,
     /// The epoch of the items being read.
-    edition: i64,
+    pub edition: i64,
     /// Those still to give.
     pub range: Range<u64>,
 }
@@ -24,9 +25,11 @@ pub struct Stretch {
 impl Store {
     /// All that has been stored so far. `None` if there is no such job.
     pub async fn stretch(&self, id: &str, feed: Feed) -> Result<Option<Stretch>> {
-        let query = sqlx::query_as("SELECT seq, items_epoch FROM jobs WHERE id = $1").bind(id);
-        let Some((job, edition)): Option<(i64, i64)> = query.fetch_optional(&self.readers).await?
-        else {
+        let query = sqlx::query_as(
+            "SELECT seq, items_epoch, state, progress, read_epoch FROM jobs WHERE id = $1",
+        );
+        let row = query.bind(id).fetch_optional(&self.readers).await?;
+        let Some((job, edition, state, progress, read)) = row else {
             return Ok(None);
         };
         let length = loop {
@@ -40,6 +43,9 @@ impl Store {
                 None => self.measure(job, feed).await?,
             }
         };
+        if length > 0 && wants_note(feed, state, progress, read) {
+            self.note_reading(job, edition).await?;
+        }
         Ok(Some(Stretch {
             store: self.clone(),
             job,

@@ -26,9 +26,17 @@ fn folder_and_ending(feed: Feed) -> (&'static str, &'static str) {
     }
 }
 
+pub fn ending(feed: Feed) -> &'static str {
+    folder_and_ending(feed).1
+}
+
+pub fn quoted(name: &str) -> String {
+    utf8_percent_encode(name, RESERVED).to_string()
+}
+
 pub fn url(job: &Summary, feed: Feed) -> String {
     let (folder, ending) = folder_and_ending(feed);
-    let [project, spider] = [&job.project, &job.spider].map(|it| utf8_percent_encode(it, RESERVED));
+    let [project, spider] = [&job.project, &job.spider].map(|it| quoted(it));
     format!("/{folder}/{project}/{spider}/{}{ending}", job.id)
 }
 
@@ -47,7 +55,7 @@ async fn file(
     feed: Feed,
 ) -> Result<Response, Problem> {
     let missing = || Problem::new(StatusCode::NOT_FOUND, format!("file '{name}' not found"));
-    let id = name.strip_suffix(folder_and_ending(feed).1);
+    let id = name.strip_suffix(ending(feed));
     let id = id.ok_or_else(missing)?;
     let job = app.last_run(&project, &spider, id).await?;
     let job = job.filter(|job| job.started_at.is_some());
@@ -64,7 +72,10 @@ async fn file(
         (header::LAST_MODIFIED, httpdate::fmt_http_date(modified)),
     ];
     // As HTTP allows, a header that is malformed or asks for several ranges gets the whole file.
-    let asked = headers.get(header::RANGE);
+    // So does one that may count the bytes of items which have been replaced.
+    let is_stale =
+        matches!(feed, Feed::Items) && app.was_read_before(&job.id, stretch.edition).await?;
+    let asked = headers.get(header::RANGE).filter(|_| !is_stale);
     let asked = asked.and_then(|text| parse_range_header(text.to_str().ok()?).ok());
     match asked.map(|asked| asked.validate(length)).as_ref() {
         Some(Ok(ranges)) if ranges.len() == 1 => {

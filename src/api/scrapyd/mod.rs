@@ -4,6 +4,7 @@
 //! a refused caller get a status of their own, since `scrapyd-deploy` goes by nothing else.
 
 mod files;
+mod folders;
 mod form;
 mod jobs;
 mod projects;
@@ -50,9 +51,15 @@ impl From<service::Error> for Refusal {
 }
 
 pub fn routes() -> Router<App> {
-    let routes = Router::new()
+    let mut routes = Router::new()
         .route("/logs/{project}/{spider}/{file}", get(files::log))
         .route("/items/{project}/{spider}/{file}", get(files::items));
+    for top in ["/logs", "/items"] {
+        for below in ["", "/{project}", "/{project}/{spider}"] {
+            routes = (routes.route(&format!("{top}{below}"), get(folders::list)))
+                .route(&format!("{top}{below}/"), get(folders::list));
+        }
+    }
     let routes = endpoint(routes, "addversion", Method::POST, projects::add_version);
     let routes = endpoint(routes, "delversion", Method::POST, projects::delete_version);
     let routes = endpoint(routes, "delproject", Method::POST, projects::delete);

@@ -31,6 +31,8 @@ pub(super) struct ScrapyRun {
     deadline: Option<Instant>,
     next_tick: Instant,
     reported: Stats,
+    /// When the current `min_items_period` began, and the items by then.
+    period: (Duration, u64),
 }
 
 impl ScrapyRun {
@@ -57,6 +59,7 @@ impl ScrapyRun {
             deadline,
             next_tick: began + TICK,
             reported: Stats::default(),
+            period: Default::default(),
         }
     }
 
@@ -91,8 +94,18 @@ impl ScrapyRun {
         }
     }
 
-    fn enforce_limits(&self, elapsed: Duration) {
+    fn enforce_limits(&mut self, elapsed: Duration) {
         let (intake, limits) = (&self.intake, &self.intake.limits);
+        if let Some(least) = limits.min_items.filter(|_| !intake.is_awaited) {
+            let items = intake.context.stats().items;
+            let (began, before) = self.period;
+            if elapsed - began >= limits.min_items_period {
+                self.period = (elapsed, items);
+                if items.saturating_sub(before) < least {
+                    intake.stop(Reason::TooFewItems);
+                }
+            }
+        }
         if limits.max_time.is_some_and(|most| elapsed >= most) {
             intake.stop(Reason::MaxTime);
         }
