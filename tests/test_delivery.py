@@ -243,3 +243,17 @@ def test_the_example_in_the_docs_works_from_a_script(project, site, capfd):
     [table] = (project.root / "out/titles").iterdir()
     assert pyarrow.parquet.read_table(table).to_pylist() == [{"title": "Dune"}]
     assert (project.root / "out/latest.jsonl.gz").exists() and not capfd.readouterr().out
+
+
+def test_a_feed_that_is_forbidden_is_soon_given_up_and_its_webhook_says_so(serve, site, other_site):
+    other_site["*"] = Reply("<Error><Code>InvalidAccessKeyId</Code></Error>", 403)
+    env = KEYS | {"AWS_ENDPOINT_URL": other_site.url}
+    daemon = serve(pages=spider(site, ["s3://closed/a.jsonl"]), env=env)
+    daemon.crawl("pages", id="a", webhook=f"{site.url}/hook")
+    [call] = wait_until(lambda: site.visits_to("/hook"))
+    [feed] = json.loads(call.body)["data"]["deliveries"]
+    assert (feed["state"], feed["attempts"]) == ("failed", 3)
+    assert "InvalidAccessKeyId" in feed["error"]
+    other_site["*"] = Reply(headers={"ETag": '"1"'})
+    daemon.post("/jobs/a/deliver").ok()
+    assert {one["state"] for one in deliveries(daemon, "a")} == {"delivered"}

@@ -129,7 +129,15 @@ fn told(error: object_store::Error) -> io::Error {
     if let Some(root) = root.filter(|root| !text.contains(root)) {
         text += &format!(": {root}");
     }
-    io::Error::other(without_secrets(&text))
+    // The library has kinds for these, but does not give them to an upload in parts.
+    let kind = match ["401 Unauthorized", "403 Forbidden"]
+        .iter()
+        .any(|it| text.contains(it))
+    {
+        true => io::ErrorKind::PermissionDenied,
+        false => io::ErrorKind::Other,
+    };
+    io::Error::new(kind, without_secrets(&text))
 }
 
 /// A URL's query may be a signature, and a store's XML may quote the request's token.

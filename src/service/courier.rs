@@ -26,6 +26,8 @@ use crate::store::{self, Chore, DeliveryKind, Job, Lease, NodeId, Order, Owed, T
 
 /// With the pauses between them, about a day.
 const MOST_ATTEMPTS: i64 = 36;
+/// For a feed that is forbidden, which waiting seldom mends. Its webhook then brings the news.
+const MOST_WHEN_FORBIDDEN: i64 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 /// How many run at once: for one URL and its whole site, and for one feed and its bucket or the disk.
@@ -165,7 +167,11 @@ impl Service {
         let attempt = async {
             match owed.kind {
                 DeliveryKind::Feed => self.write_feed(&owed.target, job).await.map(|()| None),
-                DeliveryKind::Webhook => self.call_webhook(&owed.target, number).await.map(Some),
+                DeliveryKind::Webhook => self
+                    .call_webhook(&owed.target, number)
+                    .await
+                    .map(Some)
+                    .map_err(io::Error::other),
             }
         };
         let result = self.stopping.run_until_cancelled(attempt).await?;
@@ -176,7 +182,11 @@ impl Service {
                 Tried::Missed(why, again.filter(|_| status != StatusCode::GONE))
             }
             Ok(_) => Tried::Delivered,
-            Err(why) => Tried::Missed(why, again),
+            Err(why) => {
+                let is_forbidden = why.kind() == io::ErrorKind::PermissionDenied;
+                let is_hopeless = is_forbidden && owed.attempts + 1 >= MOST_WHEN_FORBIDDEN;
+                Tried::Missed(why.to_string(), again.filter(|_| !is_hopeless))
+            }
         };
         let kind = format!("{:?}", owed.kind).to_lowercase();
         match &tried {
@@ -215,10 +225,10 @@ impl Service {
     }
 
     /// The items are read here, a page at a time, and all else is done on another thread.
-    async fn write_feed(&self, target: &str, job: &str) -> std::result::Result<(), String> {
-        let feed = Feed::located(target)?;
+    async fn write_feed(&self, target: &str, job: &str) -> io::Result<()> {
+        let feed = Feed::located(target).map_err(io::Error::other)?;
         let lines = self.lines(job, store::Feed::Items, 0, None).await;
-        let lines = lines.map_err(|cause| cause.to_string())?;
+        let lines = lines.map_err(|cause| io::Error::other(cause.to_string()))?;
         let (job, passes) = (job.to_owned(), 1 + usize::from(feed.format.needs_survey()));
         // `None` ends a pass. If we are dropped the channel closes, and the draft is taken back.
         let (pages, mut coming) = mpsc::channel::<store::Result<Option<Bytes>>>(1);
@@ -243,8 +253,7 @@ impl Service {
                 }
             }
         }
-        let written = written.await.map_err(io::Error::other);
-        written.flatten().map_err(|cause| cause.to_string())
+        written.await.map_err(io::Error::other).flatten()
     }
 }
 
