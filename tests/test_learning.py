@@ -299,6 +299,28 @@ def test_types_and_extractors(options, html, expected):
     assert read(page(html)) == [{"title": "A", "v": expected}]
 
 
+@pytest.mark.parametrize(
+    ("lang", "kind", "text", "expected"),
+    [
+        ("en-GB", "date", "02/01/2020", "2020-01-02 00:00:00"),
+        ("fr", "date", "2-1-2020", "2020-01-02 00:00:00"),
+        ("fr", "date", "01/25/2020", "2020-01-25 00:00:00"),
+        ("en", "date", "02/01/2020", "2020-02-01 00:00:00"),
+        ("en_US", "date", "02/01/2020", "2020-02-01 00:00:00"),
+        ("de-DE", "price", "1.299 €", "1299"),
+        ("de", "price", "1,799 € je Liter", "1.799"),
+        ("de", "price", "12.50", "12.50"),
+        ("de", "number", "1.299 €", 1299),
+        ("de", "number", "52.520", 52.52),
+        ("es-MX", "price", "$1,299", "1299"),
+    ],
+)
+def test_the_pages_language_settles_a_date_or_an_amount(lang, kind, text, expected):
+    page = f"<html lang={lang}><h1>A</h1><div class=v>{text}</div>"
+    read = learn((page, {"title": "A", "v": Mark(css=".v", type=kind)}))
+    assert read(page) == [{"title": "A", "v": expected}]
+
+
 def test_a_query_points_at_the_sample_unless_it_is_exact():
     query = "tr:nth-child(2) td:nth-child(2)"
     values = {"title": "Dune", "learned": Mark(css=query), "exact": Mark(css=query, exact=True)}

@@ -24,9 +24,9 @@ fn month_named(word: &str) -> Option<i16> {
     Some(at as i16 + 1)
 }
 
-/// As `YYYY-MM-DD HH:MM:SS`, in the text's own time zone. In `1/2/2020` the month is first, and in
-/// `1.2.2020` the day.
-pub fn read(text: &str) -> Option<String> {
+/// As `YYYY-MM-DD HH:MM:SS`, in the text's own time zone. In `1.2.2020` the day is first, and in
+/// `1/2/2020` only with `day_first`.
+pub fn read(text: &str, day_first: bool) -> Option<String> {
     let text = text.to_lowercase();
     let (time, rest) = without_time(&text)?;
     let runs: Vec<&str> = (rest.split(|c: char| !c.is_ascii_digit()))
@@ -51,7 +51,10 @@ pub fn read(text: &str) -> Option<String> {
         (_, Some(a), Some(b)) if a > 12 || lead.ends_with('.') => {
             (named.filter(|_| b > 12).unwrap_or(b), a)
         }
-        (_, Some(a), Some(b)) if lead.ends_with(['/', '-']) => (a, b),
+        (_, Some(a), Some(b)) if lead.ends_with(['/', '-']) => match day_first && b <= 12 {
+            true => (b, a),
+            false => (a, b),
+        },
         (Some(month), _, day) => (month, day.unwrap_or(1)),
         _ => return None,
     };

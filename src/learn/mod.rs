@@ -14,6 +14,7 @@ mod finder;
 mod kind;
 mod labels;
 mod layout;
+mod locale;
 mod locate;
 mod names;
 pub mod naming;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::apply::Source;
 use super::layout::is_default;
+use super::locale::Locale;
 use super::{date, text};
 use crate::dom::{Document, Pattern, Place, QueryError};
 
@@ -119,15 +120,22 @@ impl Type {
                 let [only] = &numbers(&text).collect::<Vec<_>>()[..] else {
                     return None;
                 };
-                Some(decimal(&text[only.clone()]))
+                let number = &text[only.clone()];
+                Some(match text.contains(is_currency) {
+                    true => amount(number, page),
+                    false => decimal(number),
+                })
             }
             Type::Price => {
                 let is_priced = |at: &Range<usize>| {
                     text[..at.start].trim_end().ends_with(is_currency)
                         || text[at.end..].trim_start().starts_with(is_currency)
                 };
-                let amount = numbers(&text).find(is_priced);
-                Some(decimal(&text[amount.or_else(|| numbers(&text).next())?]))
+                let priced = numbers(&text).find(is_priced);
+                Some(amount(
+                    &text[priced.or_else(|| numbers(&text).next())?],
+                    page,
+                ))
             }
             Type::Url | Type::Image => {
                 // An image may be the background in a style.
@@ -135,7 +143,7 @@ impl Type {
                 let inner = styled.and_then(|(_, rest)| rest.split(')').next());
                 (page.join)(inner.map_or(&text, |url| url.trim_matches(['"', '\'', ' '])))
             }
-            Type::Date => date::read(&text),
+            Type::Date => date::read(&text, Locale::of(page.document).puts_day_first()),
             Type::SafeHtml => Some(safe_html(Place::root(&Document::html(text.into()).ok()?))),
         }
     }
@@ -172,6 +180,17 @@ pub fn numbers(text: &str) -> impl Iterator<Item = Range<usize>> {
         }
         Some(start..end)
     })
+}
+
+/// A sum of money. Where the comma is decimal, a lone dot before three digits marks thousands.
+fn amount(number: &str, page: Source) -> String {
+    let is_open = number.split_once(['.', ',']).is_some_and(|(whole, rest)| {
+        rest.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0"
+    });
+    match is_open && Locale::of(page.document).has_decimal_comma() {
+        true => number.replace('.', "").replace(',', "."),
+        false => decimal(number),
+    }
 }
 
 /// A number as JSON writes it. A lone comma before three digits marks thousands.
