@@ -107,3 +107,30 @@ def test_max_pages_ends_a_callback_that_gives_requests_for_ever(crawl, shop):
     """
     ran = crawl(source, max_pages=3)
     assert len(ran.items) == 3 and "(max_pages)" in ran.stderr
+
+
+def test_an_interrupt_lets_a_library_finish_loading(crawl, shop, tmp_path):
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library/part.py").write_text("VALUE = 7")
+    (tmp_path / "library/__init__.py").write_text(
+        "import os, signal\nfrom .part import *\n"
+        "if not os.environ.get('SENT'):\n"
+        "    os.environ['SENT'] = '1'\n"
+        "    signal.raise_signal(signal.SIGINT)\n"
+        "FOUND = part.VALUE"
+    )
+    source = f"""
+        import sys
+        sys.path.append({str(tmp_path)!r})
+
+        class Lazy(netweir.Spider):
+            start_urls = [SITE]
+            def parse(self, page):
+                import library
+                print("went on")
+            def closed(self, reason):
+                import library
+                print(reason, library.FOUND)
+    """
+    ran = crawl(source, status=130)
+    assert "interrupted 7" in ran.stderr and "went on" not in ran.stderr

@@ -204,3 +204,16 @@ def test_every_option_of_a_mark_outlasts_a_save(serve, project, site):
     before = opened(daemon, "books")
     save(daemon, before["draft"], before["version"]).ok()
     assert opened(daemon, "books")["draft"] == before["draft"]
+
+
+def test_a_saved_spider_reaches_only_what_is_allowed_when_it_runs(
+    daemon, serve, project, site, draft
+):
+    save(daemon, draft, start_urls=[site.url]).ok()
+    assert daemon.crawl("books")["state"] == "finished"
+    stricter = serve("--project", project.root)
+    site.visits.clear()
+    assert "loopback address" in stricter.crawl("books")["error"]
+    stricter.parse("books", site.url).problem(403)
+    assert not site.visits
+    assert project.run("crawl", "books", "-s", "throttle=False").items

@@ -153,7 +153,38 @@ def test_an_ambiguous_feed_names_the_line_and_what_settles_it(body, error, settl
 
 
 @pytest.mark.parametrize(
-    "body", ["a,b\nx,y,z\nu,1,w", "a,b,\nx,y,z\nu,1,w", "Prices, March\nname,price\nA,1"]
+    ("titles", "name", "values"),
+    [
+        ("Price list\n", "price", ["1.50", "2"]),
+        ("Prices, March 2026\nBy us\n\n", "cost", ["1.50", "2", "3", "4"]),
+        ("Customers\r\n\r\n", "full_name", ["Ann Lee", "Bo"]),
+        ('"Pages to visit"\n', "URL", ["https://a.test/", "https://b.test/"]),
+        ("# Exported: 2026-01-02\n# By: us\n", "colour", ["red", "blue"]),
+        ("", "amount", ["NaN", "1", "2"]),
+        ("", "first name", ["Ann", "Bo"]),
+        ("", "name", ["Title", "Bo"]),
+        ("", "unit cost", ["1", "unknown", "2"]),
+    ],
+)
+def test_a_title_over_one_column_is_passed_over(titles, name, values):
+    body = titles + "\n".join([name, *values])
+    assert read(Rows(), body) == ([{name: value} for value in values], [])
+
+
+@pytest.mark.parametrize("body", ["Our costs\nnet\n1\n2", "Staff\n\nwho\nAnn", "Staff\nname\nAnn"])
+def test_a_line_over_one_column_that_may_be_a_title_is_asked_about(body):
+    items, errors = read(Rows(), body)
+    assert items == [] and re.match("line 1: .*set header_line", errors[0])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a,b\nx,y,z\nu,1,w",
+        "a,b,\nx,y,z\nu,1,w",
+        "What,Cost\nname,price\nA,1",
+        "Prices, March\nname,price\nA,1",
+    ],
 )
 def test_a_line_that_may_be_the_header_is_never_dropped_as_a_title(body):
     items, errors = read(Rows(), body)

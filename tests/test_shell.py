@@ -108,3 +108,11 @@ def test_a_shell_that_cannot_do_its_work_says_why_in_one_line(project, shop):
         ran = project.run("shell", *args)
         [line] = ran.stderr.splitlines()
         assert ran.status == status and message in line
+
+
+@pytest.mark.parametrize("command", ["shell", "fetch"])
+def test_an_exception_in_the_constructor_is_named_once(project, shop, command):
+    project.write("books.py", SPIDER + "        def __init__(self): raise ValueError('no key')")
+    ran = project.run(command, shop.url)
+    assert ran.status == 1
+    assert ran.stderr.splitlines()[-1] == "netweir: books.py, line 16: ValueError: no key"

@@ -244,3 +244,15 @@ def test_a_job_goes_on_with_its_sitemaps_and_their_rules_after_a_crash(serve, sh
     assert (job["state"], job["attempts"]) == ("finished", 2)
     assert sorted(item["path"] for item in daemon.items(job_id)) == ["/a", "/b", "/c"]
     assert len(shop.visits_to("/map")) == 1
+
+
+def test_parse_with_rules_sends_a_page_where_sitemap_rules_would(project, shop):
+    source = """
+        class Books(netweir.Spider):
+            allowed_domains = [SITE]
+            sitemap_rules = [("/toy/", "toy"), ("/book/", "book")]
+            def toy(self, page): return {"kind": "toy"}
+            def book(self, page): return {"kind": "book"}
+    """
+    project.write("books.py", source)
+    assert "{'kind': 'book'}" in project.run("parse", "-r", f"{shop.url}/book/1").stdout

@@ -7,7 +7,7 @@ import os
 import sys
 
 import netweir
-from netweir import _loading, _logs, _native
+from netweir import _loading, _logs, _native, _process
 from netweir._native import Page, Request
 from netweir.errors import FetchError
 from netweir.spider import Spider
@@ -104,7 +104,7 @@ def shell(visitor: Visitor, target: str | None, code: str | None, redirect: bool
     """Run `code`, or else a prompt. Give what went wrong, if anything did."""
     import signal
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGINT, _process.interrupt)
     names: dict[str, Any] = {"netweir": netweir, "page": None, "response": None, "request": None}
 
     def load(target: str | os.PathLike[str] | Request, redirect: bool = True) -> None:

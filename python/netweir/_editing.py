@@ -127,7 +127,7 @@ def _take(draft: dict[str, Any], name: str, value: Any) -> None:
         draft["browser"] = _only(bool, value)
     elif name == "login":
         draft["login"], draft["variable"] = _only(tuple, value)
-    else:
+    elif not (name == "names_hosts" and value is False):
         raise ValueError("the editor has no such option")
 
 

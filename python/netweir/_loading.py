@@ -237,7 +237,7 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "file": file,
         "description": (cls.__doc__ or "").strip().partition("\n")[0] or None,
         "allowed_domains": [str(domain) for domain in written(cls, "allowed_domains")],
-        "named_urls": origins(of_class(cls)[1]),
+        "named_urls": origins(of_class(cls)[1] if cls.names_hosts else ()),
         "has_samples": any(base.__module__ == "netweir.samples" for base in cls.__mro__),
         "callbacks": sorted(functions | parses),
         "contracts": [*_docstrings.contracted(cls)],

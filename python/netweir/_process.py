@@ -12,6 +12,11 @@ import os
 import signal
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import FrameType
+
 # None of these reads the environment, opens a file or starts a thread as it loads.
 _COMMON = """
     asyncio base64 collections csv datetime decimal hashlib html itertools math pathlib random
@@ -60,30 +65,60 @@ def fork() -> int:
 def catch_signals() -> None:
     """Make SIGINT and SIGTERM raise KeyboardInterrupt, and let the engine break into a callback."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, interrupt)
     # A closed terminal too, unless `nohup` has asked the crawl to outlive it.
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+        signal.signal(signal.SIGHUP, interrupt)
     catch_break_ins()
 
 
-def import_whole(name: str) -> None:
-    """Import a package with interrupts held back: one cut short may never import again."""
-    held: list[int] = []
-    caught = []
+@contextlib.contextmanager
+def whole_imports() -> Iterator[None]:
+    """In a program that leaves Ctrl-C to Python, put `interrupt` in its place for a while."""
+    before = signal.getsignal(signal.SIGINT)
     # Only the main thread may set a handler, and only it is interrupted.
     with contextlib.suppress(ValueError):
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is signal.default_int_handler:
-                signal.signal(number, lambda number, _: held.append(number))
-                caught.append(number)
+        if before is signal.default_int_handler:
+            signal.signal(signal.SIGINT, interrupt)
     try:
-        importlib.import_module(name)
+        yield
     finally:
-        for number in caught:
-            signal.signal(number, signal.default_int_handler)
-    if held:
-        raise KeyboardInterrupt
+        with contextlib.suppress(ValueError):
+            if signal.getsignal(signal.SIGINT) is interrupt:
+                signal.signal(signal.SIGINT, before)
+
+
+def interrupt(number: int, frame: FrameType | None) -> None:
+    """Raise KeyboardInterrupt once a library has loaded: one cut short may never import again.
+
+    A second signal does not wait.
+    """
+    importing = _library_import(frame)
+
+    def when_loaded(frame: FrameType, event: str, _: object) -> None:
+        if frame is importing and event == "return":
+            raise KeyboardInterrupt  # which also takes this function off
+
+    profiler = sys.getprofile()
+    if importing and not profiler:
+        return sys.setprofile(when_loaded)
+    if getattr(profiler, "__code__", None) is when_loaded.__code__:
+        sys.setprofile(None)
+    raise KeyboardInterrupt
+
+
+def _library_import(frame: FrameType | None) -> FrameType | None:
+    """The outermost import under way since the project's own code, or `Spider.run`, last ran."""
+    found = None
+    sources = getattr(sys.modules.get("netweir._loading"), "current", None)
+    while frame and not (sources and frame.f_code.co_filename in sources.sources):
+        name = frame.f_code.co_name
+        if name == "run" and frame.f_globals.get("__name__") == "netweir.spider":
+            break
+        if name == "_find_and_load":
+            found = frame
+        frame = frame.f_back
+    return found
 
 
 def catch_break_ins() -> None:

@@ -45,6 +45,8 @@ class Spider:
     name: str = ""
     start_urls: Iterable[str | Urls | UrlFeed] = ()
     allowed_domains: Iterable[str] = ()
+    #: False keeps it, under the service, to addresses that are public or allowed by the operator.
+    names_hosts: bool = True
     settings: Settings = Settings()
     rules: Sequence[Follow] = ()
     pipelines: Iterable[Any] = ()
@@ -177,12 +179,14 @@ class Spider:
 
         Raises `CrawlFailed` if the crawl counts as failed.
         """
+        from netweir._process import whole_imports
+
         # Relative paths in the settings start at the root of this file's project.
         file = getattr(sys.modules.get(self.__module__), "__file__", None) or ""
         file = file and os.path.realpath(file)
         folder = getattr(self.settings, "checkpoint", None)
         checkpoint = (folder, _lasting(self._arguments)) if folder else None
-        with _logs.captured():
+        with _logs.captured(), whole_imports():
             stats, reason, error = _native.run(self, self.name, file, output, overwrite, checkpoint)
         stats["finish_reason"] = reason
         if reason == "interrupted":

@@ -136,6 +136,7 @@ impl Draft {
             (!texts.is_empty()).then(|| script::texts(name, &texts))
         };
         let mut lines = vec![format!("    name = {}", quoted(&name))];
+        lines.push("    names_hosts = False".into());
         lines.extend(listed("start_urls", &self.start_urls));
         lines.push(format!("    links = {}", serde_json::json!(self.links)));
         if self.links == Links::Patterns {

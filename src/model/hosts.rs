@@ -14,9 +14,18 @@ pub struct Hosts {
     origins: HashSet<(Box<str>, u16)>,
     /// The names in both, so that a miss allocates nothing.
     names: HashSet<Box<str>>,
+    is_sealed: bool,
 }
 
 impl Hosts {
+    /// A set that stays empty, whatever origins are added.
+    pub fn sealed() -> Hosts {
+        Hosts {
+            is_sealed: true,
+            ..Hosts::default()
+        }
+    }
+
     /// Reads entries as people write them: `shop.example`, `*.shop.example`, `localhost:8000`
     /// or a whole URL.
     pub fn from_domains(
@@ -36,7 +45,7 @@ impl Hosts {
 
     /// Adds the URL's own host and port, and no other.
     pub fn add_origin(&mut self, url: &Url) {
-        if !self.contains(url) {
+        if !self.is_sealed && !self.contains(url) {
             let (name, port) = host_and_port(url);
             self.names.insert(name.into());
             self.origins.insert((name.into(), port));

@@ -21,7 +21,17 @@ const SHORTEST_SECRET: usize = 4;
 
 /// Whether a whole word of the name marks a secret: `api_key` and `apiKey` do, `keyword` does not.
 pub fn is_secret_name(name: &str) -> bool {
-    const WORDS: [&str; 6] = ["password", "pass", "secret", "token", "key", "apikey"];
+    const WORDS: [&str; 9] = [
+        "password",
+        "passwd",
+        "pwd",
+        "passphrase",
+        "pass",
+        "secret",
+        "token",
+        "key",
+        "apikey",
+    ];
     let mut spaced = String::new();
     let mut after_lower = false;
     for letter in name.chars() {
@@ -184,7 +194,14 @@ mod tests {
     #[test]
     fn only_a_whole_word_makes_a_name_secret() {
         for name in [
-            "password", "db_pass", "apiKey", "API-KEY", "apikey", "token2",
+            "password",
+            "db_pass",
+            "db_passwd",
+            "pwd",
+            "apiKey",
+            "API-KEY",
+            "apikey",
+            "token2",
         ] {
             assert!(is_secret_name(name), "{name}");
         }

@@ -17,6 +17,12 @@ use crate::crawl::{self, Mode, Plan};
 use crate::model::{Request, Response};
 
 pyo3::create_exception!(netweir, UsageError, PyValueError, "The command was wrong.");
+pyo3::create_exception!(
+    netweir,
+    SpiderError,
+    PyValueError,
+    "The spider could not run."
+);
 
 /// The plan that `fetch` and `shell` run for each page, with the cookies of the pages so far.
 #[pyclass(frozen, module = "netweir._native")]
@@ -35,7 +41,7 @@ impl Session {
         match (ended, &mut plan().mode) {
             (Ok(Some(snapshot)), Mode::Trial(trial)) => trial.snapshot = Some(snapshot),
             (Err(Exit::Usage(why)), _) => return Err(UsageError::new_err(why)),
-            (Err(Exit::Failed(why)), _) => return Err(value_error(why)),
+            (Err(Exit::Failed(why)), _) => return Err(SpiderError::new_err(why)),
             (Err(_), _) => return Err(PyKeyboardInterrupt::new_err(())),
             (Ok(_), _) => {}
         }
@@ -91,6 +97,8 @@ fn ask<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, Exit> {
                 Exit::Interrupted
             } else if error.is_instance_of::<UsageError>(py) {
                 Exit::Usage(error.value(py).to_string())
+            } else if error.is_instance_of::<SpiderError>(py) {
+                Exit::Failed(error.value(py).to_string())
             } else {
                 Exit::Failed(locate(py, &error))
             }

@@ -23,7 +23,7 @@ use crate::cli::Checkpoint;
 use crate::crawl::route::{Cancel, Desk, Visit};
 use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
 use crate::export::{Destination, Writer};
-use crate::model::{CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
+use crate::model::{Callback, CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
 
 pub struct PythonHost {
     relaunch: Vec<OsString>,
@@ -43,6 +43,8 @@ struct Class {
     /// The class, or the instance given.
     object: Py<PyAny>,
     named: Hosts,
+    /// A caller of the service wrote it, so there it names no host.
+    is_guarded: bool,
     /// Its `netweir.Settings`, and the same in the engine's terms.
     settings: Option<(Py<PyAny>, Arc<Settings>)>,
 }
@@ -63,7 +65,6 @@ impl PythonHost {
     /// The event loop, which will now be run.
     pub fn coroutines<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
         let new = || {
-            imported!(py, "netweir._process", "import_whole")?.call1(("asyncio",))?;
             imported!(py, "netweir._coroutines", "Coroutines")?
                 .call0()
                 .map(Bound::unbind)
@@ -110,6 +111,7 @@ impl PythonHost {
                 .extract()?;
         let class = Arc::new(Class {
             key: (plan.file.clone(), plan.spider.clone()),
+            is_guarded: !object.getattr("names_hosts")?.is_truthy()?,
             object: object.unbind(),
             named: hosts(domains, urls)?,
             settings: own
@@ -130,7 +132,7 @@ impl PythonHost {
         let crawl = Py::new(py, Crawl::of(context.clone()))?;
         crawl.get().make_current();
         let class = self.class(py, plan)?;
-        let probed = probed(py, plan)?;
+        let mut probed = probed(py, plan)?;
         let adopt = |own: Arc<Settings>| {
             let settings = match plan.settings.is_empty() {
                 true => own,
@@ -176,6 +178,21 @@ impl PythonHost {
                 .call1((&spider,))?
                 .extract()?;
             named.extend(hosts(domains, urls)?);
+        }
+        if !plan.trusted && class.is_guarded {
+            named = Hosts::sealed();
+        }
+        if let Mode::Probe(probe) = &plan.mode
+            && probe.rules
+            && let Some(request) = probed.as_ref().or(probe.request.as_ref())
+            && request.callback == Callback::Default
+            && spider.getattr("sitemap_rules")?.is_truthy()?
+        {
+            let listed = super::feeds::sitemaps(&spider)?.callback_for(&request.url);
+            probed = Some(Request {
+                callback: listed.map_err(value_error)?.unwrap_or_default(),
+                ..request.clone()
+            });
         }
         let Declared(_, domains, follows, handled_statuses, parses, closes, has_parts, expect) =
             declared;

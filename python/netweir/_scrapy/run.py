@@ -16,6 +16,7 @@ from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.misc import set_environ
 
+from netweir import _process
 from netweir._building import WrongArgumentsError
 from netweir._scrapy import logs, reactor, settings, shortcuts, spiders
 from netweir._scrapy.guard import Guard
@@ -200,11 +201,11 @@ class Run:
 def _gentle_interrupts(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     """Have the first Ctrl-C raised between two callbacks: inside one, Twisted would swallow it."""
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    caught = [each for each in numbers if signal.getsignal(each) is signal.default_int_handler]
+    caught = [each for each in numbers if signal.getsignal(each) is _process.interrupt]
 
     def restore() -> None:
         for number in caught:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, _process.interrupt)
 
     def interrupt(number: int, _: object) -> None:
         restore()

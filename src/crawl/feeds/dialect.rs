@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use bytestring::ByteString;
 
 use super::records::{Record, Records};
-use super::{Lines, excerpt};
+use super::{Lines, column, excerpt};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE: usize = 100;
@@ -162,6 +162,21 @@ impl Reading {
         Ok(readings.swap_remove(0))
     }
 
+    fn as_lines<'a>(&'a self, text: &'a str) -> Vec<column::Line<'a>> {
+        let (mut lines, mut next) = (Lines::default(), usize::MAX);
+        let line = |record: &'a Sampled| {
+            let whole = text[record.start..record.end].trim_end();
+            let stands_apart = lines.at(text, record.start) > next;
+            next = lines.at(text, record.start + whole.len()) + 1;
+            let text = match record.span() {
+                1 => record.cells[0].trim(),
+                _ => whole,
+            };
+            column::Line { text, stands_apart }
+        };
+        self.records.iter().map(line).collect()
+    }
+
     /// Which record is the header. Those above it are titles.
     fn header(&self, text: &str, guessed: bool) -> Result<usize, String> {
         let records = &self.records;
@@ -188,6 +203,9 @@ impl Reading {
                 line(below)
             )
         };
+        if width == 1 {
+            return column::header(&self.as_lines(text)).map_err(|below| unsure(0, below));
+        }
         for (at, record) in records[..full].iter().enumerate() {
             let filled = record.filled().count();
             let stands_apart = line(full) > line(at) + (full - at);
@@ -209,7 +227,15 @@ impl Reading {
             return Err(unsure(at, full));
         }
         // Such as "Generated,2024-01-01", which is as wide as a table of two columns.
-        let may_be_title = || is_sentence(full, full + 1) || records[full].has_number();
+        let names = |at: usize| {
+            records[at]
+                .filled()
+                .filter(|it| column::is_usual_name(it))
+                .count()
+        };
+        let heads_names = || names(full) == 0 && names(full + 1) > 1;
+        let may_be_title =
+            || is_sentence(full, full + 1) || records[full].has_number() || heads_names();
         if full + 1 < records.len() && may_be_title() && is_plain(full + 1) {
             return Err(unsure(full, full + 1));
         }

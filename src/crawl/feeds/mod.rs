@@ -3,6 +3,7 @@
 //! The content decides what a document is, whatever its URL and `Content-Type`. A fault in one entry
 //! costs that entry. A document that is cut short, or is of another kind, ends in an error.
 
+mod column;
 mod dialect;
 mod entries;
 mod nodes;

@@ -25,6 +25,24 @@ pub struct Sitemaps {
     pub filter: Option<Filter>,
 }
 
+impl Sitemaps {
+    /// Where a listed page goes, if it is wanted.
+    pub fn callback_for(&self, url: &Url) -> Result<Option<Callback>, QueryError> {
+        for (pattern, callback) in &self.rules {
+            if matches(pattern, url)? {
+                return Ok(Some(callback.clone()));
+            }
+        }
+        Ok(self.rules.is_empty().then_some(Callback::Default))
+    }
+}
+
+/// Patterns are written with the site's own letters as often as with their escapes.
+fn matches(pattern: &Pattern, url: &Url) -> Result<bool, QueryError> {
+    let plain = percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy();
+    Ok(pattern.is_match(url.as_str())? || (plain != url.as_str() && pattern.is_match(&plain)?))
+}
+
 struct Reading {
     url: Arc<Url>,
     from_robots: bool,
@@ -135,29 +153,15 @@ impl Reading {
     }
 
     fn request(&self, url: Url, is_sitemap: bool) -> Result<Option<Request>, QueryError> {
-        // Patterns are written with the site's own letters as often as with their escapes.
-        let plain = percent_encoding::percent_decode_str(url.as_str()).decode_utf8_lossy();
-        let matches = |pattern: &Pattern| -> Result<bool, QueryError> {
-            Ok(pattern.is_match(url.as_str())?
-                || (plain != url.as_str() && pattern.is_match(&plain)?))
-        };
-        let mut callback = None;
-        if is_sitemap {
+        let callback = if is_sitemap {
             let mut follows = self.from_robots || self.wanted.follow.is_empty();
             for pattern in &self.wanted.follow {
-                follows = follows || matches(pattern)?;
+                follows = follows || matches(pattern, &url)?;
             }
-            callback = follows.then(Callback::sitemap);
-        } else if self.wanted.rules.is_empty() {
-            callback = Some(Callback::Default);
+            follows.then(Callback::sitemap)
         } else {
-            for (pattern, named) in &self.wanted.rules {
-                if matches(pattern)? {
-                    callback = Some(named.clone());
-                    break;
-                }
-            }
-        }
+            self.wanted.callback_for(&url)?
+        };
         Ok(callback.map(|callback| match callback {
             Callback::Default => rules::for_listed(&self.rules, url),
             callback => Request {

@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::sync::{Mutex, Semaphore};
 use url::Url;
 
-use super::preview::aside;
+use super::preview::{aside, refused};
 use super::{Error, Preview, Result, Served, Service};
 use crate::crawl::{Page, Samples};
 use crate::dom::Place;
@@ -93,12 +93,6 @@ pub struct Review {
     error: Option<String>,
     /// The login's variable, and whether it is set.
     password: Option<(String, bool)>,
-}
-
-/// The engine's own words also offer `allowed_domains`, which a caller cannot write.
-fn refused(message: &str) -> Error {
-    let remedy = ", and the spider does not name this host and port; add it to allowed_domains, or";
-    Error::Forbidden(message.replace(remedy, "; to let the editor use it,"))
 }
 
 impl Service {

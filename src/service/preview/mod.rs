@@ -98,6 +98,7 @@ impl Service {
         );
         let visitor = Visitor::new(Fetcher::new(clients, settings.into(), named, allowed), url);
         let page = visitor.page().await.map_err(|failure| match failure.kind {
+            FailureKind::Address if spider.is_none() => refused(&failure.message),
             FailureKind::Address => Error::Forbidden(failure.message),
             _ => Error::Invalid(format!("the page could not be fetched: {failure}")),
         })?;
@@ -174,6 +175,12 @@ impl Previews {
         pages.push_back((id.clone(), page));
         id
     }
+}
+
+/// The engine's own words also offer `allowed_domains`, which here there is no spider to have.
+pub(super) fn refused(message: &str) -> Error {
+    let remedy = ", and the spider does not name this host and port; add it to allowed_domains, or";
+    Error::Forbidden(message.replace(remedy, "; to open it here,"))
 }
 
 pub(super) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
