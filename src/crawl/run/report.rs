@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::{Closing, Run};
 use crate::crawl::frontier::Ticket;
+use crate::crawl::handle::TICK;
 use crate::crawl::journal::{self, Entry, Queued, Snapshot};
 use crate::crawl::outlet::Event;
 use crate::crawl::{Batch, Dropped, Harvest, Reason, Unfollowed};
@@ -22,6 +23,9 @@ const FULL_REQUESTS: usize = 20_000;
 /// How long a batch waits for async callbacks to end, so that `spider.state` matches it.
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
+/// `spider.state` is stored whole, so a large one is stored less often: this much of it a second.
+const STATE_BYTES_A_SECOND: f64 = 5e6;
+
 pub struct Report {
     batch: Batch,
     items: Vec<u8>,
@@ -31,6 +35,8 @@ pub struct Report {
     saved: Snapshot,
     snapshot: Snapshot,
     state: State,
+    /// Until then, only a full batch has the state read again.
+    rests_until: Option<Instant>,
     /// Requests up to this one have gone out in a batch.
     pub last_sent_id: u64,
     /// Somebody waits for each item, so a batch goes out as soon as there is one.
@@ -57,6 +63,7 @@ impl Report {
             saved: snapshot.clone(),
             snapshot,
             state: State::Stale,
+            rests_until: None,
             last_sent_id: 0,
             is_eager: false,
             elapsed_before: Duration::from_secs_f64(stats.elapsed),
@@ -187,6 +194,9 @@ impl Run {
         self.report.state = State::Fresh;
         self.watch.holding = None;
         self.report.snapshot.unstorable = state.as_ref().err().cloned();
+        let rest = state.as_ref().map_or(0, Bytes::len) as f64 / STATE_BYTES_A_SECOND;
+        let rest = Some(Duration::from_secs_f64(rest)).filter(|rest| *rest > TICK);
+        self.report.rests_until = rest.map(|rest| Instant::now() + rest);
         match state {
             Ok(state) => self.report.snapshot.state = Some(state),
             Err(why) => self.warn_once(
@@ -227,7 +237,8 @@ impl Run {
             self.report.reported = stats.clone();
             return Some(self.cut(log, stats));
         }
-        if progressed {
+        let has_rested = self.report.rests_until.is_none_or(|until| until <= now);
+        if progressed && (has_rested || self.report.is_full()) {
             self.ask_for_state();
         }
         let stats = self.report.reported.clone();

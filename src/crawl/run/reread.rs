@@ -166,21 +166,22 @@ impl Run {
     }
 
     fn replay_entries(&mut self, ledger: &[u8], replay: &mut Replay) -> Result<(), String> {
+        let mut seen = Vec::new();
         for entry in journal::entries(ledger) {
             match entry.map_err(unreadable)? {
                 Entry::Queued(queued) => {
                     self.last_id = queued.id;
-                    self.seen.extend(queued.fingerprint);
+                    seen.extend(queued.fingerprint);
                     (self.frontier).push_spilled(queued.site, queued.priority, queued.id);
                 }
-                Entry::Seen(fingerprint) => drop(self.seen.insert(fingerprint)),
+                Entry::Seen(fingerprint) => seen.push(fingerprint),
                 Entry::Named(url) => {
                     self.start_hosts.add_origin(&url);
                     self.fetcher.name(&url);
                     self.note_named(&url);
                 }
-                Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned().into()),
                 Entry::Given(items) => self.keep_given(items),
+                Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned()),
                 Entry::Period(period) => self.period = period,
                 Entry::Source(source) => self.keep_source(source),
                 Entry::Fired(key, next) => self.agenda.fired(key, next),
@@ -193,6 +194,8 @@ impl Run {
                 entry => replay.apply(entry),
             }
         }
+        // In a loop of their own, the cache misses of a large filter overlap.
+        self.seen.extend(seen);
         Ok(())
     }
 
