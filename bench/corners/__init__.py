@@ -31,6 +31,8 @@ class Row:
     name: str
     #: Each program's runs, by size.
     runs: dict[Program, dict[int, Run]] = field(default_factory=dict)
+    #: They fail the workload, once the other rows have been shown.
+    faults: list[str] = field(default_factory=list)
 
     def is_wanted(self) -> bool:
         return bool(re.search(PATTERN, f"{self.interface} {self.name}"))
@@ -43,7 +45,8 @@ class Row:
             try:
                 runs[size] = run(size)
             except BenchError as error:
-                raise BenchError(f"{self.name}, {size:,}, {program.label}: {error}") from error
+                self.faults.append(f"{self.name}, {size:,}, {program.label}: {error}")
+                break
             if runs[size][0] > (PATIENCE if program == OURS else PEERS_PATIENCE):
                 break
 
@@ -65,5 +68,5 @@ class Row:
         for peer, runs in self.runs.items():
             for size in runs.keys() & ours.keys() if peer != OURS else ():
                 if runs[size][1] != ours[size][1]:
-                    raise BenchError(f"{self.name}, {size:,}: {peer.label} gave another answer")
+                    self.faults.append(f"{self.name}, {size:,}: {peer.label} gave another answer")
                 yield ours[size][0] / runs[size][0], peer

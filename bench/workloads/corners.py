@@ -3,6 +3,7 @@
 import sys
 from itertools import chain
 
+from .. import BenchError
 from ..corners import MOST_GROWTH, MOST_SHARE, Row, commands, service
 from ..programs import NETWEIR_04, OURS, SCRAPY, SCRAPYD, SCRAPYRT
 from ..report import number, table
@@ -21,20 +22,23 @@ def cells(row: Row) -> list[str]:
     return [
         row.interface,
         row.name.replace("|", "\\|"),
-        f"{[*row.runs[OURS]][:2][-1]:,}",
-        *[*times, "", ""][:3],
+        f"{[0, *row.runs[OURS]][:3][-1]:,}",
+        *[*times, "", "", ""][:3],
         f"{row.growth():.1f}",
         f"{share:.2f} of {peer.label}" if peer else "",
-        ", ".join(marks),
+        "FAILED" if row.faults else ", ".join(marks),
     ]
 
 
 def run(rig: Rig) -> Sample:
-    lines = []
+    lines, faults = [], []
     for row in chain(commands.python_rows(rig), commands.rows(rig), service.rows(rig)):
         lines.append(cells(row))
+        faults += row.faults
         print(" ", *lines[-1], file=sys.stderr)
     print(f"## Corners\n\n{table([[*HEAD, 'beside the closest peer', ''], *lines])}\n")
+    if faults:
+        raise BenchError("\n".join(faults))
     marked = {mark: sum(mark in line[-1] for line in lines) for mark in (SLOWER, GROWS)}
     return Sample({"rows": len(lines), **marked}, [])
 
