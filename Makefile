@@ -28,7 +28,7 @@ lint: $(TOOLS)/.installed
 
 soak: packages $(TOOLS)/.installed
 	cargo build --locked
-	SOAK_ROUNDS=200 $(TOOLS)/pytest -n 4 tests/test_soak.py tests/test_soak_nodes.py
+	SOAK_ROUNDS=200 $(TOOLS)/pytest -n 4 tests/test_soak.py tests/test_soak_nodes.py tests/test_soak_workers.py
 
 bench: packages $(TOOLS)/.installed
 	$(TOOLS)/python -m bench $(BENCH_ARGS)

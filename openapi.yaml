@@ -1634,6 +1634,7 @@ components:
       - settings
       - priority
       - attempts
+      - workers
       - stats
       - created_at
       - deliveries
@@ -1714,6 +1715,11 @@ components:
           - string
           - 'null'
           description: 'Only while it is pending and no node can start it: why not.'
+        workers:
+          type: array
+          items:
+            type: string
+          description: 'While it runs: the node of each of its workers.'
     JobPage:
       type: object
       required:

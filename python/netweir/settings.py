@@ -62,6 +62,7 @@ class Settings:
     browser_pages: int = 4
     browser_endpoint: str | None = field(default=None, repr=False)
     max_jobs: int | None = None
+    workers: int = 1
     log_level: str = "INFO"
 
     def __new__(cls, **values: object) -> Settings:

@@ -16,6 +16,7 @@ class Stats(Mapping[str, "Any"]):
 
     def __init__(self, crawl: Crawl) -> None:
         self._crawl = crawl
+        self._read: set[str] = set()
 
     def get_stats(self) -> dict[str, Any]:
         """All the figures."""
@@ -29,25 +30,26 @@ class Stats(Mapping[str, "Any"]):
 
     def set_value(self, key: str, value: object) -> None:
         """Set a figure of the spider's own, to anything that an item could hold."""
-        self._crawl.set_stat(key, value)
+        self._crawl.set_stat(key, value, "read" if key in self._read else "set")
 
     def inc_value(self, key: str, count: float = 1, start: float = 0) -> None:
         """Add to a figure of the spider's own."""
-        self[key] = self._own(key, start) + count
+        self._crawl.set_stat(key, self._own(key, start) + count, "add")
 
     def max_value(self, key: str, value: float) -> None:
         """Keep the largest value given."""
-        self[key] = max(self._own(key, value), value)
+        self._crawl.set_stat(key, max(self._own(key, value), value), "max")
 
     def min_value(self, key: str, value: float) -> None:
         """Keep the smallest value given."""
-        self[key] = min(self._own(key, value), value)
+        self._crawl.set_stat(key, min(self._own(key, value), value), "min")
 
     def _own(self, key: str, default: float) -> Any:
         value = self._crawl.own_stat(key)
         return default if value is None else value
 
     def __getitem__(self, key: str) -> Any:
+        self._read.add(key)
         value = self._crawl.own_stat(key)
         return self.get_stats()[key] if value is None else value
 

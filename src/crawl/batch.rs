@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{Mail, Strike};
 use crate::model::{CrawlError, Object, Stats};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,6 +44,12 @@ pub struct Batch {
     pub parked_until: Option<std::time::Duration>,
     /// The attempt began from nothing, so its items replace those of earlier ones.
     pub starts_over: bool,
+    /// For the job's other workers. Such a batch holds nothing else.
+    pub mail: Option<Mail>,
+    /// Against the requests that those were reading when they died.
+    pub strikes: Vec<Strike>,
+    /// A hand's letter to its lead. Its batches hold only this, the log and the outcome.
+    pub work: Bytes,
     /// Set on the last batch.
     pub outcome: Option<Outcome>,
 }

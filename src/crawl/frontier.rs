@@ -5,6 +5,7 @@
 
 mod backlog;
 mod gates;
+mod spare;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,7 +36,6 @@ pub struct Ticket {
 }
 
 /// The redirects followed so far.
-#[derive(Default)]
 pub struct Trail {
     pub hops: u64,
     /// Hops that the duplicate filter lets through, since it was this request that took them.
@@ -82,6 +82,21 @@ pub struct Frontier {
     len: usize,
     spill: Spill,
     gates: Gates,
+}
+
+impl Trail {
+    /// For a request that has not been redirected yet.
+    pub fn of(request: &Request) -> Trail {
+        let details = request.details();
+        Trail {
+            hops: 0,
+            own: vec![request.fingerprint()],
+            unfiltered: details.dont_filter
+                || details.taskid.is_some()
+                || request.history().is_some_and(|past| past.was_due)
+                || details.method != http::Method::GET,
+        }
+    }
 }
 
 impl Ticket {

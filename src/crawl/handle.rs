@@ -16,8 +16,8 @@ use super::run::{CLOSE, Run, Setup, timed_out};
 use super::scrapy::ScrapyRun;
 use super::tuition::Tuition;
 use super::{
-    Batch, Cause, Context, Engine, Fault, Mode, Opened, Outcome, Outlet, Plan, Reason, Refusal,
-    Reply, Supervision,
+    Batch, Cause, Context, Engine, Fault, Letter, Mode, Opened, Outcome, Outlet, Plan, Reason,
+    Refusal, Reply, Supervision,
 };
 use crate::model::{CrawlError, SpiderKind};
 
@@ -56,6 +56,11 @@ impl Stopper {
     /// Answers a batch's `reread`.
     pub fn give_ledgers(&self, ledgers: Vec<Bytes>) {
         let _ = self.0.send(Event::Ledgers(ledgers));
+    }
+
+    /// From that hand, or from a hand's lead.
+    pub fn give_letter(&self, from: u64, letter: Letter) {
+        let _ = self.0.send(Event::Letter(from, letter.into()));
     }
 }
 

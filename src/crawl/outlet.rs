@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::board::Post;
@@ -12,7 +13,7 @@ use super::frontier::{SiteId, Ticket};
 use super::robots::Verdict;
 use super::run::Steered;
 use super::turns::{Turn, Want};
-use super::{Context, Course, Dropped, Keep, Opened, Page, Reason, Refusal};
+use super::{Context, Course, Dropped, Keep, Letter, Opened, Page, Reason, Refusal};
 use crate::fetch::browser::Rendered;
 use crate::model::{CrawlError, Failure, Request, Response};
 
@@ -41,21 +42,36 @@ pub(super) enum Event {
     /// The state was not read, since a callback may be half way through changing it.
     Midway,
     Ledgers(Vec<Bytes>),
+    /// From that hand, or from a hand's lead.
+    Letter(u64, Box<Letter>),
+    /// The spider's attributes that its other workers need, or why they cannot have them.
+    Attributes(Result<Option<Bytes>, String>),
     /// This request's callback is gone, and why that is an error.
     Outdated(u64, String),
     Stop(Reason),
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Output {
     /// One line of JSON.
-    Item(Vec<u8>),
+    Item(#[serde(with = "super::crew::blob")] Vec<u8>),
     Request(Request),
     Dropped(Box<Dropped>),
     /// Costs one item or request, and the callback goes on.
     Error(Box<CrawlError>),
 }
 
-#[derive(Default)]
+impl Output {
+    /// Of an item.
+    pub fn size(&self) -> usize {
+        match self {
+            Output::Item(json) => json.len(),
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Done {
     pub raised: Option<CrawlError>,
     pub closes: Option<Reason>,

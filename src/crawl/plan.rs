@@ -41,6 +41,8 @@ pub enum Mode {
     /// The pages that the spider's contracts, or a shell, ask for. Nothing is followed, and a page
     /// that is kept out for any reason reaches its errback.
     Trial(Trial),
+    /// The requests that another worker of the same job lends it.
+    Hand,
 }
 
 impl Plan {
@@ -51,7 +53,7 @@ impl Plan {
 
     pub fn uses_pipelines(&self) -> bool {
         match &self.mode {
-            Mode::Plain | Mode::Journalled(_) => true,
+            Mode::Plain | Mode::Journalled(_) | Mode::Hand => true,
             Mode::Probe(probe) => probe.pipelines,
             Mode::Trial(_) => false,
         }
@@ -60,7 +62,7 @@ impl Plan {
     /// How long its caller waits, if one does.
     pub fn timeout(&self) -> Option<Duration> {
         match &self.mode {
-            Mode::Plain | Mode::Journalled(_) => None,
+            Mode::Plain | Mode::Journalled(_) | Mode::Hand => None,
             Mode::Probe(probe) => Some(probe.timeout),
             Mode::Trial(trial) => Some(trial.timeout),
         }
@@ -69,7 +71,7 @@ impl Plan {
     /// Takes the time that its caller has waited already off the timeout.
     pub fn spend(&mut self, spent: Duration) {
         let timeout = match &mut self.mode {
-            Mode::Plain | Mode::Journalled(_) => return,
+            Mode::Plain | Mode::Journalled(_) | Mode::Hand => return,
             Mode::Probe(probe) => &mut probe.timeout,
             Mode::Trial(trial) => &mut trial.timeout,
         };

@@ -8,7 +8,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::feeds::Sitemaps;
 use super::route::{Cancel, Desk, Visit};
 use super::{
-    Batch, Cause, Checked, Expect, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule,
+    Batch, Cause, Checked, Expect, Merge, Mode, Outlet, Overrun, Page, Plan, Project, Reason, Rule,
     Witness,
 };
 use crate::model::{
@@ -129,6 +129,19 @@ pub trait Spider: Send + Sync {
     fn has_state(&self) -> bool;
 
     fn save_state(&self) -> Result<Bytes, String>;
+
+    /// The attributes that differ from those at the first call, if any has changed since the last.
+    fn changed_attributes(&self) -> Result<Option<Bytes>, String> {
+        Ok(None)
+    }
+
+    /// Takes those of another worker's spider.
+    fn adopt_attributes(&self, _changed: &[u8]) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Warns of the attributes that have changed since either, which other workers do not see.
+    fn check_attributes(&self) {}
 }
 
 /// A spider, and what it declares.
@@ -227,6 +240,12 @@ pub struct Context {
     /// `spider.state` as that attempt left it.
     pub saved_state: Option<Bytes>,
     pub is_trial: bool,
+    /// It helps with another worker's job.
+    pub is_hand: bool,
+    /// What a hand's spider has done that makes sense on one worker only.
+    pub unshared: OnceLock<String>,
+    /// How a hand's spider last changed each of its own stats.
+    merges: Mutex<BTreeMap<String, Merge>>,
     /// The results of a check so far, by the number of their case.
     cases: Mutex<BTreeMap<u32, Vec<Checked>>>,
     pub witness: Option<Arc<dyn Witness>>,
@@ -243,6 +262,8 @@ impl Context {
     ) -> Context {
         let (keep, resumed, stats) = match &plan.mode {
             Mode::Plain | Mode::Trial(_) => (Keep::Nothing, false, Stats::default()),
+            // Its pipelines must add to what the lead's have begun.
+            Mode::Hand => (Keep::Pickle, true, Stats::default()),
             Mode::Probe(_) => (Keep::Json, false, Stats::default()),
             Mode::Journalled(past) => (Keep::Pickle, past.ledgers > 0, past.stats.clone()),
         };
@@ -252,6 +273,7 @@ impl Context {
             resumed,
             saved_state,
             is_trial: matches!(plan.mode, Mode::Trial(_)),
+            is_hand: matches!(plan.mode, Mode::Hand),
             witness,
             stats: Mutex::new(stats),
             ..Context::default()
@@ -260,6 +282,11 @@ impl Context {
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
         self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Take it after `stats`, if both are needed.
+    pub fn merges(&self) -> MutexGuard<'_, BTreeMap<String, Merge>> {
+        self.merges.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Replaces the results of one callback on one page.

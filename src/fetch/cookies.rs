@@ -43,7 +43,15 @@ struct Sites {
     /// The sessions that the spider keeps apart, which are saved with this one.
     #[serde(default)]
     named: HashMap<Arc<str>, Arc<Jar>>,
+    /// The changes that the job's other workers have not had, if it has any.
+    #[serde(skip)]
+    news: Option<Changes>,
 }
+
+/// Each with its site.
+type Changes = Vec<(Box<str>, Entry)>;
+/// By the name of their jar.
+type News = Vec<(Option<Arc<str>>, Changes)>;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Site {
@@ -52,7 +60,7 @@ struct Site {
     used: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     cookie: Cookie<'static>,
     /// A cookie that the spider gave is a credential, and stays with the port it was given for.
@@ -109,13 +117,22 @@ impl Jar {
     }
 
     fn insert(&self, url: &Url, cookie: Cookie<'static>, port: Option<u16>) {
+        self.insert_at(site_of(url), cookie, port, true);
+    }
+
+    fn insert_at(&self, name: &str, cookie: Cookie<'static>, port: Option<u16>, is_own: bool) {
         let sites = &mut *self.sites.lock().expect("no holder panics");
         sites.clock += 1;
         let set = sites.clock;
-        let site = sites.by_name.entry(site_of(url).into()).or_default();
+        let site = sites.by_name.entry(name.into()).or_default();
         site.used = set;
-        if site.insert(Entry { cookie, port, set }) {
+        let entry = Entry { cookie, port, set };
+        let copy = (is_own && sites.news.is_some()).then(|| (name.into(), entry.clone()));
+        if site.insert(entry) {
             self.changed.store(true, Ordering::Relaxed);
+            if let Some(news) = &mut sites.news {
+                news.extend(copy);
+            }
         }
         if sites.by_name.len() > MOST_SITES {
             let mut uses: Vec<_> = sites.by_name.values().map(|site| site.used).collect();
@@ -168,6 +185,44 @@ impl Jar {
         })
     }
 
+    pub fn save(&self) -> Bytes {
+        let saved = serde_json::to_vec(&*self.sites());
+        saved.expect("cookies are plain data").into()
+    }
+
+    /// Keeps each change from now on, until `news` takes it.
+    pub fn share(&self) {
+        let mut sites = self.sites();
+        sites.news.get_or_insert_default();
+        sites.named.values().for_each(|jar| jar.share());
+    }
+
+    pub fn news(&self) -> Option<Bytes> {
+        let sites = &mut *self.sites();
+        let mut all: News = vec![(None, std::mem::take(sites.news.as_mut()?))];
+        for (name, jar) in &sites.named {
+            let changes = jar.sites().news.as_mut().map(std::mem::take);
+            all.push((Some(name.clone()), changes.unwrap_or_default()));
+        }
+        all.retain(|(_, changes)| !changes.is_empty());
+        if all.is_empty() {
+            return None;
+        }
+        serde_json::to_vec(&all).ok().map(Bytes::from)
+    }
+
+    /// Makes the changes that another jar has made.
+    pub fn take_news(&self, news: &[u8]) {
+        let all: News = serde_json::from_slice(news).unwrap_or_default();
+        for (name, changes) in all {
+            let named = name.map(|name| self.named(&name));
+            let jar = named.as_deref().unwrap_or(self);
+            for (site, entry) in changes {
+                jar.insert_at(&site, entry.cookie, entry.port, false);
+            }
+        }
+    }
+
     pub fn restore(&self, saved: &[u8]) {
         match serde_json::from_slice(saved) {
             Ok(sites) => *self.sites.lock().expect("no holder panics") = sites,
@@ -182,7 +237,12 @@ impl Jar {
     }
 
     pub fn named(&self, name: &Arc<str>) -> Arc<Jar> {
-        self.sites().named.entry(name.clone()).or_default().clone()
+        let mut sites = self.sites();
+        let jar = sites.named.entry(name.clone()).or_default().clone();
+        if sites.news.is_some() {
+            jar.share();
+        }
+        jar
     }
 
     pub fn clear(&self) {

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
@@ -11,7 +12,7 @@ use pyo3::types::{PyString, PyTuple};
 use super::json::{from_python, to_python};
 use super::sink::put;
 use super::spider::PySpider;
-use crate::crawl::{Context, Outlet};
+use crate::crawl::{Context, Merge, Outlet};
 use crate::model::{Level, Log, Secrets};
 
 /// The crawl whose code ran last. Log records that name no crawl are its.
@@ -60,6 +61,17 @@ impl Crawl {
 
     pub fn take_queued(&self) -> Vec<Py<PyAny>> {
         std::mem::take(&mut self.queued.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Ends a hand's callback before it gives a wrong result. Its lead will read the page again.
+    fn keep_to_one_worker(&self, why: impl FnOnce() -> String) -> PyResult<()> {
+        if !self.context.is_hand || self.context.is_stopped() {
+            return Ok(());
+        }
+        let why = self.context.unshared.get_or_init(why);
+        Err(PyRuntimeError::new_err(format!(
+            "the job needs workers=1, since {why}"
+        )))
     }
 
     pub fn uses_state(&self) -> bool {
@@ -123,8 +135,9 @@ impl Crawl {
         (queued.iter().flat_map(|queued| queued.iter())).try_for_each(|request| visit.call(request))
     }
 
-    fn use_state(&self) {
+    fn use_state(&self) -> PyResult<()> {
         self.uses_state.store(true, Ordering::Relaxed);
+        self.keep_to_one_worker(|| "it uses spider.state, which workers cannot share".into())
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -140,9 +153,25 @@ impl Crawl {
         }
     }
 
-    fn set_stat(&self, key: String, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// `how` says what the value was made from, for a job whose workers each have a part of it.
+    fn set_stat(&self, key: String, value: &Bound<'_, PyAny>, how: &str) -> PyResult<()> {
         let value = from_python(value)?;
-        self.context.stats().custom.insert(key, value);
+        let merge = match how {
+            "add" => Merge::Add,
+            "max" => Merge::Max,
+            "min" => Merge::Min,
+            "read" => {
+                let why =
+                    || format!("it reads and then sets the stat {key:?}; use stats.inc_value");
+                self.keep_to_one_worker(why).map(|()| Merge::Set)?
+            }
+            _ => Merge::Set,
+        };
+        let mut stats = self.context.stats();
+        if self.context.is_hand {
+            self.context.merges().insert(key.clone(), merge);
+        }
+        stats.custom.insert(key, value);
         Ok(())
     }
 }

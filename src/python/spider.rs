@@ -427,7 +427,8 @@ impl Spider for PySpider {
                         .coroutines(py)?
                         .call_method1("abandon", (&self.crawl,))?;
                 }
-                let reason = (reason != Reason::Suspended).then(|| reason.name());
+                let ends_job = reason != Reason::Suspended && !outlet.context().is_hand;
+                let reason = ends_job.then(|| reason.name());
                 match (self.parts.get(py), reason) {
                     (Some(parts), _) => parts.bind(py).call_method1("close", (reason,)),
                     (None, Some(reason)) => self.object.bind(py).call_method1("closed", (reason,)),
@@ -448,6 +449,32 @@ impl Spider for PySpider {
 
     fn has_state(&self) -> bool {
         self.crawl.get().uses_state()
+    }
+
+    fn changed_attributes(&self) -> Result<Option<Bytes>, String> {
+        self.enter(|py| {
+            let changes = imported!(py, "netweir._sharing", "changes")
+                .and_then(|changes| changes.call1((&self.object,))?.extract::<Option<Vec<u8>>>());
+            (changes.map(|changes| changes.map(Bytes::from)))
+                .map_err(|why| why.value(py).to_string())
+        })
+    }
+
+    fn adopt_attributes(&self, changed: &[u8]) -> Result<(), String> {
+        self.enter(|py| {
+            let adopted = imported!(py, "netweir._sharing", "adopt")
+                .and_then(|adopt| adopt.call1((&self.object, changed)));
+            adopted
+                .map(drop)
+                .map_err(|why| format!("its attributes cannot be copied: {why}"))
+        })
+    }
+
+    fn check_attributes(&self) {
+        self.enter(|py| {
+            let check = imported!(py, "netweir._sharing", "check");
+            drop(check.and_then(|check| check.call1((&self.object,))));
+        });
     }
 
     fn save_state(&self) -> Result<Bytes, String> {

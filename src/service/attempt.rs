@@ -5,14 +5,15 @@
 
 use std::convert::Infallible;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::future::{FutureExt, OptionFuture};
 use tokio::sync::SetOnce;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::crew::Seats;
 use super::listing::Runnable;
 use super::metrics::{self, Kind, Meter};
 use super::output::Output;
@@ -22,7 +23,7 @@ use crate::crawl::{
     Batch, Cause, Committed, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
 use crate::model::{Fingerprint, Level, Log};
-use crate::store::{Claim, Ending, Entry, Inputs, Lease};
+use crate::store::{Claim, Ending, Entry, Inputs, Lease, Order};
 use crate::worker::messages::{Role, ToJob};
 use crate::worker::wire::{Inbox, Outbox};
 
@@ -39,7 +40,8 @@ const SHORTAGE_PAUSE: Duration = Duration::from_secs(2);
 /// How long printed lines wait for a batch to be stored with.
 const OUTPUT_DELAY: Duration = Duration::from_millis(250);
 
-struct Attempt<'a> {
+/// A job's further workers are run with one too, but store nothing.
+pub(super) struct Attempt<'a> {
     service: &'a Service,
     id: String,
     project: String,
@@ -48,7 +50,7 @@ struct Attempt<'a> {
     /// Set when a caller cancels or pauses the job.
     halt: &'a SetOnce<Reason>,
     /// What the worker printed and what we have to say, until the next entry.
-    log: Log,
+    pub log: Log,
 }
 
 pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Option<()> {
@@ -62,18 +64,8 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
         metrics::job_waited(&order.project, time);
     }
     let found = service.spider_to_run(lease, &order).await?;
-    let own = found.iter().map(|(_, spider)| &spider.settings);
-    let secrets = redact::secrets(&order.inputs.args, own.chain([&order.inputs.settings]));
-    let log = Log::new(Level::Info, secrets);
-    let attempt = Attempt {
-        service,
-        id,
-        project: order.project.clone(),
-        spider: order.spider.clone(),
-        lease,
-        halt,
-        log,
-    };
+    let spider = found.as_ref().ok().map(|(_, spider)| &**spider);
+    let attempt = Attempt::new(service, (id, lease), &order, spider, halt);
     match found {
         Ok((served, spider)) => {
             service
@@ -86,9 +78,29 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
     }
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub fn new(
+        service: &'a Service,
+        (id, lease): (String, Lease),
+        order: &Order,
+        spider: Option<&Runnable>,
+        halt: &'a SetOnce<Reason>,
+    ) -> Attempt<'a> {
+        let own = spider.iter().map(|spider| &spider.settings);
+        let secrets = redact::secrets(&order.inputs.args, own.chain([&order.inputs.settings]));
+        Attempt {
+            service,
+            id,
+            project: order.project.clone(),
+            spider: order.spider.clone(),
+            lease,
+            halt,
+            log: Log::new(Level::Info, secrets),
+        }
+    }
+
     /// `None` as soon as nothing more can be stored.
-    async fn run(&self, spider: &Runnable, inputs: Inputs) -> Option<()> {
+    async fn run(&self, spider: &Arc<Runnable>, inputs: Inputs) -> Option<()> {
         let service = self.service;
         let committed = service.persist(|| service.store.committed(self.lease));
         let mut committed = committed.await?;
@@ -104,48 +116,60 @@ impl Attempt<'_> {
         let strikes = service
             .persist(|| service.store.strikes(self.lease))
             .await?;
+        let (worker, board, keeper) = match self.launch(spider).await {
+            Ok(launched) => launched,
+            Err(cause) => return self.lose(cause).await,
+        };
+        let Worker {
+            inbox,
+            outbox,
+            mut output,
+            process,
+        } = worker;
+        let (to_worker, due) = unbounded_channel();
+        let seats = Seats::new(service, (&self.id, self.lease), spider, to_worker.clone());
+        let listen = async {
+            // Those of this attempt, which has one row for them.
+            let mut struck = Vec::new();
+            let stored =
+                self.store_batches(inbox, (to_worker, &seats), &mut output, meter, &mut struck);
+            if !stored.await? {
+                self.inquire(&board, (&strikes, struck), &mut output, &process)
+                    .await?;
+            }
+            self.see_off(&mut output, &process).await;
+            self.store_log().await
+        };
+        tokio::select! {
+            stored = listen => stored,
+            never = self.command(outbox, (plan, &strikes), due, (keeper, &board), &process) => match never {},
+            never = seats.keep() => match never {},
+        }
+    }
+
+    /// Forks a worker, and gives it with its board and its socket to the keeper of turns.
+    pub async fn launch(
+        &self,
+        spider: &Runnable,
+    ) -> Result<(Worker<Batch>, SharedBoard, OwnedFd), String> {
         let forked = spider.version.fork(Role::Job).await;
         let shared = SharedBoard::new()
             .and_then(|board| Ok((board, turns::socket_for(&self.project)?)))
             .map_err(|cause| format!("cannot start a worker: {cause}"));
-        let (
-            Worker {
-                inbox,
-                outbox,
-                mut output,
-                process,
-            },
-            (board, keeper),
-        ) = match forked.and_then(|worker| Ok((worker, shared?))) {
-            Ok(both) => both,
-            Err(cause) => {
-                sleep(SHORTAGE_PAUSE).await;
-                return self.lose(cause).await;
-            }
-        };
-        let (to_worker, ledgers_due) = unbounded_channel();
-        let listen = async {
-            if !self
-                .store_batches(inbox, to_worker, &mut output, meter)
-                .await?
-            {
-                self.inquire(&board, &strikes, &mut output, &process)
-                    .await?;
-            }
-            self.see_off(&mut output, &process).await
-        };
-        tokio::select! {
-            stored = listen => stored,
-            never = self.command(outbox, (plan, &strikes), ledgers_due, (keeper, &board), &process) => match never {},
+        let launched =
+            forked.and_then(|worker| shared.map(|(board, keeper)| (worker, board, keeper)));
+        if launched.is_err() {
+            sleep(SHORTAGE_PAUSE).await;
         }
+        launched
     }
 
-    /// Sends the plan and the ledgers asked for, and later asks the worker to stop and then makes it.
-    async fn command(
+    /// Sends the plan and what else is due, and later asks the worker to stop and then makes it.
+    pub async fn command(
         &self,
         mut outbox: Outbox,
         plan: (Plan, &[Strike]),
-        mut ledgers_due: UnboundedReceiver<Vec<Bytes>>,
+        mut due: UnboundedReceiver<ToJob>,
         (keeper, board): (OwnedFd, &SharedBoard),
         process: &Process,
     ) -> Infallible {
@@ -154,11 +178,17 @@ impl Attempt<'_> {
             let descriptors = [keeper.as_raw_fd(), board.descriptor().as_raw_fd()];
             outbox.flush_with(&descriptors).await?;
             drop((plan, keeper));
+            // Letters go on after a stop, for a job that waits for its other workers.
+            let mut is_told = false;
             loop {
                 tokio::select! {
                     biased;
-                    reason = self.reason_to_stop() => break outbox.send(&ToJob::Stop(reason)).await,
-                    Some(ledgers) = ledgers_due.recv() => outbox.send(&ToJob::Ledgers(ledgers)).await?,
+                    reason = self.reason_to_stop(), if !is_told => {
+                        is_told = true;
+                        outbox.send(&ToJob::Stop(reason)).await?;
+                    }
+                    Some(message) = due.recv() => outbox.send(&message).await?,
+                    else => break std::io::Result::Ok(()),
                 }
             }
         };
@@ -186,9 +216,10 @@ impl Attempt<'_> {
     async fn store_batches(
         &self,
         mut inbox: Inbox<Batch>,
-        to_worker: UnboundedSender<Vec<Bytes>>,
+        (to_worker, seats): (UnboundedSender<ToJob>, &Seats<'_>),
         output: &mut Output,
         mut meter: Meter,
+        struck: &mut Vec<Strike>,
     ) -> Option<bool> {
         let mut due = None;
         loop {
@@ -197,9 +228,14 @@ impl Attempt<'_> {
                     let Some(mut batch) = batch else { return Some(false) };
                     if let Some(numbers) = batch.reread {
                         let read = || self.service.store.ledgers(self.lease, numbers.clone());
-                        let _ = to_worker.send(self.service.persist(read).await?);
+                        let _ = to_worker.send(ToJob::Ledgers(self.service.persist(read).await?));
                         continue;
                     }
+                    if let Some(mail) = batch.mail.take() {
+                        seats.send(mail);
+                        continue;
+                    }
+                    let strikes = std::mem::take(&mut batch.strikes);
                     let last = batch.outcome.is_some();
                     meter.read(&batch.stats);
                     self.note(&output.lines_so_far());
@@ -207,6 +243,7 @@ impl Attempt<'_> {
                     due = None;
                     self.compare_with_last_run(&mut batch).await?;
                     self.commit(Entry::of_batch(batch).await).await?;
+                    self.strike(struck, strikes).await?;
                     if last {
                         return Some(true);
                     }
@@ -227,25 +264,45 @@ impl Attempt<'_> {
     async fn inquire(
         &self,
         board: &SharedBoard,
-        earlier: &[Strike],
+        (earlier, mut struck): (&[Strike], Vec<Strike>),
         output: &mut Output,
         process: &Process,
     ) -> Option<()> {
+        let (how, mut strikes, printed) = self.inquest(board, output, process).await;
+        self.commit(Entry::of_log(printed, None).await).await?;
+        // Blaming what was already skipped is no progress, and must not keep the job going.
+        strikes.retain(|strike| !strike.is_out(earlier));
+        self.strike(&mut struck, strikes).await?;
+        self.lose(format!("the worker {how}")).await
+    }
+
+    /// How a worker died, the strikes against what it was reading, and the lines not yet stored.
+    pub async fn inquest(
+        &self,
+        board: &SharedBoard,
+        output: &mut Output,
+        process: &Process,
+    ) -> (String, Vec<Strike>, String) {
         let how = process.finish_off().await;
         self.note(&output.last_words());
         let printed = self.log.take();
         let (how, mut strikes) = board.inquest(how, &crash_report(&printed));
-        self.commit(Entry::of_log(printed, None).await).await?;
-        // Blaming what was already skipped is no progress, and must not keep the job going.
-        strikes.retain(|strike| !strike.is_out(earlier));
-        let service = self.service;
-        let by_us = service.stopping.is_cancelled() || self.halt.initialized();
-        if !strikes.is_empty() && !by_us && how != DIED_WITH_TEMPLATE {
-            service
-                .persist(|| service.store.strike(self.lease, &strikes))
-                .await?;
+        let by_us = self.service.stopping.is_cancelled() || self.halt.initialized();
+        if by_us || how == DIED_WITH_TEMPLATE {
+            strikes.clear();
         }
-        self.lose(format!("the worker {how}")).await
+        (how, strikes, printed)
+    }
+
+    async fn strike(&self, struck: &mut Vec<Strike>, more: Vec<Strike>) -> Option<()> {
+        if more.is_empty() {
+            return Some(());
+        }
+        struck.extend(more);
+        let (service, all) = (self.service, &struck[..]);
+        service
+            .persist(|| service.store.strike(self.lease, all))
+            .await
     }
 
     /// Fails a run whose items fell by more than its spider expects.
@@ -262,7 +319,7 @@ impl Attempt<'_> {
     }
 
     /// Lets the worker run its exit hooks, and keeps what they print.
-    async fn see_off(&self, output: &mut Output, process: &Process) -> Option<()> {
+    pub async fn see_off(&self, output: &mut Output, process: &Process) {
         let exit = async {
             loop {
                 tokio::select! {
@@ -274,10 +331,9 @@ impl Attempt<'_> {
         let _ = tokio::time::timeout(EXIT_GRACE, exit).await;
         process.finish_off().await;
         self.note(&output.last_words());
-        self.store_log().await
     }
 
-    fn note(&self, printed: &str) {
+    pub fn note(&self, printed: &str) {
         // As a whole first, since a secret such as a private key may span lines.
         let printed = self.log.scrub(printed);
         for line in printed.lines().filter(|line| !line.trim().is_empty()) {
@@ -352,7 +408,7 @@ fn crash_report(log: &str) -> String {
 }
 
 /// Two logs as one, in the order of the times that begin their entries.
-fn merge(logged: &str, printed: &str) -> String {
+pub(super) fn merge(logged: &str, printed: &str) -> String {
     let time = |line: &str| line.split(' ').next().unwrap_or_default().to_owned();
     let mut merged = String::with_capacity(logged.len() + printed.len());
     let mut printed = printed.split_inclusive('\n').peekable();

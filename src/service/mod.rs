@@ -11,6 +11,7 @@ mod checks;
 mod clock;
 mod cluster;
 mod courier;
+mod crew;
 mod deploy;
 pub mod editor;
 mod egg;
@@ -151,6 +152,7 @@ pub struct Service {
     folder: PathBuf,
     queue: queue::Queue,
     courier: courier::Courier,
+    crews: crew::Crews,
     /// A permit for each realtime call in progress.
     calls: Semaphore,
     previews: preview::Previews,
@@ -200,6 +202,7 @@ impl Service {
             courier: courier::Courier::new(config.webhook_key),
             folder: folder.path().to_owned(),
             queue: queue::Queue::new(slots, config.keep, is_shared),
+            crews: crew::Crews::default(),
             previews: preview::Previews::default(),
             editor: editor::Editor::default(),
             calls: Semaphore::new(realtime::MOST_CALLS),

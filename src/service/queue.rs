@@ -126,6 +126,9 @@ impl Service {
     pub async fn set_draining(&self, draining: bool) {
         let _claiming = self.queue.claiming.lock().await;
         self.queue.draining.store(draining, Ordering::Relaxed);
+        if draining {
+            self.send_hands_away();
+        }
         self.cluster.restock.notify_one();
         self.queue.look_for_work();
     }
@@ -133,11 +136,14 @@ impl Service {
     /// How the node stands, once it runs no job or `wait` has passed.
     pub async fn drained(&self, wait: Duration) -> Drain {
         let mut running = self.queue.running.subscribe();
-        let idle = timeout(wait, running.wait_for(HashMap::is_empty));
-        drop(self.stopping.run_until_cancelled(idle).await);
+        let idle = timeout(wait, async {
+            self.hands_gone().await;
+            drop(running.wait_for(HashMap::is_empty).await);
+        });
+        self.stopping.run_until_cancelled(idle).await;
         Drain {
             draining: self.queue.is_draining(),
-            running: self.queue.running.borrow().len(),
+            running: self.queue.running.borrow().len() + self.hands(),
         }
     }
 
@@ -147,6 +153,7 @@ impl Service {
             self.take_part(),
             self.keep_auditing(),
             self.fill_slots(),
+            self.tend_crews(),
             self.release(),
             self.keep_time(),
             self.run_checks(),
@@ -178,12 +185,16 @@ impl Service {
             let slot = stopping.run_until_cancelled(slot).await?.ok()?;
             let member = self.member().await?;
             let is_polite = waiting.is_none_or(|since| since.elapsed() < POLITENESS);
-            match self.persist(|| self.claim(&member, is_polite)).await? {
+            let seat = match self.persist(|| self.claim(&member, is_polite)).await? {
                 Next::Take((claim, halt)) => {
-                    queue
-                        .tasks
-                        .spawn(self.clone().attend(member, claim, halt, slot));
+                    (queue.tasks).spawn(self.clone().attend(member, claim, halt, slot));
+                    continue;
                 }
+                Next::Later => Next::Later,
+                Next::Nothing => self.find_seat(&member, is_polite).await?,
+            };
+            match seat {
+                Next::Take(place) => _ = queue.tasks.spawn(self.clone().help(member, place, slot)),
                 Next::Later => {
                     waiting.get_or_insert_with(Instant::now);
                     stopping.run_until_cancelled(sleep(MOMENT)).await?;
@@ -202,7 +213,7 @@ impl Service {
         if queue.is_draining() {
             return Ok(Next::Nothing);
         }
-        taker.is_polite = is_polite && queue.slots.available_permits() + 1 < self.slots();
+        taker.is_polite = is_polite && self.is_busy();
         let claim = match self.doubting(self.store.claim(&taker).await)? {
             Next::Take(claim) => claim,
             Next::Later => return Ok(Next::Later),
@@ -215,8 +226,9 @@ impl Service {
         Ok(Next::Take((claim, halt)))
     }
 
-    fn slots(&self) -> usize {
-        self.cluster.identity.slots
+    /// Whether a slot is in use, beside the one that is being filled.
+    pub(super) fn is_busy(&self) -> bool {
+        self.queue.slots.available_permits() + 1 < self.cluster.identity.slots
     }
 
     /// For the outcome of taking work. If it failed, the work may be ours all the same.

@@ -18,7 +18,7 @@ impl Store {
         Ok(strikes)
     }
 
-    /// Records an attempt's strikes, which count as progress.
+    /// Records all of an attempt's strikes so far, which count as progress.
     pub async fn strike(&self, lease: Lease, strikes: &[Strike]) -> Result<()> {
         let data = serde_json::to_string(strikes)?;
         let mut tx = self.begin(data.len()).await?;
@@ -34,7 +34,8 @@ impl Store {
             > 0
         {
             let insert = sqlx::query(
-                "INSERT INTO strikes (job, epoch, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                "INSERT INTO strikes (job, epoch, data) VALUES ($1, $2, $3)
+                 ON CONFLICT (job, epoch) DO UPDATE SET data = excluded.data",
             );
             insert
                 .bind(lease.job)

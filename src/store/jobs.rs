@@ -27,7 +27,10 @@ macro_rules! select_jobs {
             "SELECT seq, id, project, spider, CAST(priority AS DOUBLE PRECISION) AS priority,
                 state, finish_reason, error, node, attempts, stats, created_at, started_at,
                 finished_at, args, settings, start_urls, run_at, not_before, schedule,
-                (SELECT COUNT(*) FROM deliveries WHERE deliveries.job = seq) AS deliveries
+                (SELECT COUNT(*) FROM deliveries WHERE deliveries.job = seq) AS deliveries,
+                CASE WHEN state = 'running' THEN (
+                    SELECT string_agg(seats.node, '\n') FROM seats
+                    WHERE seats.job = seq AND seats.epoch = jobs.epoch) END AS hands
              FROM jobs JOIN inputs ON job = seq ",
             $rest
         )
@@ -127,6 +130,8 @@ pub struct Job {
     pub attempts: i64,
     /// The node that ran it last.
     pub node: Option<String>,
+    /// While it runs: the node of each of its workers.
+    pub workers: Vec<String>,
     /// Only while it is pending and no node can start it: why not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
@@ -224,11 +229,16 @@ impl Job {
     fn read(row: &AnyRow) -> Result<Job> {
         let json = |name| Result::Ok(RawValue::from_string(row.try_get(name)?)?);
         let time = |name| shown_time(row, name);
+        let (state, node): (State, Option<String>) = (row.try_get("state")?, row.try_get("node")?);
+        let hands: Option<String> = row.try_get("hands")?;
+        let first = node.clone().filter(|_| state == State::Running);
+        let others = hands.iter().flat_map(|all| all.lines()).map(str::to_owned);
         Ok(Job {
+            workers: first.into_iter().chain(others).collect(),
             id: row.try_get("id")?,
             project: row.try_get("project")?,
             spider: row.try_get("spider")?,
-            state: row.try_get("state")?,
+            state,
             finish_reason: row.try_get("finish_reason")?,
             error: row.try_get("error")?,
             args: json("args")?,
@@ -236,7 +246,7 @@ impl Job {
             start_urls: json("start_urls")?,
             priority: shown_number(row.try_get("priority")?),
             attempts: row.try_get("attempts")?,
-            node: row.try_get("node")?,
+            node,
             waiting: None,
             stats: json("stats")?,
             created_at: time("created_at")?.unwrap_or_default(),

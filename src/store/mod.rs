@@ -34,6 +34,7 @@ mod restarts;
 mod runs;
 mod schedules;
 mod search;
+mod seats;
 mod stretch;
 #[cfg(test)]
 mod tests;
@@ -67,6 +68,7 @@ pub use queue::{Limit, Next, Taker};
 pub use runs::{Feed, Lines};
 pub use schedules::{Run, Saved, Schedule, SchedulePage};
 pub use search::Found;
+pub use seats::{SeatId, Vacancy, Way};
 pub use stretch::Stretch;
 pub use trends::{Point, Trend};
 pub use wire::Wire;

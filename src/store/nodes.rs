@@ -10,6 +10,7 @@ use sqlx::any::AnyRow;
 use utoipa::ToSchema;
 
 use super::jobs::shown_time;
+use super::seats::is_current;
 use super::{Db, Result, Store, now};
 use crate::model::SpiderInfo;
 
@@ -31,9 +32,13 @@ macro_rules! is_live {
 macro_rules! load {
     ($node:literal) => {
         concat!(
-            "(SELECT COUNT(*) FROM jobs WHERE state = 'running' AND holder = ",
+            "((SELECT COUNT(*) FROM jobs WHERE state = 'running' AND holder = ",
             $node,
-            ")"
+            ") + (SELECT COUNT(*) FROM seats WHERE holder = ",
+            $node,
+            " AND ",
+            is_current!(),
+            "))"
         )
     };
 }

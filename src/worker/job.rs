@@ -30,6 +30,7 @@ async fn report(mut crawl: Crawl, socket: UnixStream) -> io::Result<()> {
         while let Some(message) = inbox.next().await {
             match message {
                 ToJob::Ledgers(ledgers) => stopper.give_ledgers(ledgers),
+                ToJob::Letter(from, letter) => stopper.give_letter(from, letter),
                 ToJob::Stop(reason) => stopper.stop(reason),
             }
         }

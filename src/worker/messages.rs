@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::crawl::route::Visit;
-use crate::crawl::{Fault, Plan, Project, Reason};
+use crate::crawl::{Fault, Letter, Plan, Project, Reason};
 use crate::model::SpiderInfo;
 
 /// The daemon's first message to a template.
@@ -56,6 +56,8 @@ pub type Inspected = Result<Vec<SpiderInfo>, String>;
 pub enum ToJob {
     /// Answers a batch's `reread`.
     Ledgers(Vec<Bytes>),
+    /// From that hand, or from a hand's lead.
+    Letter(u64, Letter),
     Stop(Reason),
 }
 

@@ -47,7 +47,7 @@ pub struct Spill {
 
 impl Ticket {
     /// Whether its entry in the journal says all that there is to say.
-    fn may_spill(&self) -> bool {
+    pub(super) fn may_spill(&self) -> bool {
         let stored = &self.request.details().carried.stored;
         let is_new = self.trail.is_none() && self.retries == 0 && !self.steered;
         is_new && !matches!(stored, Stored::Impossible(_))

@@ -39,7 +39,14 @@ impl Run {
             && (request.depth >= probe.depth || self.has_all_requests())
         {
             self.report.unfollowed(unfollowed(request));
-        } else if !request.details().dont_filter && self.is_offsite(&request) {
+        } else if self.is_in_bounds(&request) {
+            self.enqueue(request, self.agenda.round_of(parent), now);
+        }
+    }
+
+    /// Counts a request that is outside `allowed_domains` or too deep.
+    pub(super) fn is_in_bounds(&self, request: &Request) -> bool {
+        if !request.details().dont_filter && self.is_offsite(request) {
             self.context.stats().offsite += 1;
             self.log(
                 Level::Debug,
@@ -52,8 +59,9 @@ impl Run {
         {
             self.context.stats().too_deep += 1;
         } else {
-            self.enqueue(request, self.agenda.round_of(parent), now);
+            return true;
         }
+        false
     }
 
     pub(super) fn is_offsite(&self, request: &Request) -> bool {
@@ -132,6 +140,10 @@ impl Run {
     /// Ends a request. The hops of a redirect are noted only now: noted earlier, they would stop
     /// the request itself when it ran again after a crash.
     pub(super) fn finished(&mut self, id: u64, trail: Option<&Trail>) {
+        self.turning.forget(id);
+        if let Some(hand) = &mut self.hand {
+            return hand.pass_over(id);
+        }
         for hop in trail.iter().flat_map(|trail| &trail.own[1..]) {
             let round = self.agenda.round_of(id);
             let seen = round.map_or(Entry::Seen(*hop), |round| Entry::SeenIn(round, *hop));
@@ -140,7 +152,6 @@ impl Run {
         self.report.note(&Entry::Finished(id));
         self.agenda.finished(id);
         self.compaction.finished(id);
-        self.turning.forget(id);
     }
 }
 

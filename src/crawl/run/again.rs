@@ -43,7 +43,7 @@ impl Run {
         encode(&mut self.compaction.lasting, &Entry::Given(items));
     }
 
-    fn repeats(&self) -> Option<&Repeats> {
+    pub(super) fn repeats(&self) -> Option<&Repeats> {
         match &self.reader.rules.first()?.extraction {
             Some(Extraction::Learned(sampling)) => Some(&sampling.repeats),
             _ => None,

@@ -40,6 +40,8 @@ impl Run {
         self.stopping.is_none()
             && !self.is_warming()
             && self.in_flight.max(reading) < self.settings.concurrency
+            && self.crew.allows(self.in_flight + reading)
+            && !self.has_full_letter()
             && self.held_bytes < MOST_HELD_BYTES
             && !(limit.is_some() && reached(limit, self.pages_promised()))
     }
@@ -410,17 +412,7 @@ impl Run {
         filtered: bool,
         now: Instant,
     ) {
-        let trail = ticket.trail.get_or_insert_with(|| {
-            let details = ticket.request.details();
-            Box::new(Trail {
-                hops: 0,
-                own: vec![ticket.request.fingerprint()],
-                unfiltered: details.dont_filter
-                    || details.taskid.is_some()
-                    || ticket.request.history().is_some_and(|past| past.was_due)
-                    || details.method != http::Method::GET,
-            })
-        });
+        let trail = (ticket.trail).get_or_insert_with(|| Trail::of(&ticket.request).into());
         trail.hops += 1;
         trail.unfiltered |= !filtered;
         let own_most = ticket.request.details().max_redirects;
@@ -449,12 +441,19 @@ impl Run {
         }
         let fingerprint = next.fingerprint();
         if !trail.unfiltered && !trail.own.contains(&fingerprint) {
+            if let Some(hand) = &mut self.hand {
+                return hand.ask_about_hop(ticket, next, fingerprint);
+            }
             if !self.is_new(self.agenda.round_of(ticket.id), fingerprint) {
                 self.context.stats().duplicates += 1;
                 return self.finished(ticket.id, None);
             }
             trail.own.push(fingerprint);
         }
+        self.follow(ticket, next, now);
+    }
+
+    pub(super) fn follow(&mut self, mut ticket: Ticket, next: Request, now: Instant) {
         let before = std::mem::replace(&mut ticket.request, next);
         let first_url = &mut ticket.request.history_mut().first_url;
         first_url.get_or_insert(before.url);

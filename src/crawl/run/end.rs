@@ -20,7 +20,7 @@ impl Run {
         let is_learned = self.reader.rules.iter().any(Rule::is_learned);
         let default = if is_learned { SAMPLE_MIN_ITEMS } else { 0 };
         let least = self.settings.min_items.unwrap_or(default);
-        if least == 0 || self.probe.is_some() {
+        if least == 0 || self.probe.is_some() || self.hand.is_some() {
             return;
         }
         self.update_stats(now);
@@ -42,14 +42,18 @@ impl Run {
     }
 
     pub(super) fn only_time_is_awaited(&self) -> bool {
-        self.in_flight == 0 && self.producers.is_empty() && self.frontier.len() == 0
+        self.in_flight + self.crew.unread == 0
+            && self.producers.is_empty()
+            && self.frontier.len() == 0
     }
 
     pub(super) fn reason_to_stop(&self, now: Instant) -> Option<Reason> {
         let passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-        let idle = self.in_flight == 0 && self.pages_being_read() == 0;
+        let idle = self.in_flight + self.crew.unread == 0 && self.pages_being_read() == 0;
         let pages = self.pages_spent();
-        if self.only_time_is_awaited() && self.agenda.len() == 0 {
+        if self.hand.is_some() {
+            None
+        } else if self.only_time_is_awaited() && self.agenda.len() == 0 {
             Some(Reason::Finished)
         } else if (idle && self.waiting() > 0 && reached(self.settings.max_pages, pages))
             || self.produces_in_vain()
@@ -84,10 +88,15 @@ impl Run {
         if self.stopped.is_some() {
             return;
         }
+        let reason = match &mut self.hand {
+            Some(hand) => hand.leave(reason),
+            None => reason,
+        };
         // With a journal, an interrupted crawl goes on later.
         let goes_on = reason == Reason::Interrupted && self.report.is_journalled();
         self.stopped = Some(if goes_on { Reason::Suspended } else { reason });
         self.context.stop();
+        self.dismiss_crew();
         self.downloads.abort_all();
         self.turning.leave();
         if let Some(archives) = self.fetcher.archives() {
@@ -121,7 +130,14 @@ impl Run {
     /// A pipeline that fails to close may have lost what it held, so the crawl has failed.
     pub(super) fn closed(&mut self, raised: Option<CrawlError>) {
         self.closing = None;
-        let Some(error) = raised else { return };
+        match (&mut self.hand, raised) {
+            (Some(hand), raised) => hand.farewell.raised = raised,
+            (None, Some(error)) => self.failed_to_close(error),
+            (None, None) => {}
+        }
+    }
+
+    pub(super) fn failed_to_close(&mut self, error: CrawlError) {
         if self.parking.is_possible && self.stopped == Some(Reason::Suspended) {
             self.stopped = Some(Reason::Closed("close_failed".into()));
         }

@@ -91,7 +91,23 @@ impl Run {
         }
     }
 
+    pub(super) fn is_logged_in(&self) -> bool {
+        (self.account.as_ref()).is_none_or(|account| matches!(account.stage, Stage::In))
+    }
+
+    /// For a hand that has been given its lead's cookies.
+    pub(super) fn take_up_session(&mut self, cookies: &[u8]) {
+        if let Some(account) = &mut self.account {
+            account.stage = Stage::In;
+            self.fetcher.join_session(cookies);
+        }
+    }
+
     fn log_in(&mut self, now: Instant) {
+        // One login may end another's session, so a hand leaves it to its lead and joins again.
+        if self.hand.is_some() {
+            return self.stop(Reason::Suspended);
+        }
         let Some(account) = &mut self.account else {
             return;
         };

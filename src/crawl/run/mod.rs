@@ -7,6 +7,7 @@
 //! resume repeats.
 //! `timed` and `turns` make requests wait, and `restate` follows edits to their periods.
 //! `login` keeps a session, and `render` has pages rendered.
+//! `lead` and `gather` share a job with other workers, each of which is a `hand`.
 
 mod admit;
 mod again;
@@ -14,7 +15,10 @@ mod compact;
 mod download;
 mod end;
 mod errands;
+mod gather;
+mod hand;
 mod keep;
+mod lead;
 mod login;
 mod probe;
 mod produce;
@@ -40,6 +44,7 @@ use url::Url;
 
 pub use download::back_off;
 pub use end::timed_out;
+pub(super) use produce::Ending;
 use produce::Producer;
 use report::Report;
 use reread::Reread;
@@ -116,6 +121,9 @@ pub struct Run {
     account: Option<login::Account>,
     rendering: std::sync::OnceLock<render::Rendering>,
 
+    crew: lead::Crew,
+    hand: Option<Box<hand::Hand>>,
+
     frontier: Frontier,
     turning: turns::Turning,
     agenda: Agenda,
@@ -174,7 +182,7 @@ impl Run {
         let journalled = matches!(plan.mode, Mode::Journalled(_));
         let has_args = plan.has_args();
         let (ledgers, source, probe) = match plan.mode {
-            Mode::Plain | Mode::Trial(_) => (0, None, None),
+            Mode::Plain | Mode::Trial(_) | Mode::Hand => (0, None, None),
             Mode::Journalled(past) => (past.ledgers, past.source, None),
             Mode::Probe(probe) => (0, None, Some(probe)),
         };
@@ -249,6 +257,8 @@ impl Run {
             account: login.map(|login| login::Account::new(login, &fetcher)),
             rendering: std::sync::OnceLock::new(),
             turning: turns::Turning::new(engine.clone(), &plan.spider, spider.rate()),
+            crew: lead::Crew::default(),
+            hand: (context.is_hand).then(|| hand::Hand::new(setup.began).into()),
             agenda: Agenda::default(),
             parking: timed::Parking {
                 is_possible: shared.is_some() && journalled,
@@ -310,6 +320,13 @@ impl Run {
             run.seed(None);
             return Ok(run);
         }
+        if run.hand.is_some() {
+            // No call waits for a journal here.
+            run.report.last_sent_id = u64::MAX;
+            run.note_attributes();
+            return Ok(run);
+        }
+        run.plan_crew(run.parking.is_possible);
         if !journalled && run.settings.checkpoint.is_some() {
             let message =
                 "checkpoint is ignored in a constructor; put it in the class's settings, or use -s";
@@ -348,6 +365,8 @@ impl Run {
             Event::Done(CLOSE, done) => self.closed(done.raised),
             Event::State(state) => self.take_state(state),
             Event::Midway => self.await_rest(),
+            Event::Letter(_, letter) if self.hand.is_some() => self.take_orders(&letter.body),
+            Event::Letter(hand, letter) => self.take_letter(hand, *letter),
             _ if self.stopped.is_some() => {}
             Event::Fetched(..) | Event::Rendered(_) if self.stopping.is_some() => {}
             Event::Fetched(site, fetched) => {
@@ -375,6 +394,7 @@ impl Run {
                 self.wind_down(Reason::CodeChanged);
             }
             Event::Ledgers(ledgers) => self.take_ledgers(ledgers),
+            Event::Attributes(changed) => self.take_attributes(changed),
             Event::Opened(_) => {}
         }
     }
@@ -391,8 +411,10 @@ impl Run {
                 self.check_min_items(now);
             }
             self.queue_what_is_due(now);
+            self.muster(now, tick);
             self.dispatch(now);
-            if self.stopping.is_none() {
+            self.lend(now);
+            if self.stopping.is_none() && !self.has_full_letter() {
                 self.resume_producers();
             }
             hurry = self.release_calls() | self.watch.may_be_at_rest();
@@ -411,17 +433,30 @@ impl Run {
         if deadline.is_some_and(|deadline| deadline <= now) {
             self.closing = None;
         }
-        if self.closing == Some(Closing::AfterBatch) {
+        let awaits_hands = self.stopped.is_some() && self.awaits_hands(now);
+        if self.closing == Some(Closing::AfterBatch) && !awaits_hands {
             hurry = self.report.has_ledger();
             if !hurry {
                 self.close();
             }
         }
-        if let Some(reason) = self.stopped.clone().filter(|_| self.closing.is_none()) {
-            return Ok(self.last_batch(reason, now));
-        }
-        if let Some(batch) = self.batch_if_due(now, tick || hurry) {
+        let is_over = self.closing.is_none() && !awaits_hands;
+        let batch = match self.stopped.clone().filter(|_| is_over) {
+            end if self.hand.is_some() => self.letter_if_due(now, tick, end.is_some()),
+            Some(reason) => Some(self.last_batch(reason, now)),
+            None => {
+                let is_time = hurry || (tick && self.crew.lets_report(now));
+                self.batch_if_due(now, is_time)
+            }
+        };
+        if let Some(batch) = batch {
             return Ok(batch);
+        }
+        if let mail @ Some(_) = self.mail_if_due() {
+            return Ok(Batch {
+                mail,
+                ..Batch::default()
+            });
         }
         if let reread @ Some(_) = self.reread_if_due() {
             return Ok(Batch {

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use url::Url;
 
@@ -28,25 +29,26 @@ const MOST_IN_VAIN: usize = 100_000;
 /// A callback under way.
 pub struct Producer {
     /// The page, and the depth of its requests. `start()` has none.
-    source: Option<(Arc<Url>, u32)>,
+    pub source: Option<(Arc<Url>, u32)>,
     /// How the request ended, until that is counted.
-    ending: Option<Ending>,
+    pub ending: Option<Ending>,
     /// Its URL may hold a password, which must not travel on as a referer.
-    is_login: bool,
-    gave_page: bool,
-    trail: Option<Box<Trail>>,
-    page_bytes: u64,
+    pub is_login: bool,
+    pub gave_page: bool,
+    pub trail: Option<Box<Trail>>,
+    pub page_bytes: u64,
     /// Requests that the duplicate filter makes safe to repeat.
-    requests: Vec<Request>,
+    pub requests: Vec<Request>,
     /// Outputs that must be committed exactly once.
-    once: Vec<Output>,
-    once_bytes: usize,
+    pub once: Vec<Output>,
+    pub once_bytes: usize,
     /// Since its last item.
-    requests_in_a_row: usize,
-    since: Instant,
+    pub requests_in_a_row: usize,
+    pub since: Instant,
 }
 
-enum Ending {
+#[derive(Serialize, Deserialize)]
+pub enum Ending {
     Page(u16),
     Failure(Failure),
 }
@@ -107,14 +109,14 @@ impl Run {
             .producers
             .values()
             .filter(|producer| producer.ending.is_some());
-        self.pages_spent() + self.in_flight + uncounted.count() as u64
+        self.pages_spent() + self.in_flight + self.crew.unread + uncounted.count() as u64
     }
 
     /// Whether all that is left are callbacks that give request after request past `max_pages`.
     pub(super) fn produces_in_vain(&self) -> bool {
         let mut producers = self.producers.values();
         self.settings.max_pages.is_some()
-            && self.in_flight == 0
+            && self.in_flight + self.crew.unread == 0
             && self.pages_being_read() > 0
             && producers.all(|one| one.source.is_none() || one.requests_in_a_row >= MOST_IN_VAIN)
             && reached(self.settings.max_pages, self.pages_promised())
@@ -202,9 +204,7 @@ impl Run {
                 producer.requests.push(request)
             }
             output => {
-                if let Output::Item(json) = &output {
-                    producer.once_bytes += json.len();
-                }
+                producer.once_bytes += output.size();
                 producer.once.push(output);
             }
         }
@@ -212,6 +212,11 @@ impl Run {
 
     pub(super) fn pause(&mut self, id: u64, resume: Resume) {
         self.paused.push((id, resume));
+        self.commit_so_far(id);
+    }
+
+    /// For a callback that has made much, and is not done.
+    pub(super) fn commit_so_far(&mut self, id: u64) {
         let Some(mut producer) = self.producers.remove(&id) else {
             return;
         };
@@ -237,7 +242,7 @@ impl Run {
 
     /// Commits what may be seen before its callback ends: all of it, if there is no journal.
     pub(super) fn commit_long_producers(&mut self, now: Instant, tick: bool) {
-        let journalled = self.report.is_journalled();
+        let journalled = self.report.is_journalled() || self.hand.is_some();
         if journalled && !tick && !self.producers.contains_key(&START) {
             return;
         }
@@ -259,6 +264,10 @@ impl Run {
         };
         self.watch.ended(id);
         self.held_bytes -= producer.page_bytes;
+        self.watch_attributes();
+        if self.hand.is_some() {
+            return self.hand_in(id, &mut producer, Some(done));
+        }
         // A `start()` that raised will run again, and must not repeat these outputs.
         let runs_again = id == START && done.raised.is_some();
         let stage = if runs_again { Stage::Part } else { Stage::End };
@@ -294,6 +303,12 @@ impl Run {
 
     /// Commits the producer's requests, and with a `stage` its other outputs too.
     fn commit(&mut self, id: u64, producer: &mut Producer, stage: Option<Stage>) {
+        if self.hand.is_some() {
+            return self.hand_in(id, producer, None);
+        }
+        if id == START {
+            self.crew.start_went_on(self.last_id);
+        }
         let now = Instant::now();
         let mut once = stage.map_or_else(Vec::new, |stage| self.unrepeated(id, producer, stage));
         let mut requests = std::mem::take(&mut producer.requests);
@@ -363,6 +378,7 @@ impl Run {
                 }
                 Some(_) => {
                     self.report.note(&Entry::Diverged(id));
+                    (self.crew.loans.get_mut(&id).into_iter()).for_each(|lent| lent.parts.clear());
                     let source = producer
                         .source
                         .as_ref()
@@ -375,7 +391,9 @@ impl Run {
             }
         }
         if stage == Stage::Part && self.report.is_journalled() && !producer.once.is_empty() {
-            self.report.note(&Entry::Part(id, Part::of(&producer.once)));
+            let part = Part::of(&producer.once);
+            self.report.note(&Entry::Part(id, part));
+            (self.crew.loans.get_mut(&id).into_iter()).for_each(|lent| lent.parts.push_back(part));
         }
         std::mem::take(&mut producer.once)
     }

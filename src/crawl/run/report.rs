@@ -214,7 +214,8 @@ impl Run {
     pub(super) fn update_stats(&mut self, now: Instant) {
         let mut stats = self.context.stats();
         if !self.is_replaying() {
-            stats.queued = self.waiting() as u64 + self.in_flight + self.pages_being_read();
+            stats.queued =
+                self.waiting() as u64 + self.in_flight + self.crew.unread + self.pages_being_read();
         }
         let elapsed = self.report.elapsed_before + (now - self.began);
         stats.elapsed = elapsed.as_micros() as f64 / 1e6;
@@ -226,7 +227,7 @@ impl Run {
             return None;
         }
         self.update_stats(now);
-        let log = self.context.log.take();
+        let log = self.take_log();
         let stats = self.context.stats().clone();
         self.report.reported.elapsed = stats.elapsed;
         let progressed = stats != self.report.reported
@@ -271,6 +272,7 @@ impl Run {
             );
             self.log(Level::Info, message);
         }
+        let log = self.take_log();
         Batch {
             largest_drop: self
                 .expect
@@ -278,8 +280,13 @@ impl Run {
                 .filter(|_| reason.is_judged() && outcome.fault.is_none()),
             outcome: Some(outcome),
             parked_until: self.parking.until.map(Duration::from_micros),
-            ..self.cut(self.context.log.take(), stats)
+            ..self.cut(log, stats)
         }
+    }
+
+    fn take_log(&mut self) -> String {
+        let (own, hands) = (self.context.log.take(), take(&mut self.crew.log));
+        if hands.is_empty() { own } else { hands + &own }
     }
 
     fn cut(&mut self, log: String, stats: Stats) -> Batch {
@@ -290,6 +297,7 @@ impl Run {
         }
         self.report.last_sent_id = self.last_id;
         let mut batch = self.report.cut(log, stats);
+        batch.strikes = take(&mut self.crew.strikes);
         if !batch.ledger.is_empty() {
             self.ledger_cut(&batch.ledger);
             self.compact(&mut batch);

@@ -28,8 +28,8 @@ type Call = Box<dyn FnOnce(Option<Post>) + Send>;
 pub struct Watch {
     /// A call with a deadline has that instead.
     board: Option<Arc<Board>>,
-    /// The total weight of each request's strikes, and the last of them.
-    strikes: HashMap<Fingerprint, (u32, Strike)>,
+    /// Each request's last strike, with the weight of them all.
+    strikes: HashMap<Fingerprint, Strike>,
     /// With any strikes, calls wait here: for their request to be in the journal, so that it is the
     /// same one after another crash, and for a suspect to be alone.
     waiting: VecDeque<(u64, Option<Fingerprint>, Call)>,
@@ -49,14 +49,9 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(board: Option<Arc<Board>>, all: Vec<Strike>, now: Instant) -> Watch {
-        let mut strikes = HashMap::<_, (u32, Strike)>::default();
-        for strike in all {
-            let before = strikes.get(&strike.request).map_or(0, |earlier| earlier.0);
-            strikes.insert(strike.request, (before + strike.weight, strike));
-        }
-        Watch {
+        let mut watch = Watch {
             board,
-            strikes,
+            strikes: HashMap::default(),
             waiting: VecDeque::new(),
             through: Vec::new(),
             suspect_runs: false,
@@ -67,15 +62,28 @@ impl Watch {
             over_memory_since: None,
             break_ins: 0,
             last_break_in: None,
+        };
+        watch.add_strikes(all);
+        watch
+    }
+
+    pub fn add_strikes(&mut self, strikes: Vec<Strike>) {
+        for mut strike in strikes {
+            strike.weight += (self.strikes.get(&strike.request)).map_or(0, |last| last.weight);
+            self.strikes.insert(strike.request, strike);
         }
+    }
+
+    pub fn strikes(&self) -> Vec<Strike> {
+        self.strikes.values().cloned().collect()
     }
 
     /// The failure of a request that has killed its worker too often to be tried again.
     pub fn doom(&self, id: u64) -> Option<Failure> {
         let strikes = Some(&self.strikes).filter(|strikes| !strikes.is_empty())?;
-        let (_, last) = strikes
+        let last = strikes
             .get(&self.mark(id)?)
-            .filter(|strikes| strikes.0 >= OUT)?;
+            .filter(|last| last.weight >= OUT)?;
         let message = format!(
             "the page was skipped: each time it was read, the worker {}",
             last.how
@@ -85,6 +93,12 @@ impl Watch {
             traceback,
             ..Failure::new(FailureKind::Crash, message)
         })
+    }
+
+    /// Whether the request has strikes, and may yet be tried.
+    pub fn suspects(&self, id: u64) -> bool {
+        let last = self.mark(id).and_then(|mark| self.strikes.get(&mark));
+        last.is_some_and(|last| last.weight < OUT)
     }
 
     /// What a strike against the request would be filed under, if there can be one. It goes by the

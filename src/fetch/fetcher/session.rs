@@ -55,6 +55,23 @@ impl Fetcher {
         self.cache().into_iter().for_each(Cache::sign_in);
     }
 
+    pub fn all_cookies(&self) -> Bytes {
+        self.jar.save()
+    }
+
+    /// Has `cookie_news` give each change from now on, for the job's other workers.
+    pub fn share_cookies(&self) {
+        self.jar.share();
+    }
+
+    pub fn cookie_news(&self) -> Option<Bytes> {
+        self.jar.news()
+    }
+
+    pub fn take_cookie_news(&self, news: &[u8]) {
+        self.jar.take_news(news);
+    }
+
     /// Where the form was, if the cookies are those of a login.
     pub fn login_page(&self) -> Option<Url> {
         self.jar.login_page()

@@ -46,6 +46,18 @@ impl Kind for Count {
     }
 }
 
+/// A whole number from 1 to this one.
+pub struct UpTo(pub u64);
+
+impl Kind for UpTo {
+    type Value = u64;
+
+    fn read(&self, value: &Value) -> Result<u64, String> {
+        let count = value.as_u64().filter(|count| (1..=self.0).contains(count));
+        count.ok_or_else(|| must_be(&format!("a whole number from 1 to {}", self.0), value))
+    }
+}
+
 pub struct Codes;
 
 impl Kind for Codes {

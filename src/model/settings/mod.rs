@@ -13,7 +13,7 @@ use url::Url;
 
 use super::{Browser, Feed, Level, Object, suggestion};
 use kinds::{Choice, Codes, Count, Flag, HeaderText, Headers, Kind, Many, Maybe, Number, Proxy};
-use kinds::{Endpoint, FeedName, Location, Rendering, Seconds, Timeout};
+use kinds::{Endpoint, FeedName, Location, Rendering, Seconds, Timeout, UpTo};
 pub use kinds::{parse_headers, parse_proxy};
 pub use scrapy::from_either_name;
 
@@ -147,6 +147,7 @@ settings! {
     browser_pages: u64 = 4, Count(1), Caller;
     browser_endpoint: Option<Url> = null, Maybe(Endpoint), Owner;
     max_jobs: Option<u64> = null, Maybe(Count(1)), Caller;
+    workers: u64 = 1, UpTo(64), Caller;
     log_level: Level = "INFO", LEVELS, Caller;
 }
 
