@@ -214,3 +214,10 @@ def test_a_commit_whose_answer_is_lost_happens_once(cluster, database, site, end
         assert daemon.sql("SELECT epoch FROM jobs") == [(2,)]
         assert [one["attempts"] for one in daemon.job(job)["deliveries"]] == [2]
         assert (site.paths.count("/hook"), site.paths.count("/checked")) == (2, 1)
+
+
+def test_a_batch_that_the_database_will_never_take_fails_its_job(cluster, end):
+    daemon = cluster(chain=CHAIN)
+    daemon.sql("ALTER TABLE runs ADD CONSTRAINT no_items CHECK (feed <> 'items')")
+    job = daemon.crawl("chain")
+    assert job["state"] == "failed" and "no_items" in job["error"]

@@ -375,8 +375,7 @@ impl<'a> Attempt<'a> {
 
     async fn commit(&self, entry: Entry) -> Option<()> {
         let service = self.service;
-        let commit = service.persist(|| service.store.commit(self.lease, &entry));
-        let state = commit.await??;
+        let state = service.store_entry(&self.id, self.lease, &entry).await?;
         service.queue.news.announce(&self.id);
         if entry.ending.is_some() {
             service.queue.look_for_work();

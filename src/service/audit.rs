@@ -8,7 +8,7 @@ use super::cluster::Member;
 use super::news::News;
 use crate::crawl::{Outcome, Reason};
 use crate::model::{Level, Log, Secrets};
-use crate::store::{self, Ending, Entry, Running, State};
+use crate::store::{self, Ending, Entry, Lease, Running, State};
 
 impl Service {
     /// Audits whenever there is news that calls for it, until the service stops.
@@ -63,6 +63,25 @@ impl Service {
             self.queue.look_for_work();
         }
         outcome
+    }
+
+    /// Stores an attempt's entry, through any outage. `None` if the attempt can store no more.
+    pub(super) async fn store_entry(&self, id: &str, lease: Lease, entry: &Entry) -> Option<State> {
+        let commit = || async {
+            match self.store.commit(lease, entry).await {
+                Err(cause) if cause.is_lasting() => Ok(Err(cause)),
+                stored => stored.map(Ok),
+            }
+        };
+        let how = match self.persist(commit).await? {
+            Ok(state) => return state,
+            Err(cause) => format!("the database refuses what the job gave: {cause}"),
+        };
+        let last = Entry::of_log(logged(&how), Some(Ending::Lost(how))).await;
+        self.persist(|| self.store.commit(lease, &last)).await?;
+        self.queue.news.announce(id);
+        self.queue.look_for_work();
+        None
     }
 
     async fn last_entry(&self, job: &Running) -> Entry {

@@ -35,9 +35,8 @@ impl Store {
     /// False if there were none.
     pub async fn free_chores(&self, own: NodeId, is_doing: impl Fn(Chore) -> bool) -> Result<bool> {
         let mut freed = false;
-        let kinds: [(_, fn(i64) -> Chore); 2] =
-            [(CHECKS, Chore::Check), (DELIVERIES, Chore::Delivery)];
-        for ([find, free], chore) in kinds {
+        let check: fn(i64) -> Chore = Chore::Check;
+        for ([find, free], chore) in [(CHECKS, check), (DELIVERIES, Chore::Delivery)] {
             let found = sqlx::query_as(find).bind(own).fetch_all(&self.readers);
             let mut idle: Vec<(i64, Option<NodeId>)> = found.await?;
             idle.retain(|(key, holder)| *holder != Some(own) || !is_doing(chore(*key)));
