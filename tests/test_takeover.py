@@ -3,15 +3,14 @@
 import contextlib
 import json
 import signal
-import socket
 import threading
 import time
-from urllib.parse import urlsplit
 
 import pytest
 from support.daemon import is_alive
 from support.nodes import HASTY, TIMEOUT, frozen, name_of, nodes, runner
 from support.project import Project, wait_until
+from support.relay import Relay
 from support.site import Reply
 from support.unattended import deliveries, spider
 
@@ -93,6 +92,21 @@ def test_a_frozen_node_stores_nothing_when_it_returns_and_joins_again(cluster, e
     assert heir.crawl("chain")["node"] == name
 
 
+def test_a_node_that_was_cut_off_stores_nothing_and_joins_again(cluster, database, end):
+    url = database.fresh()
+    with Relay(url) as relay:
+        job, victim = under_way([cluster(*HASTY, db=relay.url, chain=CHAIN)])
+        heir = cluster(*HASTY, db=url, chain=CHAIN)
+        name, stale = name_of(victim), victim.workers
+        relay.stall()
+        moves_to(heir, job)
+        # All that it sent meanwhile arrives now.
+        relay.resume()
+        wait_until(lambda: nodes(heir)[name]["state"] == "alive")
+        wait_until(lambda: not any(map(is_alive, stale)))
+        assert stale and ends_whole(heir, job, end) == 2
+
+
 def test_a_cancellation_outlasts_the_node_that_never_heard_it(cluster, end):
     job, victim, heir = under_way([cluster(*HASTY, chain=CHAIN) for _ in range(2)])
     victim.stop(signal.SIGKILL)
@@ -158,41 +172,24 @@ def test_a_file_is_written_only_by_a_node_that_has_the_project(cluster, site, pr
     assert json.loads((project.root / "out/items.jsonl").read_text())["title"] == "One"
 
 
-class Forgetful:
-    """Relays to PostgreSQL, and hangs up in place of the answer to every third COMMIT."""
+class Forgetful(Relay):
+    """Hangs up in place of the answer to every third COMMIT, while it `is_on`."""
 
-    def __init__(self, url):
-        self.port, self.commits = urlsplit(url).port, 0
-        self.door = socket.create_server(("127.0.0.1", 0))
-        self.url = url.replace(f":{self.port}/", f":{self.door.getsockname()[1]}/")
-        self.is_on = False
-        threading.Thread(target=self.admit, daemon=True).start()
+    is_on, commits = False, 0
 
-    def admit(self):
+    def _carry(self, source, sink, is_client):
         with contextlib.suppress(OSError):
-            while True:
-                near, far = (
-                    self.door.accept()[0],
-                    socket.create_connection(("127.0.0.1", self.port)),
-                )
-                for ends in (near, far), (far, near):
-                    threading.Thread(target=self.pass_on, args=ends, daemon=True).start()
-
-    def pass_on(self, source, sink):
-        with contextlib.suppress(OSError), source:
-            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 self.commits += (is_commit := self.is_on and b"C\0\0\0\x0bCOMMIT\0" in data)
                 if is_commit and self.commits % 3 == 1:
                     break
                 sink.sendall(data)
-            sink.shutdown(socket.SHUT_RDWR)
+        self._cut(source, sink)
 
 
 def test_a_commit_whose_answer_is_lost_happens_once(cluster, database, site, end):
-    relay = Forgetful(database.fresh())
     site["/checked"], site["/hook"] = "<h1>One</h1>", [Reply(status=500), "ok"]
-    with relay.door:
+    with Forgetful(database.fresh()) as relay:
         daemon = cluster(db=relay.url, chain=CHAIN, pages=spider(site))
         daemon.call("PUT", "/schedules/s", {"every": 999, "check": {}}).ok(201)
         name_of(daemon)
