@@ -51,7 +51,7 @@ pub fn header(lines: &[Line]) -> Result<usize, usize> {
             [false, false, false] => {}
             [true, _, true] | [_, true, true] => return Ok(at),
             [true, true, _] if lines[0].has_words() => return Ok(at),
-            [_, _, false] if !lines[0].has_words() && !(follows_gap && at == 1) => {}
+            [_, _, false] if !(lines[0].has_words() || (follows_gap && at == 1)) => {}
             _ => return Err(at),
         }
     }

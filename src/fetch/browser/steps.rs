@@ -171,11 +171,8 @@ impl Visit<'_> {
                     for_timers -= nap;
                     self.serve_for(nap).await?;
                 }
-                None if is_still => {
-                    if !self.await_poll(polls, &mut on_polls).await? {
-                        break;
-                    }
-                }
+                None if is_still && self.await_poll(polls, &mut on_polls).await? => {}
+                None if is_still => break,
                 // Its timers go on making requests for ever.
                 None if for_timers < FOR_TIMERS && timer.is_some_and(|it| it < FOR_TIMERS) => {
                     last_rounds -= 1;
