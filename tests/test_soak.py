@@ -6,6 +6,7 @@
 import contextlib
 import os
 import random
+import re
 import signal
 import time
 
@@ -58,6 +59,11 @@ SPIDER = """
 def source_for(dice):
     prefix, pause = dice.choice([("", "time.sleep"), ("async ", "await asyncio.sleep")])
     return SPIDER.replace("PREFIX ", prefix).replace("PAUSE", pause).replace("ROWS", str(ROWS))
+
+
+def stateless(source):
+    """A spider that uses its `state` keeps to one worker."""
+    return re.sub(r".*self\.state.*", "            pass", source)
 
 
 def stock(site):

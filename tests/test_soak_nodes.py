@@ -11,7 +11,7 @@ import time
 import pytest
 from support.nodes import HASTY, TIMEOUT, frozen, name_of
 from support.project import wait_until
-from test_soak import ROUNDS, source_for, stock
+from test_soak import ROUNDS, source_for, stateless, stock
 
 
 def kill(daemon, server, dice):
@@ -44,13 +44,19 @@ def test_each_item_is_stored_once_whatever_befalls_the_nodes(
     site, serve, own_postgres, database, number
 ):
     dice, url = random.Random(number), own_postgres.fresh()
+    # In eight rounds, each fault comes first once with one worker and once with two.
+    workers = 1 + (number + number // len(FAULTS)) % 2
     truth = stock(site)
     site["/hook"] = "ok"
-    source = source_for(dice)
-    daemons = [serve(*HASTY, db=url, shop=source) for _ in range(2)]
+    source = source_for(dice) if workers == 1 else stateless(source_for(dice))
+    # With one slot each, a job's two workers are on different nodes.
+    daemons = [serve(*HASTY, "--max-jobs", "1", db=url, shop=source) for _ in range(2)]
     named = {name_of(daemon): daemon for daemon in daemons}
-    job_id = daemons[0].submit("Shop", webhook=site.url + "/hook")
+    settings = {"workers": workers, "per_domain": 4 // workers**2}
+    job_id = daemons[0].submit("Shop", settings=settings, webhook=site.url + "/hook")
     ask = daemons[0].sql
+    if workers > 1:
+        wait_until(lambda: "worker 2 joins" in daemons[0].log(job_id))
     for fault in FAULTS[number % len(FAULTS)], dice.choice(FAULTS):
         [(name,)] = wait_until(lambda: ask("SELECT node FROM jobs WHERE state <> 'pending'"))
         time.sleep(dice.uniform(0, 0.7))

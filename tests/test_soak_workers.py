@@ -4,21 +4,19 @@
 """
 
 import random
-import re
 import signal
 import time
 
 import pytest
 from support.nodes import signal_all
 from support.project import wait_until
-from test_soak import ROUNDS, source_for, stock
+from test_soak import ROUNDS, source_for, stateless, stock
 
 
 @pytest.mark.parametrize("number", range(ROUNDS))
 def test_each_item_is_stored_once_whichever_worker_is_killed(site, serve, number):
     dice, truth = random.Random(number), stock(site)
-    stateless = re.sub(r".*self\.state.*", "            pass", source_for(dice))
-    daemon = serve("--max-jobs", "3", shop=stateless)
+    daemon = serve("--max-jobs", "3", shop=stateless(source_for(dice)))
     job_id = daemon.submit("Shop", settings={"workers": 3, "per_domain": 1})
     # Three attempts in a row without progress would rightly fail the job.
     for _ in range(2):
