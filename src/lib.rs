@@ -1,7 +1,7 @@
 //! Netweir: a crawl service for Python spiders.
 //!
-//! The layers are `model`, `dom`, `learn`, `export`, `fetch`, `crawl`, `store`, `worker`, `service`, `api`,
-//! `cli` and `python`. Each imports only from those before it.
+//! The layers are `system`, `model`, `dom`, `learn`, `export`, `fetch`, `crawl`, `store`, `worker`,
+//! `service`, `api`, `cli` and `python`. Each imports only from those before it.
 
 pub mod api;
 pub mod cli;
@@ -14,6 +14,7 @@ pub mod model;
 pub mod python;
 pub mod service;
 pub mod store;
+pub mod system;
 pub mod worker;
 
 #[global_allocator]

@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::model::settings::parse_headers;
-use crate::model::{Callback, Object, Request, Stored};
+use crate::model::{Callback, Object, Request, Stored, check_cookies};
 
 pub struct Wanted {
     pub url: Url,
@@ -35,13 +35,7 @@ impl Wanted {
         details.body = self.body;
         details.headers = parse_headers(self.headers)?;
         details.cookies = self.cookies;
-        let breaks = |text: &str| text.contains(|c: char| c == ';' || c.is_control());
-        let mut cookies = details.cookies.iter();
-        if let Some((name, _)) = cookies.find(|(name, value)| breaks(name) || breaks(value)) {
-            return Err(format!(
-                "cookies: {name:?} holds a semicolon or a control character"
-            ));
-        }
+        check_cookies(&details.cookies).map_err(|cause| format!("cookies: {cause}"))?;
         // Passed on to a later request, it would send the spider's credentials through that proxy.
         if (self.meta.as_ref()).is_some_and(|meta| meta.contains_key("proxy")) {
             return Err(

@@ -3,18 +3,16 @@
 //! A job's board is memory that it shares with the daemon. Whatever is on it when the worker dies
 //! gets a strike. A request with a strike is next read alone, so its second one is surely its own.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use crate::model::Fingerprint;
+use crate::system::SharedWords;
 
 /// Callbacks past this number at once go unwatched.
 const SLOTS: usize = 1024;
@@ -60,29 +58,20 @@ pub struct Supervision {
 }
 
 /// The daemon's side.
-pub struct SharedBoard(File);
+pub struct SharedBoard(SharedWords<WORDS>, OwnedFd);
 
 impl SharedBoard {
     pub fn new() -> io::Result<SharedBoard> {
-        let file = File::from(memfd_create("netweir-board", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len((WORDS * size_of::<u64>()) as u64)?;
-        Ok(SharedBoard(file))
+        SharedWords::new("netweir-board").map(|(words, file)| SharedBoard(words, file))
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.1.as_fd()
     }
 
     /// How the worker really died, and the strikes for that.
     pub fn inquest(&self, how: &str, last_words: &str) -> (String, Vec<Strike>) {
-        let mut bytes = vec![0; WORDS * size_of::<u64>()];
-        let _ = self.0.read_exact_at(&mut bytes, 0);
-        let words: Vec<_> = bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|word| u64::from_ne_bytes(*word))
-            .collect();
+        let words: Vec<_> = self.0.iter().map(|word| word.load(Relaxed)).collect();
         let how = match words[0] {
             cause if cause == Overrun::Time as u64 => "was stuck for longer than callback_timeout",
             cause if cause == Overrun::Memory as u64 => "went past max_memory",
@@ -120,33 +109,15 @@ pub struct Board {
 
 enum Words {
     Private(Box<[AtomicU64]>),
-    Shared(&'static [AtomicU64]),
+    Shared(SharedWords<WORDS>),
 }
 
 impl Board {
-    /// On the given shared memory, which stays mapped for the life of the process.
+    /// On the given shared memory, if there is any.
     pub fn new(shared: Option<&OwnedFd>) -> io::Result<Arc<Board>> {
         let words = match shared {
             None => Words::Private((0..WORDS).map(|_| AtomicU64::new(FREE)).collect()),
-            Some(file) => {
-                let (size, access) = (WORDS * size_of::<u64>(), libc::PROT_READ | libc::PROT_WRITE);
-                // SAFETY: a new mapping, at an address of the kernel's choice, aliases nothing.
-                let at = unsafe {
-                    libc::mmap(
-                        std::ptr::null_mut(),
-                        size,
-                        access,
-                        libc::MAP_SHARED,
-                        file.as_raw_fd(),
-                        0,
-                    )
-                };
-                if at == libc::MAP_FAILED {
-                    return Err(io::Error::last_os_error());
-                }
-                // SAFETY: it is page-aligned, as long as the file, and never unmapped.
-                Words::Shared(unsafe { std::slice::from_raw_parts(at.cast(), WORDS) })
-            }
+            Some(file) => Words::Shared(SharedWords::open(file)?),
         };
         Ok(Arc::new(Board {
             words,
@@ -158,7 +129,7 @@ impl Board {
     fn words(&self) -> &[AtomicU64] {
         match &self.words {
             Words::Private(words) => words,
-            Words::Shared(words) => words,
+            Words::Shared(words) => &words[..],
         }
     }
 

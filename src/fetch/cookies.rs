@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderValue};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, check_cookies};
 
 /// The first two are as in Chrome.
 const MOST_PER_SITE: usize = 180;
@@ -79,16 +79,8 @@ impl Entry {
 impl Jar {
     /// Takes a request's own `cookies`, for every path of its host.
     pub fn give(&self, url: &Url, pairs: &[(String, String)]) -> Result<(), Failure> {
+        check_cookies(pairs).map_err(|cause| Failure::new(FailureKind::InvalidRequest, cause))?;
         for (name, value) in pairs {
-            let breaks_out = |text: &str| text.contains(|c: char| c == ';' || c.is_ascii_control());
-            if name.trim().is_empty() || name.contains('=') || breaks_out(name) || breaks_out(value)
-            {
-                let message = format!(
-                    "cookie {name:?} cannot be sent: it needs a name without =, and neither \
-                     name nor value can hold a semicolon or a control character"
-                );
-                return Err(Failure::new(FailureKind::InvalidRequest, message));
-            }
             let mut raw = RawCookie::new(widen(name.as_bytes()), widen(value.as_bytes()));
             raw.set_path("/");
             if let Ok(cookie) = Cookie::try_from_raw_cookie(&raw, url) {

@@ -2,6 +2,7 @@
 
 mod browser;
 mod catalog;
+mod cookie;
 mod failure;
 mod feed;
 mod format;
@@ -19,6 +20,7 @@ mod timing;
 
 pub use browser::{Action, Browser, RunAt, Verb};
 pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo, SpiderKind};
+pub use cookie::check_cookies;
 pub use failure::{Failure, FailureKind};
 pub use feed::{Cloud, Feed, Naming};
 pub use format::Format;

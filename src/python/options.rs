@@ -16,7 +16,7 @@ use super::errors::{type_name, value_error};
 use super::json::{from_python, to_json};
 use super::{imported, timing};
 use crate::model::settings::{parse_headers, parse_proxy};
-use crate::model::{Browser, Details, JarChoice, suggestion};
+use crate::model::{Browser, Details, JarChoice, check_cookies, suggestion};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -279,16 +279,8 @@ pub fn read_cookies(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>>
     let cookies: Vec<(String, String)> = imported!(value.py(), "netweir._values", "cookies")?
         .call1((value,))?
         .extract()?;
-    let splits = |text: &str| text.contains(|c: char| c == ';' || c.is_control());
-    match cookies
-        .iter()
-        .find(|(name, value)| splits(name) || name.contains('=') || splits(value))
-    {
-        Some((name, _)) => Err(value_error(format!(
-            "cookie {name:?} holds a semicolon or a control character"
-        ))),
-        None => Ok(cookies),
-    }
+    check_cookies(&cookies).map_err(value_error)?;
+    Ok(cookies)
 }
 
 fn basic_auth(value: &Bound<'_, PyAny>) -> PyResult<HeaderValue> {

@@ -3,40 +3,33 @@
 //! The worker notes here what its main thread is doing and which calls have sent more than GETs.
 //! That costs a call no message, and the daemon can read it when the worker is stuck or dead.
 
-use std::fs::File;
 use std::hash::BuildHasher;
 use std::io;
-use std::num::NonZeroUsize;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::time::{ClockId, clock_gettime};
+
+use crate::system::SharedWords;
 
 /// More than the calls that can be in progress, so that a free one is soon found.
 const SEATS: usize = 2048;
-const SIZE: NonZeroUsize = NonZeroUsize::new(size_of::<Cells>()).unwrap();
 
 /// Set in a seat once its call has sent a request that is not a GET, or output to its caller.
 const COMMITTED: u64 = 1 << 63;
-/// Set in `task` for an import.
+/// Set in `TASK` for an import.
 const LOADING: u64 = 1 << 63;
 
-/// All zeros is an idle worker with no calls.
-#[repr(C)]
-struct Cells {
-    /// Pieces of work that wait for the main thread or are under way on it.
-    owed: AtomicU64,
-    /// When it last began or ended one, or was given one while idle.
-    moved: AtomicU64,
-    task: AtomicU64,
-    /// The number of each call that the daemon waits for.
-    seats: [AtomicU64; SEATS],
-}
+// The words, which are all zeros for an idle worker with no calls.
+/// Pieces of work that wait for the main thread or are under way on it.
+const OWED: usize = 0;
+/// When it last began or ended one, or was given one while idle.
+const MOVED: usize = 1;
+const TASK: usize = 2;
+/// From here on, the number of each call that the daemon waits for.
+const FIRST_SEAT: usize = 3;
 
 /// What the main thread is doing.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,35 +47,20 @@ impl Task {
     }
 }
 
-pub struct Slate(NonNull<Cells>);
-
-// SAFETY: it points only to atomics.
-unsafe impl Send for Slate {}
-unsafe impl Sync for Slate {}
+pub struct Slate(SharedWords<{ FIRST_SEAT + SEATS }>);
 
 impl Slate {
     /// A slate, and the descriptor from which the worker opens it.
     pub fn new() -> io::Result<(Slate, OwnedFd)> {
-        let file = File::from(memfd_create("netweir-slate", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len(SIZE.get() as u64)?;
-        let file = file.into();
-        Ok((Slate::open(&file)?, file))
+        SharedWords::new("netweir-slate").map(|(words, file)| (Slate(words), file))
     }
 
     pub fn open(file: &OwnedFd) -> io::Result<Slate> {
-        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        // SAFETY: the kernel chooses the address, so nothing is mapped over.
-        let memory = unsafe { mmap(None, SIZE, access, MapFlags::MAP_SHARED, file, 0) }?;
-        Ok(Slate(memory.cast()))
-    }
-
-    fn cells(&self) -> &Cells {
-        // SAFETY: the mapping lasts as long as `self`, and any bytes are valid atomics.
-        unsafe { self.0.as_ref() }
+        SharedWords::open(file).map(Slate)
     }
 
     fn seat_of(&self, call: u64) -> &AtomicU64 {
-        &self.cells().seats[call as usize % SEATS]
+        &self.0[FIRST_SEAT + call as usize % SEATS]
     }
 
     /// Takes the seat for this number, which is not 0, unless another call has it.
@@ -111,31 +89,30 @@ impl Slate {
     }
 
     pub fn owe(&self) {
-        let cells = self.cells();
         // First, so that the daemon never sees new work beside an old time.
-        if cells.owed.load(SeqCst) == 0 {
-            cells.moved.store(now(), SeqCst);
+        if self.0[OWED].load(SeqCst) == 0 {
+            self.0[MOVED].store(now(), SeqCst);
         }
-        cells.owed.fetch_add(1, SeqCst);
+        self.0[OWED].fetch_add(1, SeqCst);
     }
 
     pub fn begin(&self, task: Task) {
-        self.cells().moved.store(now(), SeqCst);
+        self.0[MOVED].store(now(), SeqCst);
         let task = match task {
             Task::Unknown => 0,
             Task::Call(call) => call,
             Task::Loading(hash) => hash | LOADING,
         };
-        self.cells().task.store(task, SeqCst);
+        self.0[TASK].store(task, SeqCst);
     }
 
     pub fn end(&self) {
         self.begin(Task::Unknown);
-        self.cells().owed.fetch_sub(1, SeqCst);
+        self.0[OWED].fetch_sub(1, SeqCst);
     }
 
     pub fn task(&self) -> Task {
-        match self.cells().task.load(SeqCst) {
+        match self.0[TASK].load(SeqCst) {
             0 => Task::Unknown,
             task if task & LOADING == 0 => Task::Call(task),
             task => Task::Loading(task & !LOADING),
@@ -144,18 +121,11 @@ impl Slate {
 
     /// What the main thread is at, and for how long it has got no further. `None` if it is idle.
     pub fn busy(&self) -> Option<(Task, Duration)> {
-        (self.cells().owed.load(SeqCst) > 0).then(|| {
+        (self.0[OWED].load(SeqCst) > 0).then(|| {
             let task = self.task();
-            let moved = self.cells().moved.load(SeqCst);
+            let moved = self.0[MOVED].load(SeqCst);
             (task, Duration::from_nanos(now().saturating_sub(moved)))
         })
-    }
-}
-
-impl Drop for Slate {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `open` made, and nothing borrows from it any more.
-        let _ = unsafe { munmap(self.0.cast(), SIZE.get()) };
     }
 }
 

@@ -6,20 +6,17 @@
 //! dies. Only the template signals workers, because only a parent knows that a pid is still theirs.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl::{set_child_subreaper, set_pdeathsig};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::stat::Mode;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{self, Pid};
 
@@ -27,6 +24,7 @@ use super::messages::{Command, Exited, RELEASE, Ready, Role, Setup};
 use super::wire;
 use crate::crawl::Host;
 use crate::fetch::browser::{remove_profiles, remove_profiles_in_handler};
+use crate::system::{children, kill_descendants, kill_descendants_in_handler};
 
 /// Tells a worker that its template is dead. Neither Python nor common libraries use it.
 const ORPHANED: Signal = Signal::SIGPWR;
@@ -201,49 +199,6 @@ impl Template {
 fn clear_after(worker: Pid) {
     kill_descendants(worker);
     remove_profiles(worker.as_raw() as u32);
-}
-
-/// Reaches those that left the worker's process group too, as a browser does.
-fn kill_descendants(worker: Pid) {
-    let mut unvisited = children(worker);
-    while let Some(process) = unvisited.pop() {
-        unvisited.extend(children(process));
-        let _ = killpg(process, Signal::SIGKILL);
-        let _ = signal::kill(process, Signal::SIGKILL);
-    }
-}
-
-/// The same without allocating, and so only for what each process's first thread has started.
-fn kill_descendants_in_handler(parent: Pid) {
-    let (mut path, mut list) = ([0; 64], [0; 1024]);
-    let _ = write!(&mut path[..], "/proc/{parent}/task/{parent}/children");
-    let Ok(path) = CStr::from_bytes_until_nul(&path) else {
-        return;
-    };
-    let file = nix::fcntl::open(path, OFlag::O_RDONLY, Mode::empty());
-    let length = file
-        .and_then(|file| unistd::read(file, &mut list))
-        .unwrap_or(0);
-    // Each pid ends with a space, so one that the buffer cut short is left out.
-    let pids = str::from_utf8(&list[..length])
-        .unwrap_or_default()
-        .split_inclusive(' ');
-    for child in pids
-        .filter_map(|pid| pid.strip_suffix(' ')?.parse().ok())
-        .map(Pid::from_raw)
-    {
-        kill_descendants_in_handler(child);
-        let _ = signal::kill(child, Signal::SIGKILL);
-    }
-}
-
-fn children(parent: Pid) -> Vec<Pid> {
-    let threads = std::fs::read_dir(format!("/proc/{parent}/task"));
-    let lists: String = (threads.into_iter().flatten().flatten())
-        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    let pids = lists.split_whitespace().filter_map(|pid| pid.parse().ok());
-    pids.map(Pid::from_raw).collect()
 }
 
 /// Gives a new worker its own process group and output, and ties it to the template.

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 
 use super::wrong;
 use crate::model::Failure;
+use crate::system::children;
 
 const NAMES: [&str; 5] = [
     "chromium",
@@ -151,17 +152,12 @@ impl Drop for Process {
 
 /// Chromium's crash handlers leave its group, and a worker adopts them.
 fn reap_crash_handlers(folder: &Path) {
-    let own = std::process::id();
-    let children = fs::read_to_string(format!("/proc/{own}/task/{own}/children"));
-    for child in children.unwrap_or_default().split_whitespace() {
+    for child in children(Pid::this()) {
         let read = |file| fs::read_to_string(format!("/proc/{child}/{file}")).unwrap_or_default();
         let command = read("cmdline");
         // One that has ended has no command line.
         let is_ours = command.is_empty() || command.contains(&*folder.to_string_lossy());
-        if is_ours
-            && read("comm").starts_with("chrome_crashpad")
-            && let Ok(child) = child.parse().map(Pid::from_raw)
-        {
+        if is_ours && read("comm").starts_with("chrome_crashpad") {
             let _ = (kill(child, Signal::SIGKILL), waitpid(child, None));
         }
     }

@@ -1,0 +1,7 @@
+//! What Netweir needs of Linux, beyond what a library gives.
+
+mod memory;
+mod processes;
+
+pub use memory::SharedWords;
+pub use processes::{children, kill_descendants, kill_descendants_in_handler};
