@@ -47,14 +47,14 @@ def sql(url: str, statement: str, values: Sequence[object] = ()) -> list[tuple[A
 class Server:
     """Running, with its files in a temporary folder. Keywords are lines of postgresql.conf."""
 
-    def __init__(self, **settings: object) -> None:
+    def __init__(self, auth: str = "scram-sha-256", **settings: object) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="netweir-postgres-"))
         [self.port] = free_ports(1)
         self.password = secrets.token_hex(12)
         self.settings = {"listen_addresses": HOST, "unix_socket_directories": "", **settings}
         self._numbers = itertools.count()
         self.keep("password", self.password.encode())
-        flags = ["--no-sync", "--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8"]
+        flags = ["--no-sync", f"--auth={auth}", "--pwfile=password", "--encoding=UTF8"]
         # As on most real servers, its own order of text is not that of the bytes.
         flags += ["--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en"]
         initdb = as_owner(program("initdb"), "-U", USER, *flags, "data")
@@ -134,7 +134,7 @@ class Cost:
 class Metered(Server):
     """A server with the default settings, which counts what its clients ask of it."""
 
-    def __init__(self, **settings: object) -> None:
+    def __init__(self, **settings: Any) -> None:
         super().__init__(shared_preload_libraries="pg_stat_statements", **settings)
         self._meter = psycopg.connect(self.url(), autocommit=True)
         self._meter.execute("CREATE EXTENSION pg_stat_statements")

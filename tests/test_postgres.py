@@ -128,7 +128,7 @@ def test_tls_checks_the_server(serve, project, tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ours.pem")
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
-    with Server(**HASTY) as server:
+    with Server() as server:
         pem = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes()
         file = server.keep("server.pem", pem)
         server.settings |= {"ssl": "on", "ssl_cert_file": file, "ssl_key_file": file}

@@ -74,6 +74,14 @@ def test_a_restart_between_calls_is_not_noticed(serve, own_postgres):
     assert daemon.crawl(**ONE)["state"] == "finished"
 
 
+def test_a_server_that_is_slow_to_let_us_in_is_used(serve, own_postgres):
+    daemon = serve(db=own_postgres.fresh(), spiders=SPIDERS)
+    daemon.crawl(**ONE)
+    daemon.sql("ALTER SYSTEM SET post_auth_delay = 4")
+    own_postgres.restart()
+    wait_until(lambda: daemon.get("/jobs").status == 200)
+
+
 def test_a_slow_statement_is_waited_for(serve):
     daemon = serve(spiders=SPIDERS)
     daemon.sql(

@@ -163,6 +163,7 @@ def test_each_firing_makes_one_job_across_crashes_and_downtime_makes_one_more(da
     assert daemon.get("/schedules/hourly").ok()["next_run"] == hourly["next_run"]
 
 
+@pytest.mark.sqlite_only  # on PostgreSQL they wait for a node that has it
 def test_a_spider_that_has_gone_makes_a_failed_job_and_a_failed_check(daemon, project):
     put(daemon, every=3600, crawl=CRAWL)
     put(daemon, "c", every=3600, check=CRAWL)

@@ -105,7 +105,8 @@ fn home_of(folder: &Path, host: &str) -> io::Result<String> {
     let mut token = std::fs::read_to_string(&file).unwrap_or_default();
     if token.is_empty() {
         token = uuid::Uuid::now_v7().to_string();
-        std::fs::write(file, &token)?;
+        std::fs::write(&file, &token)?;
+        std::fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
     }
     let all = format!("{token} {host} {}", folder.display());
     Ok(blake3::hash(all.as_bytes()).to_hex()[..32].to_owned())

@@ -19,8 +19,11 @@ use sqlx::{
 use sqlx_core::any::AnyValueKind;
 use tokio::time::{sleep, timeout};
 
-/// How long a server may take to let us in, or to answer what takes it no work.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a caller waits for a connection, or for an answer that takes the server no work.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// How long a server may take to let us in.
+const LOGIN: Duration = Duration::from_secs(10);
 
 /// After this long without an answer, we ask what has become of the statement.
 const SUSPICION: Duration = Duration::from_millis(1500);
@@ -65,6 +68,11 @@ pub(super) async fn promptly<T>(work: impl Future<Output = sqlx::Result<T>>) -> 
     (timeout(PATIENCE, work).await).unwrap_or_else(|_| Err(silence()))
 }
 
+/// The same for the steps of logging in.
+pub(super) async fn patiently<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    (timeout(LOGIN, work).await).unwrap_or_else(|_| Err(silence()))
+}
+
 impl Db {
     /// Connects, and runs `setup`.
     pub(super) async fn open(options: &AnyConnectOptions, setup: &'static str) -> sqlx::Result<Db> {
@@ -86,7 +94,7 @@ impl Db {
         };
         match options.database_url.scheme() {
             "sqlite" => open.await,
-            _ => promptly(open).await,
+            _ => patiently(open).await,
         }
     }
 

@@ -4,17 +4,15 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::MigrateError;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor};
-use tokio::time::timeout;
 use url::Url;
 
-use super::connection::{promptly, silence};
+use super::connection::patiently;
 use super::pool::Pool;
 use super::{Database, Db, Error, Result, Store, migrations};
 
@@ -40,9 +38,6 @@ const ALONE: &str = "SELECT 1 FROM pg_advisory_lock(hashtext('netweir'))";
 
 const COPYING: &str = "SET idle_in_transaction_session_timeout = 0; SET statement_timeout = 0;
     SET lock_timeout = '1s'";
-
-/// At the start, when a failure ends the program.
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A migration may take long, and the other nodes wait for it, but not for one that has frozen.
 const MIGRATING: &str = "SET idle_in_transaction_session_timeout = '10s';
@@ -90,20 +85,26 @@ impl Store {
 
 async fn open_postgres(url: &Url) -> Result<Store> {
     let options = server_options(url)?;
-    let connected = timeout(FIRST_PATIENCE, options.connect()).await;
-    let mut db: AnyConnection = connected.map_err(|_| silence())??;
-    promptly(db.execute(MIGRATING)).await?;
+    migrate_postgres(&options).await?;
+    let pool = || Pool::new(options.clone(), SESSION, POSTGRES_EACH);
+    let (writer, readers) = (pool(), pool());
+    tokio::try_join!(writer.prime(), readers.prime())?;
+    Ok(Store::of(writer, readers, Some(url.as_str().parse()?)))
+}
+
+async fn migrate_postgres(options: &AnyConnectOptions) -> Result<()> {
+    let mut db: AnyConnection = patiently(options.connect()).await?;
+    patiently(db.execute(MIGRATING)).await?;
     let encoding = sqlx::query_scalar("SELECT current_setting('server_encoding')");
-    let encoding: String = promptly(encoding.fetch_one(&mut db)).await?;
+    let encoding: String = patiently(encoding.fetch_one(&mut db)).await?;
     if encoding != "UTF8" && encoding != "SQL_ASCII" {
         return Err(Error::Encoding(encoding));
     }
     // It holds an advisory lock, so of the nodes that start at once, one does the work.
     let migrations = migrations::of("postgres");
     migrated(migrations.run_direct(None, &mut db, false).await)?;
-    promptly(db.close()).await?;
-    let pool = || Pool::new(options.clone(), SESSION, POSTGRES_EACH);
-    Ok(Store::of(pool(), pool(), Some(url.as_str().parse()?)))
+    patiently(db.close()).await?;
+    Ok(())
 }
 
 /// A connection to the database, brought up to date, which no node of a PostgreSQL can join.
@@ -118,7 +119,8 @@ pub(super) async fn alone(database: &Database, must_exist: bool) -> Result<Db> {
         }
         Database::Postgres(url) => url,
     };
-    let mut db = Db::open(&server_options(url)?, COPYING).await?;
+    let options = server_options(url)?;
+    let mut db = Db::open(&options, COPYING).await?;
     match (&mut db).execute(ALONE).await {
         Err(sqlx::Error::Database(_)) => return Err(Error::InUse),
         locked => locked?,
@@ -127,7 +129,7 @@ pub(super) async fn alone(database: &Database, must_exist: bool) -> Result<Db> {
     if must_exist && known.fetch_optional(&mut db).await?.is_none() {
         return Err(Error::NoService);
     }
-    open_postgres(url).await?;
+    migrate_postgres(&options).await?;
     Ok(db)
 }
 

@@ -13,8 +13,9 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use sqlx::any::{AnyConnectOptions, AnyRow, AnyStatement, AnyTypeInfo};
 use sqlx::{Any, Execute, Executor, SqlStr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinHandle;
 
-use super::connection::{Db, Health, Step, silence};
+use super::connection::{Db, Health, Step, promptly, silence};
 
 /// One that has lain idle for longer is tried before it is trusted.
 const FRESH: Duration = Duration::from_millis(500);
@@ -28,6 +29,8 @@ struct Shared {
     size: u32,
     places: Arc<Semaphore>,
     idle: Mutex<Vec<(Db, Instant)>>,
+    /// The last attempt to connect. There is one at a time.
+    opening: tokio::sync::Mutex<Option<JoinHandle<sqlx::Result<()>>>>,
     /// When a caller last gave up on the database, and why. So do all who then waited for a place.
     refusal: Mutex<Option<(Instant, String)>>,
 }
@@ -48,6 +51,7 @@ impl Pool {
             size,
             places: Arc::new(Semaphore::new(size as usize)),
             idle: Mutex::default(),
+            opening: tokio::sync::Mutex::default(),
             refusal: Mutex::default(),
         }))
     }
@@ -56,11 +60,7 @@ impl Pool {
         let asked = Instant::now();
         let place = self.0.places.clone().acquire_owned().await;
         let place = place.map_err(|_| sqlx::Error::PoolClosed)?;
-        if let Some((time, why)) = &*self.0.refusal.lock().unwrap()
-            && *time > asked
-        {
-            return Err(std::io::Error::other(why.clone()).into());
-        }
+        self.check_refusal(asked)?;
         let db = self.connection().await;
         Ok(Held {
             taken: Some((db.inspect_err(|cause| self.refuse(cause))?, place)),
@@ -70,8 +70,12 @@ impl Pool {
     }
 
     async fn connection(&self) -> sqlx::Result<Db> {
-        let idle = self.0.idle.lock().unwrap().pop();
-        if let Some((mut db, since)) = idle {
+        loop {
+            let idle = self.0.idle.lock().unwrap().pop();
+            let Some((mut db, since)) = idle else {
+                Box::pin(self.add_connection()).await?;
+                continue;
+            };
             if !db.is_postgres() || since.elapsed() < FRESH {
                 return Ok(db);
             }
@@ -83,7 +87,38 @@ impl Pool {
                 return Err(cause);
             }
         }
-        Box::pin(Db::open(&self.0.options, self.0.setup)).await
+    }
+
+    /// Opens a connection for the next caller.
+    pub(super) async fn prime(&self) -> sqlx::Result<()> {
+        self.put_back(Db::open(&self.0.options, self.0.setup).await?);
+        Ok(())
+    }
+
+    /// The attempt goes on when its caller has given up, or a slow server could never be used.
+    async fn add_connection(&self) -> sqlx::Result<()> {
+        let asked = Instant::now();
+        let mut opening = self.0.opening.lock().await;
+        self.check_refusal(asked)?;
+        if !self.0.idle.lock().unwrap().is_empty() {
+            return Ok(());
+        }
+        opening.take_if(|task| task.is_finished());
+        let pool = self.clone();
+        let open = async move { pool.prime().await };
+        let task = opening.get_or_insert_with(|| tokio::spawn(open));
+        let opened = async { task.await.map_err(std::io::Error::other)? };
+        match self.0.options.database_url.scheme() {
+            "sqlite" => opened.await,
+            _ => promptly(opened).await,
+        }
+    }
+
+    fn check_refusal(&self, asked: Instant) -> sqlx::Result<()> {
+        match &*self.0.refusal.lock().unwrap() {
+            Some((time, why)) if *time > asked => Err(std::io::Error::other(why.clone()).into()),
+            _ => Ok(()),
+        }
     }
 
     /// Fails all who now wait for a place.

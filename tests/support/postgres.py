@@ -5,8 +5,8 @@ import pytest
 from bench.postgres import Server
 
 NAMES = ("sqlite", "postgres")
-#: Nothing here outlives the machine, so nothing need wait for a disk.
-HASTY = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "32MB"}
+#: Nothing here outlives the machine, so nothing need wait for a disk, or for a slow hash.
+HASTY = {"auth": "md5", "fsync": "off", "full_page_writes": "off", "shared_buffers": "32MB"}
 
 
 class Database:
