@@ -17,10 +17,13 @@ async fn open() -> (Store, TempDir) {
     let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"));
     db.execute(create).await.unwrap();
     let database = Database::parse(&format!("{server}?dbname={name}")).unwrap();
-    (
-        Store::connect(&database).await.unwrap(),
-        TempDir::new().unwrap(),
-    )
+    let store = Store::connect(&database).await.unwrap();
+    // Only a live node can claim, and the default taker is this one.
+    let node = "INSERT INTO nodes (seq, name, home, version, slots, projects, draining,
+            timeout_ms, started_at, seen_at, steady_since)
+        VALUES (0, '', '', '', 1, '[]', 0, 15000, 0, 0, 0)";
+    sqlx::query(node).execute(&store.writer).await.unwrap();
+    (store, TempDir::new().unwrap())
 }
 
 async fn open_file() -> (Store, TempDir) {
@@ -305,7 +308,7 @@ async fn only_a_finished_job_loses_its_journal() {
 
 #[tokio::test]
 async fn writers_at_the_same_time_never_find_the_database_locked() {
-    let (store, _folder) = open().await;
+    let (store, _folder) = open_file().await;
     let mut tasks = tokio::task::JoinSet::new();
     for n in 0..40 {
         let store = store.clone();
