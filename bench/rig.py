@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import WORK
+from . import WORK, tls
 from .loopback import fetch, free_ports, listening
 from .process import Process
 from .programs import OURS, Program
-from .sites import Sites
+from .sites import Sites, is_secure
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Rig:
         project = self.projects[program]
         # A spider argument sent to the service may not name a loopback host; its code may.
         env = {"BENCH_SITE": self.sites.url(site), **(env or {})}
+        if is_secure(site):
+            env["SSL_CERT_FILE"] = str(tls.AUTHORITY)
         return Process(project.name, [self.commands[program], *arguments], project, env)
 
     @contextmanager

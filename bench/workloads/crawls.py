@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .. import BenchError, shop
+from .. import BenchError, shop, tls
 from ..loopback import fetch, fetch_json
 from ..process import Usage
 from ..programs import NETWEIR_04, OURS, SCRAPY, Program
 from ..rig import Rig, scratch
-from ..sites import ROOTS
+from ..sites import ROOTS, is_secure
 from ..workload import Items, Sample, Side, Target, Workload, json_lines
 
 CPU = "CPU s"
@@ -38,6 +38,8 @@ class Crawl:
     def from_command_line(self, program: Program, rig: Rig) -> Sample:
         output = scratch() / "items.jsonl"
         arguments = COMMANDS[program].format(spider=self.spider).split()
+        if program == NETWEIR_04 and is_secure(self.site):
+            arguments[2:2] = ["-s", f"verify={tls.AUTHORITY}"]  # it does not read SSL_CERT_FILE
         served = rig.sites.requests()
         with rig.start(program, self.site, *arguments, output) as process:
             usage = process.wait()
@@ -74,7 +76,7 @@ class Crawl:
                 Side(program.label, program, partial(self.from_command_line, program))
                 for program in [OURS, *self.peers]
             ],
-            [Target(CPU, NETWEIR_04.label, "at most", 0.5), *self.more_targets],
+            [Target(CPU, NETWEIR_04.label, "at most", 1 / 3), *self.more_targets],
             self.check,
         )
 

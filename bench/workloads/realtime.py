@@ -105,8 +105,8 @@ WORKLOADS = [
         "/parse of one product page, at 1 and 16 connections",
         [Side(OURS.label, OURS, ours), Side(SCRAPYRT.label, SCRAPYRT, scrapyrt)],
         [
-            Target(CALLS, SCRAPYRT.label, "at least", 20),
-            Target(LATENCY, SCRAPYRT.label, "at most", 1 / 20),
+            Target(CALLS, SCRAPYRT.label, "at least", 50),
+            Target(LATENCY, SCRAPYRT.label, "at most", 1 / 50),
         ],
         check,
     ),
