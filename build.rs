@@ -1,3 +1,13 @@
+/// Compiles the package for the binary, which would otherwise spend much of each start on that.
+const COMPILE_PACKAGE: &str = r#"
+import marshal, os, pathlib
+package, codes = pathlib.Path("python/netweir"), {}
+for path in sorted(package.rglob("*.py")):
+    file = path.relative_to(package).as_posix()
+    codes[file] = marshal.dumps(compile(path.read_bytes(), "<netweir>/" + file, "exec", optimize=0))
+pathlib.Path(os.environ["OUT_DIR"], "package").write_bytes(marshal.dumps(codes))
+"#;
+
 fn main() {
     // The binary and the tests then find libpython without LD_LIBRARY_PATH.
     pyo3_build_config::add_libpython_rpath_link_args();
@@ -14,6 +24,9 @@ fn main() {
         .expect("the interpreter runs")
         .unwrap_or_default();
     println!("cargo::rustc-env=EMBEDDED_PYTHON={}", python.trim());
+    if !python.is_empty() {
+        (config.run_python_script(COMPILE_PACKAGE)).expect("the package compiles");
+    }
     // For `netweir version -v`.
     let rustc = std::process::Command::new(std::env::var_os("RUSTC").expect("cargo sets it"))
         .arg("--version")

@@ -1,32 +1,24 @@
 //! The `netweir` binary: a Python interpreter with the package built in.
 
-use std::collections::HashMap;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
 
-use include_dir::{Dir, include_dir};
 use netweir::python::native;
 use pyo3::prelude::*;
 
-static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/netweir");
+/// As `build.rs` has compiled it.
+static PACKAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/package"));
+const FIRST_CODE: &str = include_str!("../python/netweir/_embedded.py");
 
-#[pyfunction]
-fn files() -> HashMap<&'static str, &'static str> {
-    let folders = std::iter::once(&PACKAGE).chain(PACKAGE.dirs());
-    let sources = (folders.flat_map(Dir::files))
-        .filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)));
-    sources.collect()
-}
-
-#[pymodule(name = "_embedded_sources")]
-fn sources(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(files, module)?)
+#[pymodule(name = "_embedded_package")]
+fn package(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("COMPILED", PACKAGE)
 }
 
 fn main() {
     pyo3::append_to_inittab!(native);
-    pyo3::append_to_inittab!(sources);
-    let python = [env!("EMBEDDED_PYTHON"), "-c", files()["_embedded.py"]].map(Into::into);
+    pyo3::append_to_inittab!(package);
+    let python = [env!("EMBEDDED_PYTHON"), "-c", FIRST_CODE].map(Into::into);
     let words = python.into_iter().chain(std::env::args_os().skip(1));
     let mut argv: Vec<_> = words
         .map(|word| {

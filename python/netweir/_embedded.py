@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib.machinery
+import marshal
 import os
 import site
 import sys
 import types
 
-_SOURCES: dict[str, str] = __import__("_embedded_sources").files()
+_CODES: dict[str, bytes] = marshal.loads(__import__("_embedded_package").COMPILED)
 _PLACE = "<netweir>/"
 
 
@@ -18,8 +19,8 @@ class _Importer:
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         package, *parts = name.split(".")
         opening = "/".join([*parts, "__init__.py"])
-        file = opening if opening in _SOURCES else "/".join(parts) + ".py"
-        if package != "netweir" or file not in _SOURCES:
+        file = opening if opening in _CODES else "/".join(parts) + ".py"
+        if package != "netweir" or file not in _CODES:
             return None
         spec = importlib.machinery.ModuleSpec(
             name,
@@ -34,9 +35,8 @@ class _Importer:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        file = str(module.__file__)
-        source = _SOURCES[file.removeprefix(_PLACE)]
-        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+        file = str(module.__file__).removeprefix(_PLACE)
+        exec(marshal.loads(_CODES[file]), vars(module))
 
 
 def _enter(environment: str) -> None:

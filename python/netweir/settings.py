@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from netweir import _native
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
 
