@@ -79,11 +79,32 @@ fn detect(body: &[u8], url: &Url) -> &'static Encoding {
     if is_damaged_utf8(sample) {
         return UTF_8;
     }
+    guess(&without_ascii_words(sample), url)
+}
+
+fn guess(sample: &[u8], url: &Url) -> &'static Encoding {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     // Never the last: a character cut in two at the end would rule its encoding out.
     detector.feed(sample, false);
     let top_level = url.domain().and_then(|domain| domain.rsplit('.').next());
     detector.guess(top_level.map(str::as_bytes), Utf8Detection::Deny)
+}
+
+/// Most of a page is markup, on which the detector spends as much as on text, and learns nothing.
+/// A space is no part of a character in any encoding, and ends the word that it is scoring.
+fn without_ascii_words(mut rest: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    while !rest.is_empty() {
+        let (ascii, after) = rest.split_at(Encoding::ascii_valid_up_to(rest));
+        let first = memchr::memchr(b' ', ascii).unwrap_or(0);
+        let last = memchr::memrchr(b' ', ascii).unwrap_or(0);
+        let (other, after) = after.split_at(after.iter().take_while(|it| !it.is_ascii()).count());
+        for part in [&ascii[..first], &ascii[last..], other] {
+            kept.extend_from_slice(part);
+        }
+        rest = after;
+    }
+    kept
 }
 
 /// UTF-8 with a stray byte or a cut character. Other encodings seldom form valid sequences.
@@ -94,4 +115,53 @@ fn is_damaged_utf8(sample: &[u8]) -> bool {
         bad += usize::from(!chunk.invalid().is_empty());
     }
     good >= 4 * bad
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leaving_out_ascii_words_changes_no_guess() {
+        let texts = [
+            ("windows-1252", "café n.º 1º São größer © déjà"),
+            ("windows-1250", "žluťoučký kůň łódź źle"),
+            ("windows-1251", "цена товара Москва в наличии"),
+            ("koi8-r", "цена товара Москва в наличии"),
+            ("windows-1253", "τιμή προϊόντος Αθήνα"),
+            ("windows-1255", "מחיר המוצר במלאי"),
+            ("windows-1256", "سعر المنتج متوفر"),
+            ("shift_jis", "商品 価格は 表示 ソフト"),
+            ("euc-jp", "商品 価格は 表示 ソフト"),
+            ("gbk", "商品 价格 有货 我们的"),
+            ("big5", "商品 價格 有貨 我們的"),
+            ("euc-kr", "상품 가격 재고 있음"),
+        ];
+        let markup = [
+            "<p class=\"a b\">",
+            "</A>\n",
+            " ",
+            " ",
+            "N",
+            "12",
+            "IV. ",
+            "an iPod, ",
+        ];
+        let url = Url::parse("http://shop.test/").unwrap();
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut guesses = foldhash::HashSet::default();
+        for (label, text) in texts.iter().cycle().take(600) {
+            let pieces: Vec<_> = text.split(' ').chain(markup).chain(markup).collect();
+            let page: String = (0..random.usize(1..40))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect();
+            let encoding = Encoding::for_label(label.as_bytes()).unwrap();
+            let bytes = encoding.encode(&page).0;
+            let plain = guess(&bytes, &url);
+            assert_eq!(guess(&without_ascii_words(&bytes), &url), plain, "{page}");
+            guesses.insert(plain);
+        }
+        assert!(guesses.len() > 10);
+        assert_eq!(without_ascii_words(b"a b c\xe9d e f g"), b"a c\xe9d g");
+    }
 }
