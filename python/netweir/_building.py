@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 #: `inspect.CO_VARKEYWORDS`, whose module is slow to import.
 _TAKES_ANY_KEYWORD = 8
+_MAKERS = ("__new__", "__init__", "__getattr__", "__getattribute__", "__setattr__")
 
 
 class WrongArgumentsError(TypeError):
@@ -71,6 +72,19 @@ def of_class(given: type[Spider] | Spider) -> tuple[list[str], Iterable[str], Se
     return [*map(str, domains)], map(str, urls), settings
 
 
+def is_plain(given: type[Spider] | Spider) -> bool:
+    """Whether no code of its own has a say in what an instance with no arguments declares."""
+
+    def has_say(name: str, value: object) -> bool:
+        is_computed = hasattr(value, "__get__") and not isinstance(value, types.FunctionType)
+        return name in _MAKERS or (is_computed and name not in ("__dict__", "__weakref__"))
+
+    if not isinstance(given, type):
+        return False
+    own = (cls for cls in given.__mro__ if cls not in Spider.__mro__)
+    return not any(has_say(*attribute) for cls in own for attribute in vars(cls).items())
+
+
 def show_changes(spider: Spider, changes: dict[str, Any]) -> None:
     """Let the spider see the settings that it really runs with."""
     vars(spider)["settings"] = dataclasses.replace(spider.settings, **changes)
@@ -102,8 +116,8 @@ def login_of(spider: Spider) -> dict[str, Any] | None:
 
 def declared(
     spider: Spider,
-) -> tuple[Settings, list[str], list[Follow], list[int], bool, bool, bool, object]:
-    """Its settings, domains, rules, statuses; whether it has `parse`, `closed`, parts; `expect`."""
+) -> tuple[tuple[Settings, list[Follow], list[int], bool, bool, bool, object], list[str]]:
+    """Its settings, rules, statuses; whether it has `parse`, `closed`, parts; `expect`; domains."""
     if not isinstance(spider.settings, Settings):
         kind = type(spider.settings).__name__
         raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
@@ -128,7 +142,7 @@ def declared(
     parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
     has_parts = bool(spider.pipelines or spider.middlewares or spider.spider_middlewares)
     domains, expect = [*map(str, domains)], spider.expect and vars(spider.expect)
-    return spider.settings, domains, rules, statuses, parses, closes, has_parts, expect
+    return (spider.settings, rules, statuses, parses, closes, has_parts, expect), domains
 
 
 def _overrides(spider: Spider, name: str) -> bool:

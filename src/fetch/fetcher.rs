@@ -5,6 +5,7 @@ mod session;
 mod upgrade;
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::sync::{Arc, RwLock};
 
 use bytes::Bytes;
@@ -211,7 +212,9 @@ impl Fetcher {
         cut: Option<u64>,
         mut witness: Option<&mut Witness>,
     ) -> Result<Response, Failure> {
-        let (latency, mut incoming) = self.unless_silent(self.send(request, route)).await??;
+        // Pinned, or this future would hold it twice, and a download is copied as it is spawned.
+        let sent = self.unless_silent(pin!(self.send(request, route))).await;
+        let (latency, mut incoming) = sent??;
         let mut response = Response {
             status: incoming.status().as_u16(),
             version: incoming.version(),

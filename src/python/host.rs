@@ -47,6 +47,8 @@ struct Class {
     is_guarded: bool,
     /// Its `netweir.Settings`, and the same in the engine's terms.
     settings: Option<(Py<PyAny>, Arc<Settings>)>,
+    /// What its instances with no arguments declare, if that is the same for all.
+    declared: Option<PyOnceLock<(Py<PyAny>, Hosts)>>,
 }
 
 impl PythonHost {
@@ -109,7 +111,9 @@ impl PythonHost {
             imported!(py, "netweir._building", "of_class")?
                 .call1((&object,))?
                 .extract()?;
+        let is_plain = imported!(py, "netweir._building", "is_plain")?.call1((&object,))?;
         let class = Arc::new(Class {
+            declared: is_plain.is_truthy()?.then(PyOnceLock::new),
             key: (plan.file.clone(), plan.spider.clone()),
             is_guarded: !object.getattr("names_hosts")?.is_truthy()?,
             object: object.unbind(),
@@ -160,9 +164,15 @@ impl PythonHost {
             state.transpose()?,
         );
         let spider = imported!(py, "netweir._building", "build")?.call1(parts)?;
-        let declared: Declared = imported!(py, "netweir._building", "declared")?
-            .call1((&spider,))?
-            .extract()?;
+        let declare = || {
+            let declare = imported!(py, "netweir._building", "declared")?;
+            let (declared, domains): (_, _) = declare.call1((&spider,))?.extract()?;
+            PyResult::Ok((declared, hosts(domains, None)?))
+        };
+        let (fresh, kept) = (PyOnceLock::new(), class.declared.as_ref());
+        let kept = kept.filter(|_| plan.args.is_empty());
+        let (declared, allowed_domains) = kept.unwrap_or(&fresh).get_or_try_init(py, declare)?;
+        let declared: Declared = declared.bind(py).extract()?;
         let settings = match (of_class, &class.settings) {
             (Some(settings), Some((own, _))) if own.is(&declared.0) => settings,
             _ => adopt(read_settings(&declared.0)?)?,
@@ -173,7 +183,7 @@ impl PythonHost {
         }
 
         let mut named = class.named.clone();
-        if plan.trusted || !plan.has_args() {
+        if kept.is_none() && (plan.trusted || !plan.has_args()) {
             let (domains, urls) = imported!(py, "netweir._building", "names_of_instance")?
                 .call1((&spider,))?
                 .extract()?;
@@ -194,8 +204,7 @@ impl PythonHost {
                 ..request.clone()
             });
         }
-        let Declared(_, domains, follows, handled_statuses, parses, closes, has_parts, expect) =
-            declared;
+        let Declared(_, follows, handled_statuses, parses, closes, has_parts, expect) = declared;
         let compiled = |follow: &Py<PyAny>| {
             Ok(follow
                 .bind(py)
@@ -230,7 +239,7 @@ impl PythonHost {
                 .transpose()?
                 .unwrap_or_default(),
             settings,
-            allowed_domains: hosts(domains, None)?,
+            allowed_domains: allowed_domains.clone(),
             named,
             parses,
             handled_statuses,
@@ -256,11 +265,10 @@ impl PythonHost {
     }
 }
 
-/// What `_building.declared` returns.
+/// What `_building.declared` returns, before the domains.
 #[derive(FromPyObject)]
 struct Declared<'py>(
     Bound<'py, PyAny>,
-    Vec<String>,
     Vec<Py<PyAny>>,
     Vec<u16>,
     bool,

@@ -160,7 +160,7 @@ fn form_of(plan: &Plan) -> Form {
 
 async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
     if matches!(plan.mode, Mode::Trial(_)) {
-        return answer_check(engine, call, plan).await;
+        return Box::pin(answer_check(engine, call, plan)).await;
     }
     let spider = plan.spider.clone();
     let scrapyrt = match form_of(&plan) {
