@@ -5,6 +5,9 @@
 //! it, and makes them. If it stays away for more than a few milliseconds, a standby thread drives
 //! the runtime until it is back: a slow callback never stalls downloads, deadlines or batches, and
 //! no task ever waits for the interpreter.
+//!
+//! Once that one thread is never idle and there is a second core (see `cores`), the standby keeps
+//! the runtime, and the main thread only makes calls. They are the same calls in the same order.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -21,6 +24,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout};
 
+use super::cores::Cores;
 use super::robots::RobotsCache;
 use super::run::Sessions;
 use super::turns::Turns;
@@ -60,6 +64,10 @@ pub(super) struct Shared {
     /// Wakes the main thread while it is in the host's event loop, as `listening` tells.
     bell: EventFd,
     listening: AtomicBool,
+    /// Whether the runtime is left to the standby.
+    is_split: AtomicBool,
+    /// The calls that have been posted and not begun.
+    backlog: AtomicU64,
     interrupt: Notify,
 }
 
@@ -104,9 +112,16 @@ impl Engine {
         let _ = answered.await;
     }
 
+    /// Whether the runtime has a thread to itself, and time to take on work of the main one, for
+    /// which at most `most` pages may wait.
+    pub(super) fn is_behind(&self, most: u64) -> bool {
+        self.0.is_split.load(SeqCst) && self.0.backlog.load(SeqCst) >= most.div_ceil(2)
+    }
+
     /// Has the main thread make the call, after those posted before it.
     pub(super) fn post(&self, call: impl FnOnce() + Send + 'static) {
         self.1.iter().for_each(|witness| witness.owe());
+        self.0.backlog.fetch_add(1, SeqCst);
         let call = (Box::new(call) as _, self.1.clone());
         if self.0.calls.send(call).is_ok() && self.0.listening.swap(false, SeqCst) {
             let _ = self.0.bell.write(1);
@@ -132,6 +147,8 @@ where
         calls,
         bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         listening: AtomicBool::new(false),
+        is_split: AtomicBool::new(false),
+        backlog: AtomicU64::new(0),
         interrupt: Notify::new(),
     });
     let engine = Engine(shared, None);
@@ -154,6 +171,7 @@ where
             shared: &engine.0,
             inbox,
             calls: Vec::new(),
+            cores: Some(Cores::new()),
             standby: &standby,
             standby_thread: thread.thread(),
         };
@@ -175,6 +193,8 @@ struct Main<'a> {
     shared: &'a Shared,
     inbox: mpsc::UnboundedReceiver<Call>,
     calls: Vec<Call>,
+    /// Not in a realtime worker, whose pool has the other cores.
+    cores: Option<Cores>,
     standby: &'a Standby,
     standby_thread: &'a Thread,
 }
@@ -182,15 +202,24 @@ struct Main<'a> {
 impl Main<'_> {
     fn turn(&mut self) {
         let host = self.shared.host;
+        let is_split = self.cores.as_mut().is_some_and(Cores::split);
+        self.shared.is_split.store(is_split, SeqCst);
         if host.has_coroutines() {
             self.run_coroutines();
+        } else if is_split {
+            self.standby.take_over(self.standby_thread);
+            self.inbox.blocking_recv_many(&mut self.calls, usize::MAX);
         } else {
             self.run_tasks();
         }
         // This waits for the interpreter, so that no call is blamed for a thread that holds it.
         self.look_for_interrupt();
         for (call, witness) in self.calls.drain(..) {
-            witness.iter().for_each(|witness| witness.begin());
+            self.shared.backlog.fetch_sub(1, SeqCst);
+            if let Some(witness) = &witness {
+                self.cores = None;
+                witness.begin();
+            }
             // A panic costs one page: its outlet reports it when dropped.
             let _ = catch_unwind(AssertUnwindSafe(call));
             witness.iter().for_each(|witness| witness.end());

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
+use url::Url;
 
 use super::board::Post;
 use super::frontier::{SiteId, Ticket};
+use super::links::Links;
 use super::robots::Verdict;
 use super::run::Steered;
 use super::turns::{Turn, Want};
@@ -20,8 +21,6 @@ use crate::model::{CrawlError, Failure, Request, Response};
 /// A callback pauses after this many outputs or bytes, until the crawl has room for more.
 const PART_OUTPUTS: usize = 1024;
 const PART_BYTES: usize = 1 << 20;
-/// Repeats of a page's further links are left to the duplicate filter.
-const MOST_LINKS: usize = 50_000;
 
 pub(super) type Resume = Box<dyn FnOnce() + Send>;
 
@@ -86,8 +85,8 @@ pub struct Outlet {
     context: Arc<Context>,
     /// The page being read, if any.
     page: Option<Arc<Page>>,
-    /// The links taken from that page. Pages repeat links, and resolving one is the costly part.
-    links: HashSet<Box<str>>,
+    /// Those of that page.
+    pub(super) links: Links,
     post: Option<Post>,
     outputs: usize,
     bytes: usize,
@@ -101,7 +100,7 @@ impl Outlet {
         context: Arc<Context>,
         page: Option<Arc<Page>>,
     ) -> Outlet {
-        let (links, done) = (HashSet::default(), Some(Box::default()));
+        let (links, done) = (Links::default(), Some(Box::default()));
         Outlet {
             id,
             events,
@@ -175,27 +174,45 @@ impl Outlet {
         self.send(Output::Error(error.into()));
     }
 
-    /// Whether a plain GET for this link of `page` has already gone out, fragments aside.
-    /// If so it is counted as a duplicate.
-    pub fn repeats(&mut self, page: &Arc<Page>, href: &str) -> bool {
-        let repeats = self.reads(page) && self.links.contains(without_fragment(href));
-        self.count(|done| done.repeated_links += u64::from(repeats));
-        repeats
+    /// Takes a link of `page` as a plain GET. Unless it is a repeat or not valid, `make` is given
+    /// its URL.
+    pub fn follow<E>(
+        &mut self,
+        page: &Arc<Page>,
+        href: &str,
+        make: impl FnOnce(Url) -> Result<Request, E>,
+    ) -> Result<(), E> {
+        let is_own = self.page.as_ref().is_some_and(|own| Arc::ptr_eq(own, page));
+        if is_own {
+            if self.links.is_taken(href) {
+                self.repeated_link();
+                return Ok(());
+            }
+            self.links.take(href);
+            if self.links.recall(None, page, href).is_some() {
+                // For `callback_timeout` it is an output, as it would be without that knowledge.
+                self.post.iter().for_each(Post::touch);
+                self.repeated_link();
+                return Ok(());
+            }
+        }
+        let Some(request) = page.link(href).map(make).transpose()? else {
+            self.invalid_link();
+            return Ok(());
+        };
+        if is_own {
+            self.links.note(None, page, href, Some(&request.url));
+        }
+        self.request(request);
+        Ok(())
     }
 
-    /// Notes that a plain GET for this link of `page` has gone out.
-    pub fn took(&mut self, page: &Arc<Page>, href: &str) {
-        if self.reads(page) && self.links.len() < MOST_LINKS {
-            self.links.insert(without_fragment(href).into());
-        }
+    pub(super) fn repeated_link(&mut self) {
+        self.count(|done| done.repeated_links += 1);
     }
 
     pub fn invalid_link(&mut self) {
         self.count(|done| done.invalid_links += 1);
-    }
-
-    fn reads(&self, page: &Arc<Page>) -> bool {
-        self.page.as_ref().is_some_and(|own| Arc::ptr_eq(own, page))
     }
 
     fn count(&mut self, change: impl FnOnce(&mut Done)) {
@@ -253,6 +270,7 @@ impl Outlet {
         if let Some(mut done) = self.done.take() {
             done.raised = raised;
             let _ = self.events.send(Event::Done(self.id, done));
+            self.links.share();
         }
     }
 }
@@ -266,10 +284,4 @@ impl Drop for Outlet {
             )));
         }
     }
-}
-
-/// A space before the `#` stays: it is part of the path there, though trimmed at the end of a link.
-fn without_fragment(href: &str) -> &str {
-    let bare = memchr::memchr(b'#', href.as_bytes()).map_or(href, |at| &href[..at]);
-    if bare.ends_with(' ') { href } else { bare }
 }

@@ -75,8 +75,12 @@ impl Page {
         parsed.as_ref().map_err(String::as_str)
     }
 
-    /// Resolves a link as a browser does: against `<base>`, with the query in the page's encoding.
-    pub fn join(&self, href: &str) -> Result<Url, url::ParseError> {
+    pub(super) fn has_tree(&self) -> bool {
+        self.document.get().is_some()
+    }
+
+    /// What its links are relative to.
+    pub(super) fn base(&self) -> &Url {
         let base = self.base.get_or_init(|| {
             let href = self.document().ok()?.base_href()?;
             self.url
@@ -84,8 +88,13 @@ impl Page {
                 .ok()
                 .filter(|base| !base.cannot_be_a_base())
         });
+        base.as_ref().unwrap_or(&self.url)
+    }
+
+    /// Resolves a link as a browser does: against `<base>`, with the query in the page's encoding.
+    pub fn join(&self, href: &str) -> Result<Url, url::ParseError> {
         let href = joinable(href);
-        let options = Url::options().base_url(Some(base.as_ref().unwrap_or(&self.url)));
+        let options = Url::options().base_url(Some(self.base()));
         if href.is_ascii() || self.encoding() == UTF_8 {
             return options.parse(href);
         }

@@ -1,10 +1,13 @@
 //! Reads one page: its rule's item, the links that the rules follow, and then its callback.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Serialize;
 use url::Url;
 
+use super::links::{Fate, KnownLinks};
 use super::{Hooks, Outlet, Page, Reading, Sampling, Shape, Spider, feeds};
 use crate::dom::{Pattern, Query, QueryError};
 use crate::model::{Browser, Callback, CrawlError, Hosts, Level, Request};
@@ -19,6 +22,9 @@ const MEDIA: &[&str] = &[
 
 /// The query of a `Follow` that was given none.
 const EVERY_LINK: &str = "a[href], area[href]";
+
+/// A larger page's tree could take the time or memory for which a page must be blamed.
+const LARGEST_PREPARED: usize = 1 << 20;
 
 /// A `Follow`.
 #[derive(Clone)]
@@ -129,6 +135,9 @@ pub(super) struct Reader {
     pub handled_statuses: Vec<u16>,
     pub hooks: Hooks,
     pub max_response_size: u64,
+    pub known_links: Arc<KnownLinks>,
+    /// Whether the tree of the last page was asked for.
+    pub wants_trees: AtomicBool,
 }
 
 impl Reader {
@@ -137,18 +146,30 @@ impl Reader {
             || request.details().handled_statuses.contains(&status)
     }
 
+    /// Builds the page's tree on this thread, if the main one is likely to want it.
+    pub fn prepare(&self, page: &Page) {
+        if self.wants_trees.load(Relaxed) && page.response.body.len() <= LARGEST_PREPARED {
+            // The main thread would meet the same panic, at the cost of this page alone.
+            let _ = catch_unwind(AssertUnwindSafe(|| page.document().is_ok()));
+        }
+    }
+
     pub fn read(&self, page: Arc<Page>, mut outlet: Outlet) {
         if page.request.callback.is_sitemap() {
             return feeds::read_sitemap(self, &page, outlet);
         }
+        let was_prepared = page.has_tree();
         match self.apply_rules(&page, &mut outlet) {
             Ok(Reading {
                 links,
                 extract: None,
                 callback: false,
             }) if links.is_empty() => outlet.finish(None),
-            Ok(reading) => self.spider.clone().parse(page, reading, outlet),
+            Ok(reading) => self.spider.clone().parse(page.clone(), reading, outlet),
             Err(cause) => outlet.finish(Some(CrawlError::new("rules", cause))),
+        }
+        if !was_prepared {
+            self.wants_trees.store(page.has_tree(), Relaxed);
         }
     }
 
@@ -221,22 +242,44 @@ impl Reader {
         let document = page.document()?;
         let mut requests = Vec::new();
         for (at, rule) in (0..).zip(self.rules.iter()) {
+            // A hook is to see each page's links, and may turn one down on this page alone.
+            let remembers = !self.hooks.outputs;
+            let is_last = at as usize + 1 == self.rules.len();
             for link in rule
                 .links
                 .links(document)
                 .map_err(|cause| cause.to_string())?
             {
-                if (rule.respect_nofollow && link.nofollow) || outlet.repeats(page, &link.href) {
+                let (href, links) = (&*link.href, &mut outlet.links);
+                if rule.respect_nofollow && link.nofollow {
                     continue;
                 }
-                let Some(mut url) = page.link(&link.href) else {
-                    outlet.took(page, &link.href);
+                if links.is_taken(href) {
+                    outlet.repeated_link();
+                    continue;
+                }
+                if let Some(fate) = links.recall(Some(at), page, href) {
+                    if fate == Fate::Queued {
+                        // Only a later rule would not know it.
+                        if !is_last {
+                            links.take(href);
+                        }
+                        outlet.repeated_link();
+                    }
+                    continue;
+                }
+                let Some(mut url) = page.link(href) else {
+                    links.take(href);
                     outlet.invalid_link();
                     continue;
                 };
                 url.set_fragment(None);
-                if rule.admits(&url).map_err(|cause| cause.to_string())? {
-                    outlet.took(page, &link.href);
+                let admits = rule.admits(&url).map_err(|cause| cause.to_string())?;
+                if remembers || !admits {
+                    links.note(Some(at), page, href, admits.then_some(&url));
+                }
+                if admits {
+                    links.take(href);
                     let mut request = Request::get(url);
                     request.priority = rule.priority;
                     rule.claim(at, &mut request);

@@ -254,9 +254,17 @@ fn start(doc: &Document) -> (View<'_>, Node) {
 }
 
 fn link<'d>(view: &View<'d>, element: Id) -> Option<Link<'d>> {
+    let (href, may_have_rel) = match view.doc.is_xml() {
+        true => (view.attr(element, "href"), true),
+        // Few links have a `rel`, so one pass over the attributes does for both.
+        false => (view.doc.attrs(element)).fold((None, false), |(href, has_rel), attr| {
+            let is = |name| attr.name.eq_ignore_ascii_case(name);
+            (href.or(is("href").then_some(attr)), has_rel || is("rel"))
+        }),
+    };
     Some(Link {
-        href: view.value(&view.attr(element, "href")?),
-        nofollow: is_nofollow(view, element),
+        href: view.value(&href?),
+        nofollow: may_have_rel && is_nofollow(view, element),
     })
 }
 

@@ -39,7 +39,7 @@ pub struct Hand {
     heard: u64,
     last_sent: Instant,
     want: usize,
-    in_rounds: HashSet<u64>,
+    pub(super) in_rounds: HashSet<u64>,
     /// The requests that wait for leave to follow a redirect, and where that leads.
     hops: HashMap<u64, (Ticket, Request)>,
     /// The stats as the lead has had them.

@@ -58,6 +58,7 @@ use super::agenda::Agenda;
 use super::board::Board;
 use super::frontier::Frontier;
 use super::journal::{Part, Period, START, Snapshot};
+use super::links::KnownLinks;
 use super::outlet::{Event, Resume};
 use super::rules::Reader;
 use super::{
@@ -278,6 +279,8 @@ impl Run {
                 handled_statuses,
                 hooks,
                 max_response_size: settings.max_response_size,
+                known_links: KnownLinks::new(allowed_domains.clone()).into(),
+                wants_trees: Default::default(),
             }
             .into(),
             allowed_domains,

@@ -25,6 +25,8 @@ const LONG_TIME: Duration = Duration::from_secs(10);
 const START_AHEAD: usize = 10_000;
 /// Past `max_pages`, a callback is given up once it has given this many requests and no item.
 const MOST_IN_VAIN: usize = 100_000;
+/// Trees are built ahead only while the pages that wait are smaller than this in all.
+const MOST_PREPARED: u64 = 8 << 20;
 
 /// A callback under way.
 pub struct Producer {
@@ -152,12 +154,23 @@ impl Run {
             ..Producer::start()
         };
         let reader = self.reader.clone();
+        let is_too_deep = reached(self.settings.max_depth, page.request.depth.into());
+        let is_in_round = self.agenda.round_of(id).is_some()
+            || (self.hand.as_ref()).is_some_and(|hand| hand.in_rounds.contains(&id));
+        let is_filtered = self.probe.is_none() && !is_in_round;
+        let known = (is_filtered && !is_too_deep).then(|| reader.known_links.clone());
+        if self.held_bytes < MOST_PREPARED && self.engine.is_behind(self.settings.concurrency) {
+            reader.prepare(&page);
+        }
         self.produce(
             id,
             self.watch.mark(id),
             producer,
             Some(page.clone()),
-            move |outlet| reader.read(page, outlet),
+            move |mut outlet| {
+                outlet.links.known = known;
+                reader.read(page, outlet)
+            },
         );
     }
 

@@ -18,11 +18,7 @@ impl Request {
     pub fn submit(&self, py: Python<'_>, spider: &PySpider, outlet: &mut Outlet) -> PyResult<()> {
         let url = match &self.target {
             Target::Link(page, href) if self.details.is_none() => {
-                if outlet.repeats(page, href) {
-                    return Ok(());
-                }
-                outlet.took(page, href);
-                page.link(href)
+                return outlet.follow(page, href, |url| self.for_engine(py, url, spider));
             }
             Target::Invalid(_, why) if outlet.page().is_none() => {
                 outlet.error(CrawlError::new("invalid_request", why));
