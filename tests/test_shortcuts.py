@@ -76,3 +76,26 @@ def test_a_crawl_that_is_never_idle_gives_each_pages_items_once_and_together(sit
     urls = [item["url"] for item in items[::3]]
     assert sorted(urls) == sorted(f"{site.url}/{number}" for number in range(150))
     assert items == [{"url": url, "part": at, "count": 20_000} for url in urls for at in range(3)]
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "def __init__(self): self.settings = next(ALL)",
+        "settings = property(lambda self: vars(self).setdefault('own', next(ALL)))",
+    ],
+    ids=["constructor", "property"],
+)
+def test_what_a_spider_works_out_is_worked_out_for_each_call(site, serve, definition):
+    site["/"] = "page"
+    source = f"""
+        ALL = (netweir.Settings(user_agent=f"agent {{at}}", obey_robots=False) for at in range(99))
+        class Varied(netweir.Spider):
+            allowed_domains = [SITE]
+            {definition}
+            def parse(self, page): pass
+    """
+    daemon = serve(varied=source)
+    for _ in range(3):
+        daemon.parse("Varied", site.url).ok()
+    assert len({visit.headers["User-Agent"] for visit in site.visits}) == 3
