@@ -2,11 +2,14 @@
 
 import statistics
 import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from .. import BenchError
 from ..loopback import fetch, fetch_json
+from ..postgres import Metered, sql
 from ..process import cpu_of, memory_of
 from ..programs import OURS
 from ..rig import Rig, scratch
@@ -25,16 +28,27 @@ def submit(port: int, spider: str, **fields: Any) -> str:
     return str(fetch_json(port, "/crawl", {"spider": spider, **fields})["id"])
 
 
-def items_of(port: int, job_id: str) -> Items:
+def finished(port: int, job_id: str) -> Any:
     job = fetch_json(port, f"/jobs/{job_id}?wait=100")
     if job["state"] != "finished":
         raise BenchError(f"the job is {job['state']}: {job['error']}")
+    return job
+
+
+def items_of(port: int, job_id: str) -> Items:
+    finished(port, job_id)
     return json_lines(fetch(port, f"/jobs/{job_id}/items"))
 
 
-def shared_rate(rig: Rig) -> Sample:
-    arguments = ["serve", "--project", str(rig.projects[OURS]), "--dir", str(scratch())]
-    with rig.server(OURS, "shop", *arguments, "--max-jobs", str(JOBS)) as (_, port):
+def shared_rate(rig: Rig, slots: Sequence[int] = (JOBS,), db: str | None = None) -> Sample:
+    """Each number in `slots` is a node, which runs that many of the jobs."""
+    folder, env = scratch(), {"NETWEIR_DB": db} if db else {}
+    with ExitStack() as nodes:
+        for node, count in enumerate(slots):
+            arguments = ["serve", "--project", str(rig.projects[OURS]), "--max-jobs", str(count)]
+            arguments += ["--dir", str(folder / str(node))]
+            _, port = nodes.enter_context(rig.server(OURS, "shop", *arguments, env=env))
+            fetch(port, "/spiders")
         settings = {"max_time": SECONDS + 4}
         jobs = [submit(port, "shared_rate", settings=settings) for _ in range(JOBS)]
         times = [[item["time"] for item in items_of(port, job)] for job in jobs]
@@ -46,6 +60,16 @@ def shared_rate(rig: Rig) -> Sample:
     least = min(sum(first <= each < last for each in job) for job in times)
     used, share = SECONDS / (last - first), least * JOBS / (RATE * SECONDS)
     return Sample({USED: 100 * used, SHARE: 100 * share}, [{"count": len(times)}])
+
+
+def rate_of_cluster(rig: Rig) -> Sample:
+    with Metered() as server:
+        db = server.fresh()
+        sample = shared_rate(rig, (2, 1, 1), db)
+        calls = "SELECT SUM(calls) FROM pg_stat_statements WHERE query ~ '(JOIN|INTO) rates'"
+        [(statements,)] = sql(server.url(), calls)
+    each = float(statements) / (RATE * (SECONDS + 4))
+    return Sample({**sample.figures, "statements for the limit, a request": each}, sample.items)
 
 
 def due_work(count: int, gap: float, rig: Rig) -> Sample:
@@ -88,8 +112,8 @@ WORKLOADS = [
     Workload(
         "shared-rate",
         f"{RATE} requests a second, shared by {JOBS} jobs",
-        [Side("ours", OURS, shared_rate)],
-        [Target(USED, None, "at least", 95)],
+        [Side("ours", OURS, shared_rate), Side("three nodes", OURS, rate_of_cluster)],
+        [Target(USED, None, "at least", 95, each_side=True)],
         partial(counted, JOBS),
     ),
     Workload(

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::Exit;
-use crate::service::{DATABASE, DataFolder};
+use crate::service::{DATABASE, DataFolder, carry_rates};
 use crate::store::{Database, Idle};
 
 pub(super) const VARIABLE: &str = "NETWEIR_DB";
@@ -121,7 +121,12 @@ pub fn copy(args: CopyDb) -> Result<(), Exit> {
         let source = (Idle::source(&from).await).map_err(|cause| closed(&from, cause))?;
         let target = (Idle::target(&to).await).map_err(|cause| closed(&to, cause))?;
         let copied = source.copy_to(target).await;
-        copied.map_err(|cause| format!("cannot copy to {to}: {cause}"))
+        let counts = copied.map_err(|cause| format!("cannot copy to {to}: {cause}"))?;
+        if let Some(folder) = from.file().and_then(Path::parent) {
+            let lost = |cause| format!("all is copied but the counts of its rates: {cause}");
+            carry_rates(folder, &to).await.map_err(lost)?;
+        }
+        Ok(counts)
     };
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build();

@@ -55,4 +55,4 @@ pub use scrapy::Intake;
 pub use spider::{
     Context, Course, Hooks, Host, Keep, Moment, Opened, Reading, Refusal, Reply, Spider,
 };
-pub use turns::{Keeper, Link};
+pub use turns::{Books, Folio, Keeper, Link, Rewrite, carry_diary};

@@ -121,17 +121,20 @@ impl Samples {
         learn::learn(&lessons).map_err(|failure| (which[failure.sample], failure.why))
     }
 
+    /// The contents of the file.
+    pub fn as_json(&self) -> String {
+        let layouts = self.layouts().unwrap_or_default();
+        serde_json::to_string_pretty(&Kept { layouts }).expect("layouts are plain data") + "\n"
+    }
+
     /// Writes the file, so that a reader sees the old one or the new and nothing between.
     pub fn keep(&self) -> Result<(), String> {
         let write = || -> io::Result<()> {
-            let layouts = self.layouts().unwrap_or_default();
-            let mut json = serde_json::to_vec_pretty(&Kept { layouts })?;
-            json.push(b'\n');
             let folder = self.file.parent().unwrap_or(Path::new(""));
             let mut file = tempfile::Builder::new()
                 .permissions(PermissionsExt::from_mode(0o666))
                 .tempfile_in(folder)?;
-            file.write_all(&json)?;
+            file.write_all(self.as_json().as_bytes())?;
             file.as_file().sync_all()?;
             Ok(file.persist(&self.file).map(drop)?)
         };

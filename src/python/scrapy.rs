@@ -111,6 +111,10 @@ impl Intake {
         Ok(())
     }
 
+    fn last_start(&self) -> Option<String> {
+        self.0.last_start().map(str::to_owned)
+    }
+
     fn has_room(&self) -> bool {
         self.0.has_room()
     }

@@ -1,27 +1,30 @@
 //! Deploying and deleting a project's versions, and finding the one that a job runs.
 //!
 //! The database holds the eggs. One is stored only once all of it has loaded, and has files and
-//! processes only while it is the current one or a job has use for it.
+//! processes only while it is the current one or a job has use for it. Another node may have changed
+//! them, so what must not run old code first catches up with the database.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use tokio::sync::{Mutex, OnceCell};
+use futures_util::FutureExt;
+use tokio::sync::{Mutex, Notify, OnceCell};
 use tokio::task::spawn_blocking;
 
 use super::egg::Unpacked;
 use super::jobs::to_the_end;
 use super::listing::{Listing, Runnable};
 use super::loading::Loading;
+use super::news::News;
 use super::projects::Deployed;
 use super::version::Version;
 use super::{Error, Result, Served, Service};
 use crate::crawl::Project;
 use crate::model::settings::HOME_VARIABLE;
 use crate::model::{FileError, Object};
-use crate::store::{Egg, Lease, Order};
+use crate::store::{self, Egg, Lease, Order};
 
 /// The argument by which a job names its version.
 pub const VERSION_ARGUMENT: &str = "_version";
@@ -40,6 +43,8 @@ type Slot = Arc<OnceCell<Arc<Listing>>>;
 pub(super) struct Deploys {
     /// Held from a change in the database until the project serves it.
     changing: Mutex<()>,
+    /// Another node may have saved a spider.
+    pub saved: Notify,
     /// The older versions that are in use, by egg.
     older: Arc<std::sync::Mutex<HashMap<i64, Slot>>>,
 }
@@ -73,7 +78,9 @@ impl Service {
         let (service, project) = (self.clone(), project.to_owned());
         to_the_end(async move {
             let _changing = service.deploys.changing.lock().await;
-            let egg = service.store.add_egg(&project, &version, &egg).await?;
+            let egg = service.store.add_egg(&project, &version, &egg).await;
+            service.tell(News::Eggs);
+            let egg = egg?;
             let spiders = listing.spiders.len();
             service.promote(service.entry(&project), egg, listing);
             Ok(spiders)
@@ -89,7 +96,9 @@ impl Service {
         to_the_end(async move {
             let _changing = service.deploys.changing.lock().await;
             let deleted = service.store.delete_eggs(&project, version.as_deref());
-            let found = deleted.await?;
+            let found = deleted.await;
+            service.tell(News::Eggs);
+            let found = found?;
             if found {
                 service.follow_store(service.entry(&project)).await?;
             }
@@ -121,6 +130,7 @@ impl Service {
         name: &str,
         args: &Object,
     ) -> Result<(&Served, Arc<Runnable>)> {
+        self.catch_up(project).await?;
         let (Some(project), Some(version)) = (project, version_in(args)) else {
             return self.spider_named(project, name).await;
         };
@@ -140,14 +150,21 @@ impl Service {
         let version = version_in(&order.inputs.args);
         let egg = match version.map(stored_name) {
             Some(version) => (self.persist(|| self.store.last_egg(project, &version))).await?,
-            None => self.persist(|| self.store.egg_of_job(lease)).await?,
+            None => {
+                self.persist(|| self.store.egg_of_job(lease, project))
+                    .await?
+            }
         };
+        if self.store.is_shared() && !self.entry(project).has(egg.as_ref()) {
+            self.persist(|| self.catch_up(Some(project))).await?;
+        }
         Some(match (egg, version) {
             (None, None) => self.spider_named(Some(project), name).await,
             (None, Some(version)) => Err(no_version(version)),
             (Some(egg), _) => {
                 let served = self.entry(project);
-                self.loaded(served, &egg).await.and_then(|listing| {
+                let load = || self.loaded(served, &egg).map(outage_apart);
+                self.persist(load).await?.and_then(|listing| {
                     Ok((served, listing.find(name).map_err(Error::NotFound)?.clone()))
                 })
             }
@@ -156,29 +173,74 @@ impl Service {
 
     /// Has calls wait for the projects that are stored, and clears what the last daemon unpacked.
     pub(super) async fn expect_stored(&self) -> Result<()> {
-        for name in self.store.deployed_projects().await? {
+        for (name, _) in self.store.current_eggs().await? {
             self.entry(&name).set_deployed(Deployed::Loading);
         }
         let _ = tokio::fs::remove_dir_all(self.folder.join(UNPACKED)).await;
         Ok(())
     }
 
-    pub(super) async fn load_stored(&self) -> Result<()> {
-        let _changing = self.deploys.changing.lock().await;
-        let stored = self.store.deployed_projects().await?;
-        let loads = stored
-            .iter()
-            .map(|name| self.follow_store(self.entry(name)));
-        futures_util::future::try_join_all(loads).await.map(drop)
+    /// Serves what the database has for the project, or for all.
+    pub(super) async fn load_stored(&self, project: Option<&str>) -> store::Result<()> {
+        let stored = self.store.current_eggs().await?;
+        let stored_of = |name: &str| stored.iter().find(|one| one.0 == name).map(|one| &one.1);
+        let mut behind = self.projects();
+        let is_new = |name: &&String| !behind.iter().any(|served| served.name == **name);
+        let new = Vec::from_iter(stored.iter().map(|one| &one.0).filter(is_new));
+        behind.extend(new.into_iter().map(|name| self.entry(name)));
+        behind.retain(|served| {
+            project.is_none_or(|name| served.name == name) && !served.has(stored_of(&served.name))
+        });
+        if !behind.is_empty() {
+            let _changing = self.deploys.changing.lock().await;
+            let loads = Vec::from_iter(behind.iter().map(|served| self.follow_store(served)));
+            futures_util::future::try_join_all(loads).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once every deploy and deletion that any node has answered holds here too.
+    pub async fn catch_up(&self, project: Option<&str>) -> store::Result<()> {
+        match self.store.is_shared() {
+            true => self.load_stored(project).await,
+            false => Ok(()),
+        }
+    }
+
+    /// Keeps a node in step with what is deployed and saved on the others, until it stops.
+    pub(super) async fn follow_cluster(self: Arc<Self>) {
+        let eggs = async {
+            loop {
+                self.queue.eggs.notified().await;
+                self.persist(|| self.load_stored(None)).await;
+                // A folder is served again once its egg is deleted.
+                self.deploys.saved.notify_one();
+            }
+        };
+        let saved = async {
+            loop {
+                self.deploys.saved.notified().await;
+                self.persist(|| self.follow_saved(false)).await;
+            }
+        };
+        tokio::select! {
+            () = eggs => {}
+            () = saved => {}
+            () = self.stopping.cancelled() => {}
+        }
     }
 
     /// Serves the project's last egg. One that no longer loads costs its own project alone.
-    async fn follow_store(&self, served: &Served) -> Result<()> {
+    async fn follow_store(&self, served: &Served) -> store::Result<()> {
         match self.store.eggs(&served.name).await?.pop() {
-            None => served.set_deployed(Deployed::Nothing),
+            None => {
+                served.set_deployed(Deployed::Nothing);
+                self.spiders_changed();
+            }
             Some(egg) if served.running(&egg).is_some() => {}
             Some(egg) => {
-                let listing = self.load_egg(served, &egg).await.unwrap_or_else(|cause| {
+                let loaded = outage_apart(self.load_egg(served, &egg).await)?;
+                let listing = loaded.unwrap_or_else(|cause| {
                     let (file, message) =
                         (format!("{}.egg", egg.version).into(), cause.to_string());
                     let trouble = std::iter::once(FileError { file, message });
@@ -267,6 +329,14 @@ async fn unload_when_idle(older: Arc<std::sync::Mutex<HashMap<i64, Slot>>>, egg:
             older.remove(&egg);
             return;
         }
+    }
+}
+
+/// A failure of the database says nothing about an egg, so it is tried again.
+fn outage_apart<T>(result: Result<T>) -> store::Result<Result<T>> {
+    match result {
+        Err(Error::Store(cause)) => Err(cause),
+        other => Ok(other),
     }
 }
 

@@ -74,6 +74,7 @@ pub use projects::Served;
 pub use queue::Drain;
 pub use realtime::{Call, Parsed};
 pub use routes::{Asked, Route};
+pub use turns::carry_rates;
 
 /// The variable that holds the token callers must send. Spiders never see it.
 pub const TOKEN_VARIABLE: &str = "NETWEIR_TOKEN";
@@ -168,7 +169,8 @@ impl Service {
         let store = Store::connect(&config.database).await;
         let store = store.map_err(|cause| format!("cannot open {}: {cause}", config.database))?;
         (store.set_clock().await).map_err(|cause| Error::from(cause).to_string())?;
-        turns::keep_in(folder.path());
+        (turns::open(folder.path(), &store).await)
+            .map_err(|cause| Error::from(cause).to_string())?;
         let (closed, templates) = (CancellationToken::new(), TaskTracker::new());
         let (all_closed, all_templates) = (closed.clone(), templates.clone());
         let launchers = move |name: &str| {
@@ -216,9 +218,18 @@ impl Service {
 
     /// Loads the projects, and starts on the queue.
     pub async fn start(self: &Arc<Self>) -> std::result::Result<(), String> {
+        if self.store.is_shared() {
+            tokio::spawn(self.clone().share_rates());
+        }
         let folders = self.projects().into_iter().map(|one| self.load_folder(one));
-        let eggs = async { self.load_stored().await.map_err(|why| why.to_string()) };
+        let eggs =
+            async { (self.load_stored(None).await).map_err(|why| Error::from(why).to_string()) };
         tokio::try_join!(futures_util::future::try_join_all(folders), eggs)?;
+        if self.store.is_shared() {
+            // Before any job, which would run what has been replaced.
+            self.persist(|| self.follow_saved(true)).await;
+            tokio::spawn(self.clone().follow_cluster());
+        }
         self.queue.tasks.spawn(self.clone().schedule());
         Ok(())
     }
@@ -239,6 +250,7 @@ impl Service {
     }
 
     pub async fn close(&self) {
+        self.return_rates().await;
         self.cluster.leave().await;
         self.store.close().await;
     }

@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
-use super::Service;
+use super::{Service, turns};
+use crate::model::Fingerprint;
 
 /// Past this many that could not be sent, `All` stands for them.
 const MOST_UNSENT: usize = 10_000;
@@ -27,6 +28,12 @@ pub enum News {
     Checks,
     Schedules,
     Eggs,
+    /// The sample editor has saved a spider.
+    Saved,
+    /// The ledgers of these stated limits, for the keeper of turns that has this number.
+    Rates(u64, Vec<Fingerprint>),
+    /// This site has sent `Retry-After`, which ends at this time.
+    Rest(String, i64),
     /// Anything, since news may have been missed.
     All,
 }
@@ -65,7 +72,10 @@ impl Service {
             News::Checks => queue.checks.notify_one(),
             News::Schedules => queue.rescheduled.notify_one(),
             News::Eggs => queue.eggs.notify_one(),
+            News::Saved => self.deploys.saved.notify_one(),
+            News::Rates(..) | News::Rest(..) => turns::hear(news),
             News::All => {
+                turns::hear(news);
                 for news in [News::Work, News::Checks, News::Schedules, News::Eggs] {
                     self.hear(&news);
                 }

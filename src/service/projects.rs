@@ -75,6 +75,15 @@ impl Served {
         self.has_folder() || !matches!(*self.deployed.borrow(), Deployed::Nothing)
     }
 
+    /// Whether this is the egg that it serves, or it serves none and there is none.
+    pub(super) fn has(&self, egg: Option<&Egg>) -> bool {
+        match &*self.deployed.borrow() {
+            Deployed::Nothing => egg.is_none(),
+            Deployed::Loading => false,
+            Deployed::Running(current, _) => egg == Some(current),
+        }
+    }
+
     /// What it serves, if that is this egg.
     pub(super) fn running(&self, egg: &Egg) -> Option<Arc<Listing>> {
         match &*self.deployed.borrow() {

@@ -4,7 +4,7 @@
 //! that version. So an egg outlasts its deletion for as long as such a job may need it.
 
 use super::columns::read_by_name;
-use super::{Db, Lease, Result, Store, now};
+use super::{Db, Lease, Result, Store, locks, now};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Egg {
@@ -13,6 +13,10 @@ pub struct Egg {
 }
 
 read_by_name!(Egg: seq, version);
+
+const OF_JOB_OR_CURRENT: &str = "SELECT seq, version FROM eggs WHERE seq = COALESCE(
+    (SELECT eggs.seq FROM jobs JOIN eggs ON eggs.seq = egg WHERE jobs.seq = $1),
+    (SELECT MAX(seq) FROM eggs WHERE project = $2 AND retired_at IS NULL))";
 
 impl Store {
     /// Stores the project's new current egg, in place of any of the same version.
@@ -36,11 +40,17 @@ impl Store {
         Ok(found)
     }
 
-    pub async fn deployed_projects(&self) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar(
-            "SELECT DISTINCT project FROM eggs WHERE retired_at IS NULL ORDER BY project",
+    /// Of each project that has one.
+    pub async fn current_eggs(&self) -> Result<Vec<(String, Egg)>> {
+        let query = sqlx::query_as(
+            "SELECT project, seq, version FROM eggs WHERE seq IN
+                (SELECT MAX(seq) FROM eggs WHERE retired_at IS NULL GROUP BY project)
+             ORDER BY project",
         );
-        Ok(query.fetch_all(&self.readers).await?)
+        let rows = query.fetch_all(&self.readers).await?.into_iter();
+        Ok(Vec::from_iter(rows.map(|(project, seq, version)| {
+            (project, Egg { seq, version })
+        })))
     }
 
     /// In the order of their deployment.
@@ -61,9 +71,21 @@ impl Store {
         Ok(query.fetch_optional(&self.readers).await?)
     }
 
-    /// The egg that the job began on, if the project's eggs have changed since.
-    pub async fn egg_of_job(&self, lease: Lease) -> Result<Option<Egg>> {
-        if lease.epoch == 1 {
+    /// The egg that the job began on, if the project's eggs have changed since. In a cluster, whose
+    /// nodes may be behind, it is else the current one.
+    pub async fn egg_of_job(&self, lease: Lease, project: &str) -> Result<Option<Egg>> {
+        if self.is_shared() {
+            let read = || {
+                let query = sqlx::query_as(OF_JOB_OR_CURRENT).bind(lease.job);
+                query.bind(project).fetch_optional(&self.readers)
+            };
+            let Some(Egg { .. }) = read().await? else {
+                return Ok(None);
+            };
+            // A deploy that began before the job's claim has not tied the job, so we wait for it.
+            locks::name(&mut *self.readers.acquire().await?, &lock_of(project)).await?;
+            return Ok(read().await?);
+        } else if lease.epoch == 1 {
             return Ok(None);
         }
         let query = sqlx::query_as(
@@ -78,8 +100,14 @@ impl Store {
     }
 }
 
+/// Changes to a project's eggs hold it, so they commit in the order of their `seq`.
+fn lock_of(project: &str) -> String {
+    format!("eggs {project}")
+}
+
 /// Ties begun jobs to the current egg, marks eggs as deleted, and drops those that no job needs.
 async fn retire(db: &mut Db, project: &str, version: Option<&str>) -> Result<bool> {
+    locks::name(db, &lock_of(project)).await?;
     let tie = sqlx::query(
         "UPDATE jobs SET egg = (SELECT MAX(seq) FROM eggs WHERE project = $1 AND retired_at IS NULL)
          WHERE project = $1 AND state IN ('pending', 'running', 'paused')
@@ -95,7 +123,8 @@ async fn retire(db: &mut Db, project: &str, version: Option<&str>) -> Result<boo
     let purge = sqlx::query(
         "DELETE FROM eggs WHERE retired_at IS NOT NULL AND NOT EXISTS (
             SELECT 1 FROM jobs WHERE jobs.project = eggs.project
-                AND state IN ('pending', 'running', 'paused') AND created_at <= retired_at)",
+                AND state IN ('pending', 'running', 'paused')
+                AND (created_at <= retired_at OR egg = eggs.seq))",
     );
     purge.execute(db).await?;
     Ok(marked.rows_affected() > 0)

@@ -1,7 +1,8 @@
 """Keeps a crash from leaving a JOBDIR that would make the next attempt skip pages.
 
 Scrapy notes a request as seen at once, but saves its queue only when it closes. So a note says how
-the folder was when the crawl began, and after a crash the crawl begins there again.
+the folder was when the crawl began, and after a crash the crawl begins there again. So it does
+if the job's last attempt left its queue elsewhere, as on another node.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ _CUT_SHORT = ("cancelled", "suspended", "shutdown")
 
 
 class Jobdir:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, last_attempt: str | None) -> None:
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._note = self._folder / "netweir.json"
@@ -34,18 +35,28 @@ class Jobdir:
             return  # Another job is at work in it.
         noted = _read(self._note)
         self._start = json.loads(noted) if noted else self._as_it_is()
-        if self._start and self._start["is_open"]:
+        if self._start and (self._start["is_open"] or self._is_behind(last_attempt, bool(noted))):
             self._put_back(self._start)
             self.goes_on = False
         self._write(is_open=True)
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: str, attempt: str | None = None) -> None:
         """Once Scrapy has saved its queue."""
         if self._start and reason == "finished":
             self._note.unlink(missing_ok=True)
         # The items of an attempt that started over may be thrown away if it is cut short.
         elif self._start and (self.goes_on or reason not in _CUT_SHORT):
+            if attempt:
+                self._start["left_by"] = attempt
             self._write(is_open=False)
+
+    def _is_behind(self, last_attempt: str | None, has_note: bool) -> bool:
+        if not (last_attempt and self._start):
+            return False
+        if has_note:
+            return bool(self._start.get("left_by", last_attempt) != last_attempt)
+        # Starting over would skip what a finished crawl has seen, and so lose those items.
+        return not any(file.stat().st_size for file in self._folder.glob("requests.seen*"))
 
     def _as_it_is(self) -> dict[str, Any]:
         if json.loads(_read(self._queue / "active.json") or "[]"):

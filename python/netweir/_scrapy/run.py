@@ -89,7 +89,7 @@ class Run:
     def finish(self, result: object) -> None:
         try:
             if self._jobdir:
-                self._jobdir.close(self._reason)
+                self._jobdir.close(self._reason, plain(self._crawler.stats.get_value("start_time")))
             is_error = self._send_stats().get("finish_reason_error")
             self._intake.closed(self._reason, bool(is_error or self._reason in _BAD_ENDS))
         finally:
@@ -137,7 +137,7 @@ class Run:
             raise
         # `from_crawler` may have changed them.
         if (folder := self._crawler.settings["JOBDIR"]) and not (order.trusted or order.is_awaited):
-            self._jobdir = Jobdir(folder)
+            self._jobdir = Jobdir(folder, self._intake.last_start())
         self._adopt_settings(goes_on=bool(self._jobdir and self._jobdir.goes_on))
         self._guard.name(spiders.urls_of(cls), spiders.written(cls, "allowed_domains"))
         if order.is_own_word:

@@ -93,7 +93,12 @@ where
                 if takes_egg {
                     app.check_may_deploy()?;
                 }
-                work(app.clone(), Form::read(request, takes_egg).await?).await
+                let form = Form::read(request, takes_egg).await?;
+                // Behind a load balancer, the client's last call may have deployed on another node.
+                if !matches!(name, "addversion" | "status" | "daemonstatus") {
+                    (app.catch_up(None).await).map_err(crate::service::Error::from)?;
+                }
+                work(app.clone(), form).await
             };
             let answer: Answer = answer.await;
             let refused = answer.as_ref().err().filter(|_| takes_egg);

@@ -47,6 +47,15 @@ impl Turning {
         }
     }
 
+    fn drop_lapsed(&mut self, site: SiteId, request: u64) {
+        if self.of_sites.get(&site).is_some_and(Turn::has_lapsed) {
+            self.give_back(site);
+        }
+        if self.of_urls.get(&request).is_some_and(Turn::has_lapsed) {
+            self.forget(request);
+        }
+    }
+
     /// For a site whose limits have changed since it asked.
     pub fn give_back(&mut self, site: SiteId) {
         self.of_sites.remove(&site);
@@ -104,6 +113,7 @@ impl Run {
         if own_rate.is_none() && delay.is_zero() && self.turning.spider.is_none() {
             return Some(Permit::default());
         }
+        self.turning.drop_lapsed(id, ticket.id);
         if own_rate.is_some() && !self.turning.of_urls.contains_key(&ticket.id) {
             let url = ticket.request.url_fingerprint();
             let ticket = self.frontier.skip(id, now)?;

@@ -85,6 +85,11 @@ impl Intake {
         }
     }
 
+    /// Scrapy's `start_time` in the job's last attempt, which tells that attempt from any other.
+    pub fn last_start(&self) -> Option<&str> {
+        self.past.custom.get("start_time")?.as_str()
+    }
+
     /// Notes that the event loop is running.
     pub fn touch(&self) {
         self.gathered().last_heard = Some(Instant::now());

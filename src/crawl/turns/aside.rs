@@ -59,17 +59,20 @@ impl Aside {
             return (Permit::default(), None);
         };
         let asker = Asker(&self.engine, turns.number());
-        let ask = Ask {
-            limits,
+        let ask = || Ask {
+            limits: limits.clone(),
             is_urgent: self.is_urgent,
             priority: i32::MAX,
         };
         let (site, url) = (None, None);
-        let (sender, mut events) = mpsc::unbounded_channel();
-        turns.ask(asker.1, ask, Want { site, url }, sender);
-        let turn = match events.recv().await {
-            Some(Event::Turn(_, turn)) => turn,
-            _ => None,
+        let turn = loop {
+            let (sender, mut events) = mpsc::unbounded_channel();
+            turns.ask(asker.1, ask(), Want { site, url }, sender);
+            match events.recv().await {
+                Some(Event::Turn(_, Some(turn))) if turn.has_lapsed() => {}
+                Some(Event::Turn(_, turn)) => break turn,
+                _ => break None,
+            }
         };
         (Permit::new(Vec::from_iter(turn), period, None), Some(asker))
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -32,6 +32,9 @@ pub struct Turns {
 struct Heard {
     asks: HashMap<TurnId, (Want, UnboundedSender<Event>)>,
     rests: Rests,
+    /// Those of the turns for URLs, and how many were left when the ended ones were cleared out.
+    deadlines: HashMap<TurnId, Weak<Mutex<Instant>>>,
+    kept: usize,
 }
 
 /// What a crawl wants a turn for.
@@ -47,6 +50,7 @@ pub struct Turn {
     id: TurnId,
     calls: UnboundedSender<Call>,
     pub granted: Instant,
+    deadline: Option<Arc<Mutex<Instant>>>,
     is_used: bool,
 }
 
@@ -116,23 +120,40 @@ impl Turns {
     }
 }
 
-fn lock(heard: &Mutex<Heard>) -> MutexGuard<'_, Heard> {
-    heard.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Heard {
+    fn keep_renewing(&mut self, id: TurnId, deadline: &Arc<Mutex<Instant>>) {
+        if self.deadlines.len() >= 2 * self.kept {
+            self.deadlines.retain(|_, other| other.strong_count() > 0);
+            self.kept = self.deadlines.len();
+        }
+        self.deadlines.insert(id, Arc::downgrade(deadline));
+    }
+
     fn hear(&mut self, word: Word, calls: &UnboundedSender<Call>) {
         let now = Instant::now();
         match word {
-            Word::Grant(id) => {
+            Word::Grant(id, deadline) => {
                 let turn = Turn {
                     id,
                     calls: calls.clone(),
                     granted: now,
+                    deadline: deadline.map(|deadline| Arc::new(deadline.time().into())),
                     is_used: false,
                 };
                 if let Some((want, events)) = self.asks.remove(&id) {
+                    if let (Some(_), Some(deadline)) = (want.url, &turn.deadline) {
+                        self.keep_renewing(id, deadline);
+                    }
                     let _ = events.send(Event::Turn(want, Some(turn)));
+                }
+            }
+            Word::Renewal(id, later) => {
+                if let Some(deadline) = self.deadlines.get(&id).and_then(Weak::upgrade) {
+                    *lock(&deadline) = later.time();
                 }
             }
             Word::Wait(id) => {
@@ -145,6 +166,13 @@ impl Heard {
                 (rests.into_iter()).for_each(|(site, wait)| self.rests.add(site, wait, now));
             }
         }
+    }
+}
+
+impl Turn {
+    /// If so, its place may have gone to another request.
+    pub fn has_lapsed(&self) -> bool {
+        (self.deadline.as_ref()).is_some_and(|end| *lock(end) <= Instant::now())
     }
 }
 

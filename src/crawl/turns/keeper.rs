@@ -1,7 +1,8 @@
-//! Keeps the turns of one machine.
+//! Keeps the turns of one machine, alone or as a node of a cluster.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::Notify;
@@ -11,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Link;
 use super::diary::Diary;
 use super::table::Table;
+use crate::model::Fingerprint;
 
 #[derive(Clone, Default)]
 pub struct Keeper(Arc<Shared>);
@@ -19,6 +21,8 @@ struct Shared {
     table: Mutex<Table>,
     diary: Mutex<Option<Diary>>,
     changed: Notify,
+    /// The next round with the cluster's books may be sooner.
+    hastened: Notify,
     clock: Once,
 }
 
@@ -28,6 +32,7 @@ impl Default for Shared {
             table: Mutex::default(),
             diary: Mutex::default(),
             changed: Notify::new(),
+            hastened: Notify::new(),
             clock: Once::new(),
         }
     }
@@ -38,6 +43,48 @@ impl Keeper {
     pub fn keep_in(&self, file: PathBuf) {
         let diary = Diary::open(file, &mut self.0.table(), Instant::now());
         *self.0.diary() = Some(diary);
+    }
+
+    /// Grants only what `keep_books` has borrowed. Call it before any `link`.
+    pub fn join_cluster(&self, number: u64) {
+        self.0.table().become_node(number);
+    }
+
+    /// Another node has changed these ledgers in a way that bears on the node of this number.
+    pub fn call(&self, number: u64, keys: &[Fingerprint]) {
+        self.change(|table, now| table.call_for(number, keys, now));
+    }
+
+    /// The site has sent `Retry-After` to another node.
+    pub fn rest(&self, site: String, wait: Duration) {
+        self.change(|table, now| table.rest(None, site, wait, now));
+    }
+
+    /// Ends every link, and has all places returned.
+    pub fn leave(&self) {
+        self.change(Table::leave_cluster);
+        self.0.hastened.notify_one();
+    }
+
+    /// Waits for the time of the next round. False if there will be none.
+    pub(super) async fn until_due(&self) -> bool {
+        loop {
+            let (due, is_leaving) =
+                self.change(|table, now| (table.next_round(now), table.is_leaving()));
+            match due {
+                Some(due) if due <= Instant::now() => return true,
+                None if is_leaving => return false,
+                _ => {}
+            }
+            tokio::select! {
+                Some(()) = OptionFuture::from(due.map(sleep_until)) => {}
+                () = self.0.hastened.notified() => {}
+            }
+        }
+    }
+
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Table, Instant) -> T) -> T {
+        self.0.change(change)
     }
 
     /// A link for one process, whose spiders are those of `project`. Call it on a runtime.
@@ -65,16 +112,21 @@ impl Shared {
         self.diary.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn change(&self, change: impl FnOnce(&mut Table, Instant)) {
+    fn change<T>(&self, change: impl FnOnce(&mut Table, Instant) -> T) -> T {
         let mut table = self.table();
         let (before, now) = (table.next_wake(), Instant::now());
-        change(&mut table, now);
+        let round = table.next_round(now);
+        let result = change(&mut table, now);
         if let Some(diary) = self.diary().as_mut() {
             diary.write(&mut table, now);
         }
         if table.next_wake() != before {
             self.changed.notify_one();
         }
+        if table.next_round(now) != round {
+            self.hastened.notify_one();
+        }
+        result
     }
 
     async fn keep_time(self: Arc<Self>) {

@@ -2,15 +2,19 @@
 //!
 //! A process's crawls reach whoever keeps the turns through a [`Link`], and know nothing else about
 //! it. A worker's leads to its daemon's [`Keeper`], and a command has a keeper of its own.
+//! In a cluster each daemon's keeper borrows its part of each limit from the cluster's [`Books`].
 //!
 //! A turn fills its place in a limit from when it is granted until one period after it is spent,
 //! and is spent only once its request has reached the site. So delays on the way there cannot
 //! squeeze one request too many into a period.
 
 mod aside;
+mod books;
 mod client;
 mod diary;
 mod keeper;
+mod ledger;
+mod share;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -19,11 +23,13 @@ mod window;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 
 pub(super) use aside::{Aside, limits};
+pub use books::{Books, Folio, Rewrite, carry_diary};
 pub(super) use client::{Permit, Turn, Turns, Want};
 pub use keeper::Keeper;
 
@@ -56,11 +62,34 @@ pub enum Call {
 /// From a keeper.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Word {
-    Grant(TurnId),
+    /// It must not be used after the deadline, by when it may have been given up for lost.
+    Grant(TurnId, Option<Deadline>),
+    /// A turn that is out has a later deadline.
+    Renewal(TurnId, Deadline),
     /// A URL's turn was not to be had at once.
     Wait(TurnId),
     /// These sites are to be sent nothing for so long, by any crawl.
     Rests(Vec<(String, Duration)>),
+}
+
+/// By the machine's clock, so that it passes while a word waits for a frozen process to read it.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deadline(Duration);
+
+impl Deadline {
+    // Each reads the two clocks in the order in which a pause between them makes it earlier.
+    fn at(time: Instant) -> Deadline {
+        Deadline(uptime() + (time - Instant::now()))
+    }
+
+    fn time(&self) -> Instant {
+        Instant::now() + self.0.saturating_sub(uptime())
+    }
+}
+
+fn uptime() -> Duration {
+    let now = ClockId::CLOCK_BOOTTIME.now();
+    now.expect("Linux has this clock").into()
 }
 
 /// For one turn in all of these limits at once.

@@ -5,6 +5,8 @@
 //! may keep both so busy that they are never free together. So an ask that has moved several times
 //! books a time in all its limits, which go on serving others for as long as that does not delay it.
 
+mod node;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -14,13 +16,15 @@ use tokio::time::Instant;
 
 use super::diary::Note;
 use super::window::{Booking, CrawlId, Window};
-use super::{Ask, Call, Rests, Subject, Word};
+use super::{Ask, Call, Deadline, Rests, Subject, Word};
 use crate::model::{Fingerprint, Rate};
 
 /// A turn that is out for this long counts as spent, so that a frozen crawl stops no other.
 pub const LEASE: Duration = Duration::from_secs(10);
 /// Past this many subjects, those that have the least time left to count are forgotten early.
 pub const MOST_WINDOWS: usize = if cfg!(test) { 1_000 } else { 100_000 };
+/// Its crawl may use it for less, so that its request has arrived by then.
+const GOOD_FOR: Duration = Duration::from_secs(8);
 const FEWEST_SWEPT: usize = 256;
 const SECOND_LOOK: Duration = Duration::from_secs(5);
 const MOST_MOVES: u8 = 2;
@@ -32,6 +36,7 @@ struct Entry {
     limits: Vec<(Key, Rate)>,
     is_urgent: bool,
     priority: i32,
+    asked: Instant,
     /// A URL's turn is kept while its request waits for the site's, so it never lapses.
     is_for_url: bool,
     /// Where it waits, until it is granted.
@@ -62,6 +67,7 @@ pub struct Table {
     pub(super) notes: Option<Vec<Note>>,
     /// The windows whose lines may be able to move.
     stirred: Vec<Key>,
+    node: Option<node::Node>,
 }
 
 impl Table {
@@ -81,7 +87,7 @@ impl Table {
         }
         let turns = self.turns.range(((link, 0), 0)..((link + 1, 0), 0));
         for id in turns.map(|turn| *turn.0).collect::<Vec<_>>() {
-            self.settle(id, Some(now));
+            self.settle(id, true, now);
         }
         self.advance(now);
     }
@@ -91,20 +97,28 @@ impl Table {
         self.advance(now);
         match call {
             Call::Ask((crawl, ask), wanted) => self.ask(((link, crawl), ask), wanted, now),
-            Call::Spend((crawl, ask)) => self.settle(((link, crawl), ask), Some(now)),
-            Call::Refund((crawl, ask)) => self.settle(((link, crawl), ask), None),
+            Call::Spend((crawl, ask)) => self.settle(((link, crawl), ask), true, now),
+            Call::Refund((crawl, ask)) => self.settle(((link, crawl), ask), false, now),
             Call::Leave(crawl) => self.leave((link, crawl)),
             Call::Rest(site, wait) => {
-                for (_, (_, words)) in self.links.iter().filter(|other| *other.0 != link) {
-                    let _ = words.send(Word::Rests(vec![(site.clone(), wait)]));
+                if let Some(node) = &mut self.node {
+                    node.rests.push((site.clone(), now + wait));
                 }
-                if let Some(notes) = &mut self.notes {
-                    notes.push(Note::Rest(site.clone(), wait));
-                }
-                self.rests.add(site, wait, now);
+                self.rest(Some(link), site, wait, now);
             }
         }
         self.advance(now);
+    }
+
+    /// Tells every link but the one that it came from.
+    pub fn rest(&mut self, from: Option<u64>, site: String, wait: Duration, now: Instant) {
+        for (_, (_, words)) in self.links.iter().filter(|other| Some(*other.0) != from) {
+            let _ = words.send(Word::Rests(vec![(site.clone(), wait)]));
+        }
+        if let Some(notes) = &mut self.notes {
+            notes.push(Note::Rest(site.clone(), wait));
+        }
+        self.rests.add(site, wait, now);
     }
 
     /// When `advance` may have something to do.
@@ -119,7 +133,7 @@ impl Table {
             && (end <= now || !self.turns.contains_key(&id))
         {
             self.leases.pop_front();
-            self.settle(id, Some(now));
+            self.settle(id, true, now);
         }
         while let Some(&(_, key)) = self.wakes.first().filter(|wake| wake.0 <= now) {
             self.wakes.pop_first();
@@ -137,6 +151,7 @@ impl Table {
                 }
                 self.wakes.extend(wake.map(|wake| (wake, key.into())));
             }
+            self.plan_review(key, now);
         }
         let next = self.bookings.range((now, u64::MAX)..).next();
         self.next_booking = next.map(|(booking, _)| booking.0);
@@ -173,6 +188,7 @@ impl Table {
             limits: (ask.limits.iter().map(|(of, rate)| (key(of), *rate))).collect(),
             is_urgent: ask.is_urgent,
             priority: ask.priority,
+            asked: now,
             is_for_url,
             line: None,
             moves: 0,
@@ -181,18 +197,31 @@ impl Table {
         self.sweep(now);
         self.crawls.insert(id.0);
         self.turns.insert(id, entry);
-        self.line_up(id, line);
+        self.line_up(id, line, now);
         self.advance(now);
         if is_for_url && self.turns.get(&id).is_some_and(|ask| ask.line.is_some()) {
             self.tell(id.0, Word::Wait((id.0.1, id.1)));
         }
     }
 
-    fn line_up(&mut self, id: Id, key: Key) {
+    fn window(&mut self, key: Key) -> &mut Window {
+        let window = self.windows.entry(key).or_default();
+        if self.node.is_some() {
+            window.share.get_or_insert_default();
+        }
+        window
+    }
+
+    fn line_up(&mut self, id: Id, key: Key, now: Instant) {
         if let Some(entry) = self.turns.get_mut(&id) {
             entry.line = Some(key);
-            let window = self.windows.entry(key).or_default();
-            window.enqueue(id.0, id.1, entry.priority, entry.is_urgent);
+            let (priority, is_urgent) = (entry.priority, entry.is_urgent);
+            let limit = entry.limits.iter().find(|limit| limit.0 == key).copied();
+            let window = self.window(key);
+            window.enqueue(id, priority, is_urgent, now);
+            if let (Some(share), Some((_, rate))) = (&mut window.share, limit) {
+                share.asked_under(rate);
+            }
             self.stirred.push(key);
         }
     }
@@ -210,15 +239,17 @@ impl Table {
             }
             let full = limits.iter().find(|limit| free_at(limit) != Some(now));
             let full = full.map(|limit| limit.0);
-            // A place that is taken now is free a period later, at the soonest.
-            let soonest = |limit: &(Key, Rate)| free_at(limit).unwrap_or(now + limit.1.period);
+            // A place that is taken now is free a period later, at the soonest. One that is not
+            // on this node may be free already.
+            let later = |rate: Rate| now + rate.period * u32::from(self.node.is_none());
+            let soonest = |limit: &(Key, Rate)| free_at(limit).unwrap_or(later(limit.1));
             let all_free = limits.iter().map(soonest).max()?;
-            self.windows.get_mut(&key)?.pop_first();
+            self.windows.get_mut(&key)?.pop_first(now);
             let moves = &mut self.turns.get_mut(&id)?.moves;
             *moves += 1;
             match full {
                 Some(_) if *moves > MOST_MOVES => self.book(id, Some(all_free)),
-                Some(other) => self.line_up(id, other),
+                Some(other) => self.line_up(id, other, now),
                 None => self.grant(id, now),
             }
         }
@@ -234,7 +265,7 @@ impl Table {
         let is_alive = |crawl: &CrawlId| self.crawls.contains(crawl);
         match self.windows.get(&key) {
             Some(window) => window.free_at(id.0, rate, booking, is_alive, now),
-            None => Some(now),
+            None => self.node.is_none().then_some(now),
         }
     }
 
@@ -261,15 +292,15 @@ impl Table {
         let number = entry.booking.map_or(self.numbered, |old| old.1);
         let new = time.map(|time| (time, number));
         let old = std::mem::replace(&mut entry.booking, new);
-        for (key, _) in &entry.limits {
-            let bookings = &mut self.windows.entry(*key).or_default().bookings;
-            if let Some(old) = old {
-                bookings.remove(&old);
-                self.bookings.remove(&old);
-                self.stirred.push(*key);
-            }
+        for (key, _) in entry.limits.clone() {
+            let bookings = &mut self.window(key).bookings;
+            old.iter().for_each(|old| _ = bookings.remove(old));
             bookings.extend(new);
+            if old.is_some() || self.node.is_some() {
+                self.stirred.push(key);
+            }
         }
+        old.iter().for_each(|old| _ = self.bookings.remove(old));
         self.bookings.extend(new.map(|new| (new, id)));
     }
 
@@ -278,9 +309,15 @@ impl Table {
             return;
         };
         entry.line = None;
+        let mut good_until = (!entry.is_for_url).then_some(now + GOOD_FOR);
         for (key, rate) in &entry.limits {
             let window = self.windows.entry(*key).or_default();
             window.grant(id.0, *rate, now);
+            if let Some(share) = &mut window.share {
+                share.kept.extend(entry.is_for_url.then_some(id));
+                good_until = good_until.into_iter().chain(share.good_until()).min();
+                self.stirred.push(*key);
+            }
             if let Some(notes) = &mut self.notes {
                 notes.push(Note::Granted(*key, *rate));
             }
@@ -288,7 +325,10 @@ impl Table {
         if !entry.is_for_url {
             self.leases.push_back((now + LEASE, id));
         }
-        self.tell(id.0, Word::Grant((id.0.1, id.1)));
+        self.tell(
+            id.0,
+            Word::Grant((id.0.1, id.1), good_until.map(Deadline::at)),
+        );
     }
 
     fn tell(&self, crawl: CrawlId, word: Word) {
@@ -297,19 +337,23 @@ impl Table {
         }
     }
 
-    /// Ends a turn that is out: spent at this time, or else not at all.
-    fn settle(&mut self, id: Id, spent: Option<Instant>) {
+    /// Ends a turn that is out.
+    fn settle(&mut self, id: Id, is_spent: bool, now: Instant) {
         let granted = self
             .turns
             .extract_if(id..=id, |_, turn| turn.line.is_none());
         for (key, rate) in granted.flat_map(|(_, turn)| turn.limits) {
-            match (self.windows.get_mut(&key), spent) {
-                (Some(window), Some(now)) => window.spend(id.0, rate, now),
-                (Some(window), None) => window.refund(),
+            match (self.windows.get_mut(&key), is_spent) {
+                (Some(window), true) => window.spend(id.0, rate, now),
+                (Some(window), false) => window.refund(now),
                 (None, _) => {}
             }
             if let Some(notes) = &mut self.notes {
-                notes.push(spent.map_or(Note::Refunded(key), |_| Note::Spent(key, rate)));
+                notes.push(if is_spent {
+                    Note::Spent(key, rate)
+                } else {
+                    Note::Refunded(key)
+                });
             }
             self.stirred.push(key);
         }

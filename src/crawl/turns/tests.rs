@@ -1,5 +1,7 @@
 //! Crawls that take turns from a keeper, on a paused clock.
 
+mod cluster;
+
 use std::sync::{Arc, Mutex};
 
 use tokio::time::{sleep, timeout};
@@ -25,8 +27,10 @@ fn ask(limits: &[(Subject, Rate)]) -> Ask {
 async fn turn(link: &mut Link, number: u64, ask: Ask) -> TurnId {
     link.calls.send(Call::Ask((0, number), ask)).ok().unwrap();
     loop {
-        if let Word::Grant(id) = link.words.recv().await.unwrap() {
-            return id;
+        match link.words.recv().await {
+            Some(Word::Grant(id, _)) => return id,
+            Some(_) => {}
+            None => std::future::pending().await,
         }
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
+use super::share::Share;
 use crate::model::Rate;
 
 /// About the time that a crawl needs to ask again. One with many asks waits this long between two
@@ -21,28 +22,39 @@ pub type Booking = (Instant, u64);
 
 #[derive(Default)]
 pub struct Window {
-    spent: VecDeque<Instant>,
+    pub(super) spent: VecDeque<Instant>,
     /// Turns granted and not yet spent.
-    out: u32,
+    pub(super) out: u32,
     /// The largest count and period stated so far, beyond which `spent` is of no use.
-    most: usize,
-    longest: Duration,
+    pub(super) most: usize,
+    pub(super) longest: Duration,
     /// Crawls may state different rates. Each binds them all, until this time or its crawl's end.
     in_force: Vec<(Rate, CrawlId, Instant)>,
     last_grant: Option<(CrawlId, Instant)>,
     shared_until: Option<Instant>,
     /// Crawls take turns, the urgent ones first.
-    lines: [VecDeque<CrawlId>; 2],
-    asks: HashMap<CrawlId, BTreeSet<(Reverse<i32>, u64)>>,
+    pub(super) lines: [VecDeque<CrawlId>; 2],
+    asks: HashMap<CrawlId, Asks>,
     /// Each keeps a place free, from one period before its time.
     pub bookings: BTreeSet<Booking>,
     /// When the first in line is to be looked at again.
     pub wake: Option<Instant>,
+    /// In a cluster, the part of the limit that this node has.
+    pub share: Option<Box<Share>>,
 }
 
+/// One crawl's, and when it went to the back of the line.
+type Asks = (BTreeSet<(Reverse<i32>, u64)>, Instant);
+
 impl Window {
-    pub fn enqueue(&mut self, crawl: CrawlId, ask: u64, priority: i32, is_urgent: bool) {
-        let asks = self.asks.entry(crawl).or_default();
+    pub fn enqueue(
+        &mut self,
+        (crawl, ask): (CrawlId, u64),
+        priority: i32,
+        is_urgent: bool,
+        now: Instant,
+    ) {
+        let (asks, _) = self.asks.entry(crawl).or_insert((BTreeSet::new(), now));
         if asks.is_empty() {
             self.lines[usize::from(!is_urgent)].push_back(crawl);
         }
@@ -50,14 +62,25 @@ impl Window {
     }
 
     pub fn first(&self) -> Option<(CrawlId, u64)> {
-        let crawl = self.lines.iter().find_map(VecDeque::front)?;
-        Some((*crawl, self.asks.get(crawl)?.first()?.1))
+        self.firsts().next()
     }
 
-    pub fn pop_first(&mut self) -> Option<()> {
+    /// The first ask of each crawl, in the order of their turns.
+    pub fn firsts(&self) -> impl Iterator<Item = (CrawlId, u64)> {
+        let crawls = self.lines.iter().flatten();
+        crawls.filter_map(|crawl| Some((*crawl, self.asks.get(crawl)?.0.first()?.1)))
+    }
+
+    pub fn waiting_since(&self) -> Option<Instant> {
+        Some(self.asks.get(&self.first()?.0)?.1)
+    }
+
+    pub fn pop_first(&mut self, now: Instant) -> Option<()> {
+        self.touch(now);
         let line = self.lines.iter_mut().find(|line| !line.is_empty())?;
         let crawl = line.pop_front()?;
-        let asks = self.asks.get_mut(&crawl)?;
+        let (asks, since) = self.asks.get_mut(&crawl)?;
+        *since = now;
         asks.pop_first();
         if asks.is_empty() {
             self.asks.remove(&crawl);
@@ -82,19 +105,12 @@ impl Window {
         is_alive: impl Fn(&CrawlId) -> bool,
         now: Instant,
     ) -> Option<Instant> {
-        let others = (self.in_force.iter())
-            .filter(|(_, stater, until)| (*until > now || self.out > 0) && is_alive(stater));
-        let mut time = now;
-        for rate in others.map(|stated| stated.0).chain([own]) {
-            let ahead = (self.bookings.iter()).take_while(|other| {
-                other.0 <= now + rate.period && booking.is_none_or(|own| **other < own)
-            });
-            let ahead = ahead.take(rate.count as usize).count() as u32;
-            let room = rate.count.checked_sub(self.out + ahead + 1)? as usize;
-            if let Some(spent) = self.spent.iter().nth_back(room) {
-                time = time.max(*spent + rate.period);
-            }
-        }
+        let room_at = |rate| self.room_at(rate, booking, now);
+        let time = match &self.share {
+            Some(share) => share.outlook(share.rate(own, now).and_then(room_at), now)?,
+            None => (self.binding(is_alive, now).chain([own]))
+                .try_fold(now, |time, rate| Some(time.max(room_at(rate)?)))?,
+        };
         let is_shared = self.shared_until.is_some_and(|until| until > now);
         Some(match self.last_grant {
             Some((last, at))
@@ -106,7 +122,30 @@ impl Window {
         })
     }
 
+    /// The rates that crawls have stated, and that hold for all.
+    pub fn binding(
+        &self,
+        is_alive: impl Fn(&CrawlId) -> bool,
+        now: Instant,
+    ) -> impl Iterator<Item = Rate> {
+        (self.in_force.iter())
+            .filter(move |(_, stater, until)| (*until > now || self.out > 0) && is_alive(stater))
+            .map(|stated| stated.0)
+    }
+
+    /// When one rate has a place that is neither out nor kept for an earlier booking.
+    pub fn room_at(&self, rate: Rate, booking: Option<Booking>, now: Instant) -> Option<Instant> {
+        let ahead = (self.bookings.iter()).take_while(|other| {
+            other.0 <= now + rate.period && booking.is_none_or(|own| **other < own)
+        });
+        let ahead = ahead.take(rate.count as usize).count() as u32;
+        let room = rate.count.checked_sub(self.out + ahead + 1)? as usize;
+        let spent = self.spent.iter().nth_back(room);
+        Some(spent.map_or(now, |spent| now.max(*spent + rate.period)))
+    }
+
     pub fn grant(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
+        (self.share.iter_mut()).for_each(|share| share.granted(now));
         self.out += 1;
         if self.last_grant.is_some_and(|last| last.0 != crawl) {
             self.shared_until = Some(now + 2 * rate.period);
@@ -116,7 +155,7 @@ impl Window {
     }
 
     pub fn spend(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
-        self.refund();
+        self.refund(now);
         self.state(crawl, rate, now);
         self.count(rate, now);
     }
@@ -138,8 +177,13 @@ impl Window {
         recent.map(move |time| (Rate { count, period }, *time))
     }
 
-    pub fn refund(&mut self) {
+    pub fn refund(&mut self, now: Instant) {
         self.out -= 1;
+        self.touch(now);
+    }
+
+    fn touch(&mut self, now: Instant) {
+        (self.share.iter_mut()).for_each(|share| share.touched = Some(now));
     }
 
     fn state(&mut self, crawl: CrawlId, rate: Rate, now: Instant) {
@@ -148,7 +192,7 @@ impl Window {
         self.in_force.push((rate, crawl, now + rate.period));
     }
 
-    fn widen(&mut self, rate: Rate) {
+    pub fn widen(&mut self, rate: Rate) {
         self.most = self.most.max(rate.count as usize);
         self.longest = self.longest.max(rate.period);
     }
@@ -156,6 +200,7 @@ impl Window {
     /// From when it could be forgotten, unless it is in use.
     pub fn expiry(&self, now: Instant) -> Option<Instant> {
         let last = self.spent.back().map_or(now, |last| *last + self.longest);
-        (self.out == 0 && self.asks.is_empty() && self.bookings.is_empty()).then_some(last)
+        let is_idle = self.out == 0 && self.asks.is_empty() && self.bookings.is_empty();
+        (is_idle && self.share.as_ref().is_none_or(|share| share.due.is_none())).then_some(last)
     }
 }

@@ -3,9 +3,6 @@
 //! A spider's own code may name any address, so what is saved is held to the rules for callers. No
 //! file is replaced but the one that was opened, unchanged since and with nothing in it to lose.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,13 +11,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
+use super::draft_file::{DraftFile, version_of};
+use super::sharing::put_with_learned;
 use super::{Sitting, aside, refused};
 use crate::crawl::{Project, Samples};
 use crate::fetch;
 use crate::learn::draft::Draft;
 use crate::learn::naming;
 use crate::service::loading::LOAD_LIMIT;
+use crate::service::news::News;
 use crate::service::{Error, Result, Served, Service};
+use crate::store::SavedFile;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
@@ -47,10 +48,6 @@ pub struct Saved {
     version: String,
     /// Why it is not served, though it was written.
     error: Option<String>,
-}
-
-fn version_of(source: &[u8]) -> String {
-    blake3::hash(source).to_hex().to_string()
 }
 
 impl Service {
@@ -99,10 +96,10 @@ impl Service {
         self.source_of(&draft, None).await?;
         self.variable_of(served, &draft)?;
         self.check_addresses(&draft).await?;
-        self.learned(served, &draft, draft.samples.clone(), None)
-            .await?;
+        let samples = self.learned(served, &draft, draft.samples.clone(), None);
+        let learned = samples.await?.as_json();
 
-        let one_at_a_time = self.editor.saving.lock().await;
+        let mut known = self.editor.saving.lock().await;
         let project = aside(move || located.read_again(&mut |_| {})).await;
         let project = project.map_err(Error::Conflict)?;
         let (file, class) = match &replaces {
@@ -119,15 +116,33 @@ impl Service {
             return Err(Error::Invalid(format!("{why}; choose another name")));
         }
         let relative = project.relative(&file).to_owned();
-        let text = source.clone();
-        let written = aside(move || write(&file, &text, replaces.as_deref())).await;
-        let file = relative.display().to_string();
-        written.map_err(|cause| Error::Conflict(format!("cannot write {file}: {cause}")))?;
-        drop(one_at_a_time);
+        let saved = SavedFile {
+            project: served.name.clone(),
+            spider: draft.name.clone(),
+            file: relative.display().to_string(),
+            version: reread.version,
+            earlier: String::new(),
+        };
+        let unwritten = |cause| Error::Conflict(format!("cannot write {}: {cause}", saved.file));
+        let (path, text, opened) = (file.clone(), source.clone(), replaces.clone());
+        let new = aside(move || DraftFile::new(&path, &text, opened)).await;
+        let new = new.map_err(unwritten)?;
+        let written = if self.store.is_shared() {
+            let (texts, name) = ((&*source, &*learned), draft.name.clone());
+            let shared = self.share_saved(&mut known, &saved, texts, replaces.as_deref());
+            let shared = shared.await;
+            self.tell(News::Saved);
+            shared?;
+            aside(move || put_with_learned(new, &file, &name, &learned)).await
+        } else {
+            aside(move || new.put_in_place()).await
+        };
+        written.map_err(unwritten)?;
+        drop(known);
         Ok(Saved {
             error: until_served(served, &draft.name, &relative, &source).await,
-            version: reread.version,
-            file,
+            version: saved.version,
+            file: saved.file,
         })
     }
 
@@ -200,37 +215,13 @@ async fn new_file(served: &Served, project: &Project, name: &str) -> Result<Path
     Err(Error::Conflict(format!("{why}; choose another name")))
 }
 
-/// So that reload sees the whole file or none of it.
-fn write(file: &Path, source: &str, replaces: Option<&str>) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    // The system would let root ignore these.
-    if folder.metadata()?.permissions().readonly() {
-        return Err(io::Error::other("its folder is read-only"));
-    }
-    let mut new = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    new.write_all(source.as_bytes())?;
-    new.as_file().sync_all()?;
-    let Some(version) = replaces else {
-        return Ok(new.persist_noclobber(file).map(drop)?);
-    };
-    let old = file.symlink_metadata()?;
-    let why = if !old.is_file() {
-        "it is a link"
-    } else if old.permissions().readonly() {
-        "it is read-only"
-    } else if version_of(&fs::read(file)?) != version {
-        "it has changed since it was opened"
-    } else {
-        new.as_file().set_permissions(old.permissions())?;
-        return Ok(new.persist(file).map(drop)?);
-    };
-    Err(io::Error::other(why))
-}
-
 /// Gives the reason if reload does not come to serve it.
-async fn until_served(served: &Served, name: &str, file: &Path, source: &str) -> Option<String> {
+pub async fn until_served(
+    served: &Served,
+    name: &str,
+    file: &Path,
+    source: &str,
+) -> Option<String> {
     let deadline = tokio::time::Instant::now() + LOAD_LIMIT;
     loop {
         let listing = served.listing().await;

@@ -1,7 +1,9 @@
 //! The sample editor. The browser holds the draft and sends it with each call; the daemon keeps
 //! only pages. Whatever reads a page runs off the daemon's thread.
 
+mod draft_file;
 mod files;
+mod sharing;
 mod viewer;
 
 use std::path::PathBuf;
@@ -32,7 +34,8 @@ pub struct Editor {
     viewers: viewer::Viewers,
     /// Learning cannot be stopped, so it must not take every core.
     learning: Arc<Semaphore>,
-    saving: Mutex<()>,
+    /// Held while a project's files are written.
+    saving: Mutex<sharing::Known>,
 }
 
 impl Default for Editor {
