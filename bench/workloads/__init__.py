@@ -3,6 +3,7 @@
 from . import (
     archives,
     backlog,
+    capacity,
     commands,
     cores,
     corners,
@@ -28,6 +29,7 @@ WORKLOADS = {
     for workload in [
         *backlog.WORKLOADS,
         *archives.WORKLOADS,
+        *capacity.WORKLOADS,
         *commands.WORKLOADS,
         *corners.WORKLOADS,
         *crawls.WORKLOADS,
