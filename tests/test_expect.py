@@ -1,7 +1,10 @@
 """`Expect`: a spider's own idea of a good run."""
 
+import re
+
 import netweir
 import pytest
+from support.project import wait_until
 from support.site import links
 
 
@@ -61,3 +64,39 @@ def test_drop_compares_with_the_last_finished_job_of_the_same_arguments(site, se
 def test_a_wrong_expect_is_refused_where_it_is_written(wrong):
     with pytest.raises(ValueError, match="Expect's"):
         netweir.Expect(**wrong)
+
+
+NIGHTLY = """
+    class Titles(netweir.Spider):
+        start_urls = [SITE + "/titles"]
+        settings = netweir.Settings(feeds=[{feed!r}])
+        expect = {expect}
+        def parse(self, page):
+            yield from ({{"title": title}} for title in page.css("h1::text").getall())
+"""
+
+
+@pytest.mark.parametrize(
+    ("feed", "expect", "status", "lines"),
+    [
+        ("latest.jsonl", None, 1, [1]),
+        ("latest.jsonl", "netweir.Expect(items=0)", 0, [0]),
+        ("{job}.jsonl", None, 0, [0, 1]),
+    ],
+)
+def test_an_empty_crawl_does_not_wipe_a_feed(crawl, project, site, feed, expect, status, lines):
+    site["/titles"] = ["<h1>Dune</h1>", "<h2>Dune</h2>"]
+    source = NIGHTLY.format(feed=feed, expect=expect)
+    crawl(source)
+    crawl(source, status=status)
+    files = project.root.glob("*.jsonl")
+    assert sorted(len(file.read_text().splitlines()) for file in files) == lines
+
+
+def test_an_operator_hears_why_an_empty_job_failed(serve, site):
+    site["/titles"] = "<h2>Dune</h2>"
+    daemon = serve(titles=NIGHTLY.format(feed="latest.jsonl", expect=None))
+    job = daemon.crawl("Titles")
+    assert (job["state"], job["deliveries"][0]["state"]) == ("failed", "skipped")
+    wait_until(lambda: re.search(r"WARN a job ended.*there were no items", daemon.output))
+    assert daemon.parse("Titles", f"{site.url}/titles").ok()["items"] == []

@@ -81,7 +81,7 @@ def test_the_engine_and_python_treat_missing_and_wrong_values_alike(site, crawl,
     site["/odd"] = BOOK.replace("9.50", "9.5.0")
     ran = crawl(spider(f"netweir.Follow(extract={extract})"), concurrency=1)
     assert ran.items == [DUNE, DUNE | {"price": None}]
-    assert re.search(r'field \w+\.price: "9.5.0" is not a number \(at .*/odd\)', ran.stderr)
+    assert re.search(r'field \w+\.price: "9.5.0" is not a number; .* \(at .*/odd\)', ran.stderr)
     assert re.search(r"required field \w+\.title is missing \(at .*/about", ran.stderr)
     assert "status 404: rules were not applied" in ran.stderr
 

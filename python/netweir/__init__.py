@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from netweir.expect import Expect
     from netweir.feeds import CSVFeedSpider, XMLFeedSpider
     from netweir.headers import Headers
-    from netweir.item import Field, Item, css, xpath
+    from netweir.item import Field, Item, css, number, xpath
     from netweir.login import Login
     from netweir.rates import CrawlRate
     from netweir.routes import Response, RouteError, RouteRequest, route
@@ -65,6 +65,7 @@ __all__ = [
     "__version__",
     "contracts",
     "css",
+    "number",
     "parse",
     "route",
     "xpath",
@@ -79,7 +80,7 @@ _HOMES = {
     "expect": "Expect",
     "feeds": "CSVFeedSpider XMLFeedSpider",
     "headers": "Headers",
-    "item": "Field Item css xpath",
+    "item": "Field Item css number xpath",
     "login": "Login",
     "rates": "CrawlRate",
     "routes": "Response RouteError RouteRequest route",
@@ -90,12 +91,6 @@ _HOMES = {
     "starts": "Now UrlFeed Urls",
 }
 
-_INSTEAD = {
-    "CrawlSpider": "any netweir.Spider can have rules = [netweir.Follow(...)]",
-    "FormRequest": "use netweir.Request(url, data=...), or page.form().request(...)",
-    "SitemapSpider": "any netweir.Spider can have sitemap_urls",
-}
-
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
@@ -104,7 +99,12 @@ if not TYPE_CHECKING:
                 module = __import__(f"netweir.{home}", fromlist=[name])
                 globals()[name] = module if name == home else getattr(module, name)
                 return globals()[name]
-        hint = f"; {_INSTEAD[name]}" if name in _INSTEAD else ""
+        hint = ""
+        # `from netweir import _native` asks here first, and `_hints` does that itself.
+        if not name.startswith("_"):
+            from netweir._hints import INSTEAD
+
+            hint = f"; {INSTEAD[name]}" if name in INSTEAD else ""
         raise AttributeError(f"module 'netweir' has no attribute {name!r}{hint}")
 
     def __dir__() -> list[str]:

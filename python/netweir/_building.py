@@ -121,8 +121,11 @@ def declared(
     if not isinstance(spider.settings, Settings):
         kind = type(spider.settings).__name__
         raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
-    if getattr(spider, "custom_settings", None):
-        raise TypeError("custom_settings is Scrapy's; write settings = netweir.Settings(...)")
+    if custom := getattr(spider, "custom_settings", None):
+        from netweir._hints import for_custom_settings
+
+        wanted = f"write settings = netweir.Settings(...): {for_custom_settings(custom)}"
+        raise TypeError(f"custom_settings is Scrapy's; {wanted}")
     for hook in ("from_crawler", "update_settings"):
         if hasattr(spider, hook):
             raise TypeError(f"{hook} is Scrapy's and is never called; use __init__ and settings")
@@ -140,7 +143,8 @@ def declared(
         _sitemaps.declared(spider)
     domains, statuses = as_list(spider.allowed_domains), as_list(spider.handle_httpstatus_list)
     parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
-    has_parts = bool(spider.pipelines or spider.middlewares or spider.spider_middlewares)
+    parts = spider.pipelines or spider.middlewares or spider.spider_middlewares
+    has_parts = bool(parts or spider.skip_error_pages)
     domains, expect = [*map(str, domains)], spider.expect and vars(spider.expect)
     return (spider.settings, rules, statuses, parses, closes, has_parts, expect), domains
 

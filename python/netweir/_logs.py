@@ -65,10 +65,15 @@ def set_level(level: int) -> None:
 
 def describe(error: BaseException) -> tuple[str, str, str]:
     """The exception's class, its message, and a traceback of the spider's own frames."""
+    from netweir import _hints
+
     told = traceback.TracebackException.from_exception(error)
     told.stack[:] = [frame for frame in told.stack if not _is_ours(frame.filename)]
     kind = type(error).__name__
-    return kind, f"{kind}: {told}".removesuffix(": "), "".join(told.format())
+    message = f"{kind}: {told}".removesuffix(": ")
+    if hint := _hints.of(error):
+        message += f"; {hint}"
+    return kind, message, "".join(told.format())
 
 
 def _is_ours(file: str) -> bool:

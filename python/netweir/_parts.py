@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from netweir._downloads import DownloadChain
+from netweir._error_pages import ErrorPages
 from netweir._outputs import OutputChain
 from netweir._pipelines import PipelineChain
 from netweir._steps import hooks, run, settle
@@ -37,6 +38,9 @@ class Parts:
     def __init__(self, spider: Spider, with_pipelines: bool) -> None:
         pipelines = _make(spider, "pipelines") if with_pipelines else []
         downloader, of_spider = _make(spider, "middlewares"), _make(spider, "spider_middlewares")
+        if spider.skip_error_pages:
+            pages = ErrorPages(spider)
+            downloader, of_spider = [pages, *downloader], [pages, *of_spider]
         self._spider = spider
         self._unopened = [*downloader, *of_spider, *pipelines]
         self._open: list[object] = []

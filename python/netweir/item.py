@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 
 from netweir import _native
@@ -14,7 +15,20 @@ if TYPE_CHECKING:
 
     AnyItem = TypeVar("AnyItem", bound="Item")
 
-_NATIVE: dict[object, str] = {None: "str", str: "str", int: "int", float: "float"}
+
+def number(text: str | None, decimal: str | None = None) -> float | None:
+    """The one number in text such as `1.299,00 €`; None for None.
+
+    `decimal` is "." or ",". Without it, text that can be read in two ways raises `ValueError`.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
+    if not (text is None or isinstance(text, str)):
+        raise TypeError(f"number() takes text, as .get() gives, not {type(text).__name__}")
+    return None if text is None else _native.amount(text, decimal)
+
+
+_NATIVE: dict[object, str] = {None: "str", str: "str", int: "int", float: "float", number: "number"}
 # `super()` would be half the cost of setting a field.
 _put = dict.__setitem__
 
@@ -91,6 +105,10 @@ class Item(dict[str, "Any"]):
         cls._extractors = {name: f for name, f in cls.fields.items() if isinstance(f, Extractor)}
         cls._serializers = {name: f["serializer"] for name, f in plain.items() if "serializer" in f}
         cls._closed = bool(plain)
+        if any({"input_processor", "output_processor"} & f.keys() for f in plain.values()):
+            # A loader from `itemloaders` itself would otherwise pass over them without a word.
+            with contextlib.suppress(ModuleNotFoundError):
+                import netweir.loader  # noqa: F401
         compiled = [(name, field.compiled) for name, field in cls._extractors.items()]
         cls._shape = _native.Shape(cls.__name__, compiled)
         cls._takes_values_as_found = cls._is_native()

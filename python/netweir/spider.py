@@ -63,6 +63,8 @@ class Spider:
     expect: Expect | None = None
     login: Login | None = None
     handle_httpstatus_list: Collection[int] = ()
+    #: Keeps pages with any other status of 400 or more from the callbacks, as Scrapy does.
+    skip_error_pages: bool = False
     #: Whether this run goes on from an earlier attempt.
     resumed: bool = False
 

@@ -31,7 +31,7 @@ impl<S: Sync> FromRequest<S> for Raw {
         let bytes = Bytes::from_request(request, &()).await;
         let bytes = bytes.map_err(|refusal| match refusal.status() {
             StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-            _ => invalid("the body could not be read", &refusal),
+            _ => Problem::invalid(format!("the body could not be read: {}", cause(&refusal))),
         })?;
         Ok(Raw(bytes))
     }
@@ -65,7 +65,10 @@ impl<T: DeserializeOwned> Body<T> {
         }
         match axum::Json::from_bytes(bytes) {
             Ok(axum::Json(value)) => Ok(Body(value)),
-            Err(refusal) => Err(invalid("the JSON body is wrong", &refusal)),
+            Err(refusal) => Err(Problem::invalid(format!(
+                "the JSON body is wrong: {}",
+                cause(&refusal)
+            ))),
         }
     }
 }
@@ -83,7 +86,17 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         match axum::extract::Query::try_from_uri(&parts.uri) {
             Ok(query) => Ok(Query(query.0)),
-            Err(refusal) => Err(invalid("the query is wrong", &refusal)),
+            Err(refusal) => {
+                let why = cause(&refusal).replace("there are no fields", "this route takes none");
+                let query = parts.uri.query().unwrap_or_default();
+                let hint = match query.split_once("://") {
+                    Some((_, rest)) if has_cut_query(rest) => {
+                        "; in a URL that has a query of its own, write each & as %26"
+                    }
+                    _ => "",
+                };
+                Err(Problem::invalid(format!("the query is wrong: {why}{hint}")))
+            }
         }
     }
 }
@@ -108,9 +121,13 @@ impl<S: Sync> FromRequestParts<S> for Id {
 }
 
 /// axum's own wording speaks of Rust types, and the error beneath it names the field.
-fn invalid(what: &str, refusal: &dyn Error) -> Problem {
-    let cause = refusal.source().unwrap_or(refusal);
-    Problem::invalid(format!("{what}: {cause}"))
+fn cause(refusal: &dyn Error) -> String {
+    refusal.source().unwrap_or(refusal).to_string()
+}
+
+fn has_cut_query(url: &str) -> bool {
+    url.split_once('&')
+        .is_some_and(|(kept, _)| kept.contains('?'))
 }
 
 pub fn seconds(name: &str, value: f64) -> Result<Duration, Problem> {

@@ -141,8 +141,19 @@ fn usage(error: clap::Error) -> Exit {
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let told =
         paragraphs.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
-    let told: Vec<_> = told
+    let mut told: Vec<_> = told
         .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
         .collect();
+    let guessed = error.get(clap::error::ContextKind::InvalidArg);
+    let instead = match guessed.map(ToString::to_string).as_deref() {
+        Some("--token") => Some("set NETWEIR_TOKEN, since other users can read a command line"),
+        Some("--host") => Some("serve listens where --bind says"),
+        Some("--logfile") => Some("the log goes to standard error, so add 2>FILE"),
+        _ => None,
+    };
+    if let Some(instead) = instead {
+        told.truncate(1);
+        told.push(instead.into());
+    }
     Exit::Usage(told.join("; "))
 }

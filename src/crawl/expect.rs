@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::export::is_blank;
-use crate::model::Stats;
+use crate::model::{Feed, Stats};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Expect {
@@ -19,6 +19,9 @@ pub struct Expect {
     pub error_share: f64,
     /// The largest fall in items since the last finished job, which only the service knows.
     pub drop: Option<f64>,
+    /// Whether the items are to take the place of an earlier crawl's.
+    #[serde(skip)]
+    replaces_a_feed: bool,
 }
 
 impl Default for Expect {
@@ -28,11 +31,18 @@ impl Default for Expect {
             fields: BTreeMap::new(),
             error_share: 0.5,
             drop: None,
+            replaces_a_feed: false,
         }
     }
 }
 
 impl Expect {
+    /// The same, for a crawl that is delivered to these.
+    pub fn feeding(mut self, feeds: &[Feed]) -> Expect {
+        self.replaces_a_feed = feeds.iter().any(Feed::replaces);
+        self
+    }
+
     /// Counts the expected fields that an item fills. Zero and false are values; blanks are not.
     pub fn tally(&self, item: &[u8], stats: &mut Stats) {
         if self.fields.is_empty() {
@@ -51,6 +61,12 @@ impl Expect {
     /// The first expectation of items that the run has missed.
     pub fn missed(&self, stats: &Stats) -> Option<String> {
         let items = stats.items;
+        // A redesign seldom raises, and must not put an empty file in place of the last good one.
+        if items == 0 && self.items.is_none() && self.replaces_a_feed {
+            let why = "there were no items, so the feeds were left as they are; \
+                       if that is no fault, give the spider expect = netweir.Expect(items=0)";
+            return Some(why.into());
+        }
         if let Some(fewest) = self.items.filter(|fewest| items < *fewest) {
             return Some(format!(
                 "the spider expects at least {fewest} items, and there were {items}"

@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::dom::{Pattern, Query, QueryError};
+use crate::model::amount;
 
 /// The fields of one `Item` class, in order.
 pub struct Shape {
@@ -32,6 +33,8 @@ pub enum Conversion {
     Text,
     Int,
     Float,
+    /// A float, as a page writes it for people.
+    Amount,
 }
 
 #[derive(Serialize)]
@@ -123,7 +126,8 @@ impl Conversion {
                 .trim()
                 .parse()
                 .map(Cell::Float)
-                .map_err(|_| wrong("a number")),
+                .map_err(|_| wrong("a number; into=netweir.number reads prices")),
+            Self::Amount => amount(&text, None).map(Cell::Float),
         }
     }
 }

@@ -101,6 +101,11 @@ impl Feed {
         })
     }
 
+    /// Whether each crawl's items take the place of the last one's.
+    pub fn replaces(&self) -> bool {
+        !(self.path.contains("{job}") || self.path.contains("{time}"))
+    }
+
     fn check(&self) -> Result<(), String> {
         let plain =
             (PLACEHOLDERS.iter()).fold(self.path.clone(), |path, one| path.replace(one, "x"));

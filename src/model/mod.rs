@@ -1,5 +1,6 @@
 //! Plain data that every layer shares.
 
+mod amount;
 mod browser;
 mod catalog;
 mod cookie;
@@ -18,6 +19,7 @@ pub mod settings;
 mod stats;
 mod timing;
 
+pub use amount::amount;
 pub use browser::{Action, Browser, RunAt, Verb};
 pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo, SpiderKind};
 pub use cookie::check_cookies;

@@ -21,7 +21,9 @@ use super::spider::PySpider;
 use super::{imported, json, options, settings};
 use crate::cli::Checkpoint;
 use crate::crawl::route::{Cancel, Desk, Visit};
-use crate::crawl::{Cause, Context, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply};
+use crate::crawl::{
+    Cause, Context, Expect, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply,
+};
 use crate::export::{Destination, Writer};
 use crate::model::{Callback, CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
 
@@ -235,9 +237,10 @@ impl PythonHost {
             hooks: hooks.unwrap_or_default(),
             expect: expect
                 .as_ref()
-                .map(json::from_python)
+                .map(json::from_python::<Expect>)
                 .transpose()?
-                .unwrap_or_default(),
+                .unwrap_or_default()
+                .feeding(&settings.feeds),
             settings,
             allowed_domains: allowed_domains.clone(),
             named,

@@ -23,6 +23,11 @@ pub fn compile(language: &str, query: &str) -> PyResult<Query> {
     compile(query).map_err(value_error)
 }
 
+#[pyfunction]
+pub fn amount(text: &str, decimal: Option<char>) -> PyResult<f64> {
+    crate::model::amount(text, decimal).map_err(value_error)
+}
+
 #[pyclass(frozen, module = "netweir._native")]
 pub struct Field(Arc<crawl::Field>);
 
@@ -47,6 +52,7 @@ impl Field {
             conversion: match into {
                 "int" => Conversion::Int,
                 "float" => Conversion::Float,
+                "number" => Conversion::Amount,
                 _ => Conversion::Text,
             },
             default: from_python(default)?,

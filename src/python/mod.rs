@@ -74,9 +74,11 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(console::printable, module)?)?;
     module.add_function(wrap_pyfunction!(crawl::log, module)?)?;
     module.add_function(wrap_pyfunction!(host::run, module)?)?;
+    module.add_function(wrap_pyfunction!(item::amount, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(settings::check_settings, module)?)?;
     module.add_function(wrap_pyfunction!(settings::declared_settings, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::setting_for, module)?)?;
     module.add_function(wrap_pyfunction!(sink::check_item, module)?)?;
     module.add_function(wrap_pyfunction!(suggestion, module)?)?;
     feeds::register(module)?;

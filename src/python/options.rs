@@ -61,7 +61,8 @@ pub fn apply<'py>(
     for (name, value) in options {
         let name = name.cast::<PyString>()?.to_str()?;
         if !KEYWORDS.contains(&name) && name != "encoding" {
-            let hint = suggestion(name, KEYWORDS.iter().copied());
+            let meant = if name == "formdata" { "data" } else { name };
+            let hint = suggestion(meant, KEYWORDS.iter().copied());
             return Err(PyTypeError::new_err(format!(
                 "Request takes no {name}={hint}"
             )));

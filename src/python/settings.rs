@@ -30,6 +30,12 @@ pub fn check_settings(values: &Bound<'_, PyDict>) -> PyResult<()> {
     read(values).map(drop)
 }
 
+/// Our name for one of Scrapy's settings.
+#[pyfunction]
+pub fn setting_for(name: &str) -> Option<&'static str> {
+    Settings::counterpart(name)
+}
+
 /// Each setting's name and default.
 #[pyfunction]
 pub fn declared_settings(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {

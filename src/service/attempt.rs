@@ -381,7 +381,16 @@ impl<'a> Attempt<'a> {
             service.queue.look_for_work();
             if state.is_over() {
                 let (job, project, spider) = (&self.id, &self.project, &self.spider);
-                tracing::info!(job, project, spider, state = state.name(), "a job ended");
+                let state = state.name();
+                match &entry.ending {
+                    Some(Ending::Judged(Outcome {
+                        fault: Some(fault), ..
+                    })) => {
+                        let error = self.log.scrub(&fault.message);
+                        tracing::warn!(job, project, spider, state, error, "a job ended");
+                    }
+                    _ => tracing::info!(job, project, spider, state, "a job ended"),
+                }
             }
         }
         Some(())

@@ -1,8 +1,8 @@
 //! The data folder: private to its owner, and used by one process at a time.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const PRIVATE: u32 = 0o700;
@@ -49,6 +49,10 @@ fn create(path: &Path) -> io::Result<PathBuf> {
             io::ErrorKind::PermissionDenied => Ok(()),
             _ => Err(cause),
         })?;
+        // By default it lies in the project's checkout, and it holds the secrets of jobs.
+        let mut options = File::options();
+        options.write(true).create(true).truncate(true).mode(0o600);
+        options.open(path.join(".gitignore"))?.write_all(b"*\n")?;
     }
     path.canonicalize()
 }

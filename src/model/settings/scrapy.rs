@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{declared, from_text};
+use super::{Settings, declared, from_text};
 
 /// How a value for Scrapy's setting becomes one for ours.
 enum Reading {
@@ -51,6 +51,13 @@ const NAMES: &[(&str, &str, Reading)] = &[
 pub fn ours_for(name: &str) -> Option<&'static str> {
     let found = NAMES.iter().find(|row| row.0.eq_ignore_ascii_case(name));
     found.map(|row| row.1)
+}
+
+impl Settings {
+    /// The setting that takes the place of one of Scrapy's, such as `RETRY_TIMES` or `FEEDS`.
+    pub fn counterpart(name: &str) -> Option<&'static str> {
+        ours_for(name).or_else(|| Some(declared(&name.to_lowercase()).ok()?.name))
+    }
 }
 
 /// Our name and the checked value, for text that was sent under our name or Scrapy's.
