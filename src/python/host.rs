@@ -1,9 +1,11 @@
-//! The interpreter as the engine's host, and `Spider.run`.
+//! The interpreter as the engine's host.
+
+mod build;
 
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -11,21 +13,16 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyIterator};
+use pyo3::types::PyBytes;
 
-use super::crawl::Crawl;
-use super::errors::{describe, locate, value_error};
-use super::request::Live;
-use super::rule::Rule;
-use super::spider::PySpider;
-use super::{imported, json, options, settings};
-use crate::cli::Checkpoint;
+use build::Class;
+pub use build::{hosts, refusal};
+
+use super::errors::locate;
+use super::{imported, json};
 use crate::crawl::route::{Cancel, Desk, Visit};
-use crate::crawl::{
-    Cause, Context, Expect, Host, Mode, Opened, Overrun, Plan, Project, Refusal, Reply,
-};
-use crate::export::{Destination, Writer};
-use crate::model::{Callback, CrawlError, Hosts, Object, Request, Settings, SpiderInfo, parse_url};
+use crate::crawl::{Context, Host, Opened, Overrun, Plan, Project, Refusal, Reply};
+use crate::model::{Object, SpiderInfo};
 
 pub struct PythonHost {
     relaunch: Vec<OsString>,
@@ -38,19 +35,6 @@ pub struct PythonHost {
     interrupted: AtomicBool,
     /// The thread whose signals have been caught.
     catcher: OnceLock<libc::pthread_t>,
-}
-
-struct Class {
-    key: (PathBuf, String),
-    /// The class, or the instance given.
-    object: Py<PyAny>,
-    named: Hosts,
-    /// A caller of the service wrote it, so there it names no host.
-    is_guarded: bool,
-    /// Its `netweir.Settings`, and the same in the engine's terms.
-    settings: Option<(Py<PyAny>, Arc<Settings>)>,
-    /// What its instances with no arguments declare, if that is the same for all.
-    declared: Option<PyOnceLock<(Py<PyAny>, Hosts)>>,
 }
 
 impl PythonHost {
@@ -91,170 +75,7 @@ impl PythonHost {
         })
     }
 
-    fn class(&self, py: Python<'_>, plan: &Plan) -> PyResult<Arc<Class>> {
-        let classes = || self.classes.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(class) = classes()
-            .iter()
-            .find(|class| class.key.1 == plan.spider && class.key.0 == plan.file)
-        {
-            return Ok(class.clone());
-        }
-        let given = self
-            .given
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
-        let object = match given {
-            Some(given) => given.into_bound(py),
-            None => imported!(py, "netweir._loading", "find")?
-                .call1((plan.file.as_os_str(), &plan.spider))?,
-        };
-        let (domains, urls, own): (_, _, Option<Bound<PyAny>>) =
-            imported!(py, "netweir._building", "of_class")?
-                .call1((&object,))?
-                .extract()?;
-        let is_plain = imported!(py, "netweir._building", "is_plain")?.call1((&object,))?;
-        let class = Arc::new(Class {
-            declared: is_plain.is_truthy()?.then(PyOnceLock::new),
-            key: (plan.file.clone(), plan.spider.clone()),
-            is_guarded: !object.getattr("names_hosts")?.is_truthy()?,
-            object: object.unbind(),
-            named: hosts(domains, urls)?,
-            settings: own
-                .map(|own| PyResult::Ok((own.clone().unbind(), read_settings(&own)?)))
-                .transpose()?,
-        });
-        classes().push(class.clone());
-        Ok(class)
-    }
-
-    /// The spider comes a second time if it has pipelines or middlewares to open.
-    fn build(
-        &'static self,
-        py: Python<'_>,
-        plan: &Plan,
-        context: Arc<Context>,
-    ) -> PyResult<(Opened, Option<Arc<PySpider>>)> {
-        let crawl = Py::new(py, Crawl::of(context.clone()))?;
-        crawl.get().make_current();
-        let class = self.class(py, plan)?;
-        let mut probed = probed(py, plan)?;
-        let adopt = |own: Arc<Settings>| {
-            let settings = match plan.settings.is_empty() {
-                true => own,
-                false => own.with(&plan.settings).map_err(value_error)?.into(),
-            };
-            context.log.adopt(&settings);
-            imported!(py, "netweir._logs", "set_level")?.call1((settings.log_level as i32,))?;
-            PyResult::Ok(settings)
-        };
-        // Before the constructor, which may log.
-        let of_class = class
-            .settings
-            .as_ref()
-            .map(|(_, own)| adopt(own.clone()))
-            .transpose()?;
-
-        let state = context
-            .saved_state
-            .as_ref()
-            .map(|state| imported!(py, "pickle", "loads")?.call1((&state[..],)));
-        let parts = (
-            &class.object,
-            json::to_python(py, &plan.args)?,
-            &crawl,
-            state.transpose()?,
-        );
-        let spider = imported!(py, "netweir._building", "build")?.call1(parts)?;
-        let declare = || {
-            let declare = imported!(py, "netweir._building", "declared")?;
-            let (declared, domains): (_, _) = declare.call1((&spider,))?.extract()?;
-            PyResult::Ok((declared, hosts(domains, None)?))
-        };
-        let (fresh, kept) = (PyOnceLock::new(), class.declared.as_ref());
-        let kept = kept.filter(|_| plan.args.is_empty());
-        let (declared, allowed_domains) = kept.unwrap_or(&fresh).get_or_try_init(py, declare)?;
-        let declared: Declared = declared.bind(py).extract()?;
-        let settings = match (of_class, &class.settings) {
-            (Some(settings), Some((own, _))) if own.is(&declared.0) => settings,
-            _ => adopt(read_settings(&declared.0)?)?,
-        };
-        if !plan.settings.is_empty() {
-            imported!(py, "netweir._building", "show_changes")?
-                .call1((&spider, json::to_python(py, &plan.settings)?))?;
-        }
-
-        let mut named = class.named.clone();
-        if kept.is_none() && (plan.trusted || !plan.has_args()) {
-            let (domains, urls) = imported!(py, "netweir._building", "names_of_instance")?
-                .call1((&spider,))?
-                .extract()?;
-            named.extend(hosts(domains, urls)?);
-        }
-        if !plan.trusted && class.is_guarded {
-            named = Hosts::sealed();
-        }
-        if let Mode::Probe(probe) = &plan.mode
-            && probe.rules
-            && let Some(request) = probed.as_ref().or(probe.request.as_ref())
-            && request.callback == Callback::Default
-            && spider.getattr("sitemap_rules")?.is_truthy()?
-        {
-            let listed = super::feeds::sitemaps(&spider)?.callback_for(&request.url);
-            probed = Some(Request {
-                callback: listed.map_err(value_error)?.unwrap_or_default(),
-                ..request.clone()
-            });
-        }
-        let Declared(_, follows, handled_statuses, parses, closes, has_parts, expect) = declared;
-        let compiled = |follow: &Py<PyAny>| {
-            Ok(follow
-                .bind(py)
-                .getattr("_compiled")?
-                .cast::<Rule>()?
-                .get()
-                .0
-                .clone())
-        };
-        let rules = follows.iter().map(compiled).collect::<PyResult<_>>()?;
-        let login = imported!(py, "netweir._building", "login_of")?.call1((&spider,))?;
-        let mut spider = PySpider::new(
-            self,
-            spider.unbind(),
-            crawl,
-            follows,
-            closes,
-            settings.callback_timeout,
-        );
-        spider.read_rate(py)?;
-        let hooks = has_parts
-            .then(|| spider.add_parts(py, plan.uses_pipelines()))
-            .transpose()?;
-        let spider = Arc::new(spider);
-        let opened = Opened {
-            rules,
-            spider: spider.clone(),
-            hooks: hooks.unwrap_or_default(),
-            expect: expect
-                .as_ref()
-                .map(json::from_python::<Expect>)
-                .transpose()?
-                .unwrap_or_default()
-                .feeding(&settings.feeds),
-            settings,
-            allowed_domains: allowed_domains.clone(),
-            named,
-            parses,
-            handled_statuses,
-            probed,
-            login: (!login.is_none())
-                .then(|| json::from_python(&login))
-                .transpose()?,
-        };
-        Ok((opened, has_parts.then_some(spider)))
-    }
-
-    fn take_break_ins(&self) {
+    pub fn take_break_ins(&self) {
         // SAFETY: it has no precondition.
         self.catcher.get_or_init(|| unsafe { libc::pthread_self() });
     }
@@ -266,72 +87,6 @@ impl PythonHost {
         }
         self.interrupted.store(true, Relaxed);
     }
-}
-
-/// What `_building.declared` returns, before the domains.
-#[derive(FromPyObject)]
-struct Declared<'py>(
-    Bound<'py, PyAny>,
-    Vec<Py<PyAny>>,
-    Vec<u16>,
-    bool,
-    bool,
-    bool,
-    Option<Bound<'py, PyAny>>,
-);
-
-/// A caller's `meta` steers the download as a spider's own does.
-fn probed(py: Python<'_>, plan: &Plan) -> PyResult<Option<Request>> {
-    let Mode::Probe(probe) = &plan.mode else {
-        return Ok(None);
-    };
-    let Some(request) = &probe.request else {
-        return Ok(None);
-    };
-    let Some(meta) = Live::of(py, request)?.meta else {
-        return Ok(None);
-    };
-    let mut request = request.clone();
-    if let Err(error) = options::apply_meta(meta.bind(py), request.details_mut()) {
-        let wrong = imported!(py, "netweir._building", "WrongArgumentsError")?;
-        let message = error.value(py).to_string();
-        return Err(PyErr::from_value(wrong.call1((message,))?));
-    }
-    Ok(Some(request))
-}
-
-pub fn refusal(py: Python<'_>, error: &PyErr) -> Refusal {
-    match describe(py, error) {
-        told if told.kind == "WrongArgumentsError" => {
-            Refusal::new(Cause::Plan, "arguments", error.value(py).to_string())
-        }
-        told => Refusal {
-            cause: Cause::Spider,
-            error: CrawlError {
-                message: locate(py, error),
-                ..told
-            }
-            .into(),
-        },
-    }
-}
-
-fn read_settings(object: &Bound<'_, PyAny>) -> PyResult<Arc<Settings>> {
-    let values =
-        imported!(object.py(), "netweir._loading", "changed_settings")?.call1((object,))?;
-    settings::read(&values).map(Arc::new)
-}
-
-/// `urls` may be millions, so they are not copied.
-pub fn hosts(domains: Vec<String>, urls: Option<Bound<'_, PyIterator>>) -> PyResult<Hosts> {
-    let mut hosts = Hosts::from_domains(domains)
-        .map_err(|cause| value_error(format!("allowed_domains: {cause}")))?;
-    for url in urls.into_iter().flatten() {
-        if let Ok(url) = parse_url(url?.extract()?) {
-            hosts.add_origin(&url);
-        }
-    }
-    Ok(hosts)
 }
 
 /// Runs project code, whose errors become one line.
@@ -485,66 +240,4 @@ impl Host for PythonHost {
         });
         self.interrupted.swap(false, Relaxed)
     }
-}
-
-/// Gives the stats, the reason for the end, and the error of a failed crawl.
-#[pyfunction]
-pub fn run<'py>(
-    spider: Bound<'py, PyAny>,
-    name: String,
-    file: PathBuf,
-    output: Option<PathBuf>,
-    overwrite: bool,
-    checkpoint: Option<(PathBuf, String)>,
-) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
-    let py = spider.py();
-    let is_unnamed = output.is_none();
-    let destination = output.map_or(Ok(Destination::default()), |path| {
-        Destination::parse(path, overwrite)
-    });
-    let mut destination = destination.map_err(value_error)?;
-    let claim = |(folder, args): (PathBuf, String)| {
-        let args = Object::from_iter([(String::new(), args.into())]);
-        Checkpoint::claim(&folder, &file, &name, &args)
-    };
-    let mut checkpoint = checkpoint.map(claim).transpose().map_err(value_error)?;
-    if let Some(checkpoint) = &mut checkpoint {
-        checkpoint.adopt(&mut destination)?;
-    }
-    destination.check("overwrite=True").map_err(value_error)?;
-    let writer = Writer::open(&destination)?;
-    let plan = Plan {
-        spider: name,
-        file,
-        kind: Default::default(),
-        args: Object::new(),
-        settings: Object::new(),
-        trusted: true,
-        allowed_addresses: Vec::new(),
-        start_urls: None,
-        mode: Mode::Plain,
-    };
-    let mut own = Object::new();
-    if let Ok(feeds) = spider
-        .getattr("settings")
-        .and_then(|all| all.getattr("feeds"))
-    {
-        own.insert("feeds".into(), json::from_python(&feeds)?);
-    }
-    let feeds = crate::cli::Feeds::open(&plan, &own).map_err(value_error)?;
-    let writers = Vec::from_iter((!is_unnamed || feeds.is_none()).then_some(writer));
-    let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
-    // Python lets only its main thread handle signals.
-    let caught = imported!(py, "netweir._process", "catch_break_ins")?.call0();
-    if caught.is_ok() {
-        host.take_break_ins();
-    }
-    let ended = py.detach(|| crate::cli::run_to_files(host, plan, writers, feeds, checkpoint));
-    host.release(py)?;
-    let (stats, outcome) = ended?;
-    Ok((
-        json::to_python(py, &stats)?.cast_into()?,
-        outcome.reason.name().to_owned(),
-        outcome.fault.map(|fault| fault.message),
-    ))
 }

@@ -15,6 +15,7 @@ mod page;
 mod request;
 mod route;
 mod rule;
+mod run;
 mod samples;
 mod scrapy;
 pub mod select;
@@ -73,7 +74,7 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(console::local_page, module)?)?;
     module.add_function(wrap_pyfunction!(console::printable, module)?)?;
     module.add_function(wrap_pyfunction!(crawl::log, module)?)?;
-    module.add_function(wrap_pyfunction!(host::run, module)?)?;
+    module.add_function(wrap_pyfunction!(run::run, module)?)?;
     module.add_function(wrap_pyfunction!(item::amount, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(settings::check_settings, module)?)?;
