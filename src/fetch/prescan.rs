@@ -22,31 +22,22 @@ fn scan(body: &[u8], skips_text: bool) -> Option<&'static Encoding> {
     let mut rest = Cursor(body);
     let mut in_head = true;
     loop {
-        rest.0 = &rest.0[memchr(b'<', rest.0)? + 1..];
-        let is_early = body.len() - rest.0.len() <= ALWAYS_SCANNED;
+        let tag = rest.tag()?;
+        let is_early = body.len() - tag.left <= ALWAYS_SCANNED;
         if !is_early && !in_head {
             return None;
         }
-        match rest.0 {
-            [b'!', b'-', b'-', ..] => rest.skip_past(b"-->")?,
-            [b'/', first, ..] | [first, ..] if first.is_ascii_alphabetic() => {
-                let closes = rest.eat(b'/');
-                let name = rest.take_until(|byte| ends_word(byte) || byte == b'/');
-                let is = |tag: &str| name.eq_ignore_ascii_case(tag.as_bytes());
-                in_head &= HEAD_TAGS.into_iter().any(is);
-                if !closes && is("meta") {
-                    if let Some(encoding) = rest.meta_attributes() {
-                        return Some(usable(encoding));
-                    }
-                } else {
-                    while rest.attribute().is_some() {}
-                    if skips_text && !closes && (is("script") || is("style") || is("title")) {
-                        rest.skip_text_of(name)?;
-                    }
-                }
+        let is = |name: &str| tag.is(name);
+        in_head &= HEAD_TAGS.into_iter().any(is);
+        if !tag.closes && is("meta") {
+            if let Some(encoding) = rest.meta_attributes() {
+                return Some(usable(encoding));
             }
-            [b'!' | b'/' | b'?', ..] => rest.skip_past(b">")?,
-            _ => {}
+        } else {
+            while rest.attribute().is_some() {}
+            if skips_text && !tag.closes && (is("script") || is("style") || is("title")) {
+                rest.skip_text_of(tag.name)?;
+            }
         }
     }
 }
@@ -87,27 +78,58 @@ fn usable(encoding: &'static Encoding) -> &'static Encoding {
     }
 }
 
-pub(super) fn ends_word(byte: u8) -> bool {
+fn ends_word(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == b'>'
+}
+
+pub(super) struct Tag<'a> {
+    pub name: &'a [u8],
+    pub closes: bool,
+    /// How many bytes follow its `<`.
+    pub left: usize,
+}
+
+impl Tag<'_> {
+    pub(super) fn is(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name.as_bytes())
+    }
 }
 
 /// The bytes still to be read.
 pub(super) struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
-    pub(super) fn eat(&mut self, byte: u8) -> bool {
+    /// Goes past text and comments to the next tag, and stops before its attributes.
+    pub(super) fn tag(&mut self) -> Option<Tag<'a>> {
+        loop {
+            self.0 = &self.0[memchr(b'<', self.0)? + 1..];
+            match self.0 {
+                [b'!', b'-', b'-', ..] => self.skip_past(b"-->")?,
+                [b'/', first, ..] | [first, ..] if first.is_ascii_alphabetic() => {
+                    let left = self.0.len();
+                    let closes = self.eat(b'/');
+                    let name = self.take_until(|byte| ends_word(byte) || byte == b'/');
+                    return Some(Tag { name, closes, left });
+                }
+                [b'!' | b'/' | b'?', ..] => self.skip_past(b">")?,
+                _ => {}
+            }
+        }
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
         let rest = self.0.strip_prefix(&[byte]);
         rest.map(|rest| self.0 = rest).is_some()
     }
 
-    pub(super) fn take_until(&mut self, ends: impl Fn(u8) -> bool) -> &'a [u8] {
+    fn take_until(&mut self, ends: impl Fn(u8) -> bool) -> &'a [u8] {
         let length = self.0.iter().position(|byte| ends(*byte));
         let (taken, rest) = self.0.split_at(length.unwrap_or(self.0.len()));
         self.0 = rest;
         taken
     }
 
-    pub(super) fn skip_past(&mut self, end: &[u8]) -> Option<()> {
+    fn skip_past(&mut self, end: &[u8]) -> Option<()> {
         self.0 = &self.0[memmem::find(self.0, end)? + end.len()..];
         Some(())
     }

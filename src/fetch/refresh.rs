@@ -7,7 +7,7 @@ use http::header::REFRESH;
 use memchr::memchr2_iter;
 use percent_encoding::{CONTROLS, percent_encode};
 
-use super::prescan::{Cursor, ends_word};
+use super::prescan::Cursor;
 use crate::dom::{Document, Query};
 use crate::model::Response;
 
@@ -42,32 +42,21 @@ impl Refresh {
         let mut rest = Cursor(html.as_bytes());
         let mut templates = 0_u32;
         loop {
-            rest.0 = &rest.0[memchr::memchr(b'<', rest.0)? + 1..];
-            let start = html.len() - rest.0.len() - 1;
-            match rest.0 {
-                [b'!', b'-', b'-', ..] => rest.skip_past(b"-->")?,
-                [b'/', first, ..] | [first, ..] if first.is_ascii_alphabetic() => {
-                    let closes = rest.eat(b'/');
-                    let name = rest.take_until(|byte| ends_word(byte) || byte == b'/');
-                    let is = |tag: &str| name.eq_ignore_ascii_case(tag.as_bytes());
-                    while rest.attribute().is_some() {}
-                    let tag = html.get(start..=html.len() - rest.0.len())?;
-                    if is("template") {
-                        templates = templates.saturating_add_signed(if closes { -1 } else { 1 });
-                    } else if closes {
-                    } else if TEXT_TAGS.into_iter().any(is) {
-                        rest.skip_text_of(name)?;
-                    } else if is("plaintext") {
-                        return None;
-                    } else if is("meta")
-                        && templates == 0
-                        && let Some(refresh) = Refresh::in_tag(tag)
-                    {
-                        return Some(refresh);
-                    }
-                }
-                [b'!' | b'/' | b'?', ..] => rest.skip_past(b">")?,
-                _ => {}
+            let tag = rest.tag()?;
+            while rest.attribute().is_some() {}
+            let markup = html.get(html.len() - tag.left - 1..=html.len() - rest.0.len())?;
+            if tag.is("template") {
+                templates = templates.saturating_add_signed(if tag.closes { -1 } else { 1 });
+            } else if tag.closes {
+            } else if TEXT_TAGS.into_iter().any(|name| tag.is(name)) {
+                rest.skip_text_of(tag.name)?;
+            } else if tag.is("plaintext") {
+                return None;
+            } else if tag.is("meta")
+                && templates == 0
+                && let Some(refresh) = Refresh::in_tag(markup)
+            {
+                return Some(refresh);
             }
         }
     }
