@@ -9,24 +9,14 @@ from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
+from support.chain import PAGES, chain, under_way
 from support.project import wait_until
 
-PAGES = 60
+NOISY = '{"n": n, "noise": os.urandom(20_000).hex()}'
 
 SPIDERS = f"""
     import os
-
-    class Chain(netweir.Spider):
-        name = "chain"
-        start_urls = [SITE + "/page/0"]
-        settings = netweir.Settings(throttle=False, obey_robots=False, min_delay=0.02)
-
-        def parse(self, page):
-            n = int(page.url.rpartition("/")[2])
-            yield {{"n": n, "noise": os.urandom(20_000).hex()}}
-            if n + 1 < {PAGES}:
-                yield page.follow(str(n + 1))
-
+    {chain(NOISY)}
     class Floods(Chain):
         name = "floods"
         start_urls = [SITE + "/gate"]
@@ -65,12 +55,6 @@ def full(daemon, room=0):
     yield
     if daemon.process.poll() is None:
         resource.prlimit(pid, limit, usual)
-
-
-def under_way(daemon, **fields):
-    job_id = daemon.submit("chain", **fields)
-    wait_until(lambda: daemon.items(job_id))
-    return job_id
 
 
 def assert_whole(daemon, job_id):

@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 import pytest
+from support.chain import under_way
 from support.daemon import is_alive
 from support.project import Project, wait_until
 from support.site import Reply
@@ -91,12 +92,6 @@ def states(daemon, ids):
 def running(daemon, spider, **fields):
     job_id = daemon.submit(spider, **fields)
     wait_until(lambda: "started" in daemon.log(job_id))
-    return job_id
-
-
-def under_way(daemon, spider="chain", **fields):
-    job_id = daemon.submit(spider, **fields)
-    wait_until(lambda: daemon.items(job_id))
     return job_id
 
 

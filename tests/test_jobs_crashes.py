@@ -4,25 +4,13 @@ import os
 import signal
 
 import pytest
+from support.chain import PAGES, chain, under_way
 from support.daemon import children, descendants, is_alive
 from support.project import wait_until
 
-PAGES = 60
-
 SPIDERS = f"""
     import ctypes, os, resource, subprocess
-
-    class Chain(netweir.Spider):
-        name = "chain"
-        start_urls = [SITE + "/page/0"]
-        settings = netweir.Settings(throttle=False, obey_robots=False, min_delay=0.02)
-
-        def parse(self, page):
-            n = int(page.url.rpartition("/")[2])
-            yield {{"n": n}}
-            if n + 1 < {PAGES}:
-                yield page.follow(str(n + 1))
-
+    {chain()}
     class Crashes(Chain):
         name = "crashes"
 
@@ -44,12 +32,6 @@ SPIDERS = f"""
 @pytest.fixture
 def daemon(serve):
     return serve(spiders=SPIDERS)
-
-
-def under_way(daemon):
-    job_id = daemon.submit("chain")
-    wait_until(lambda: daemon.items(job_id))
-    return job_id
 
 
 def assert_whole(daemon, job_id, attempts):

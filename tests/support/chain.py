@@ -1,0 +1,28 @@
+"""A spider that reads the shop's pages one after another, so that its job can be caught midway."""
+
+from support.project import wait_until
+
+PAGES = 60
+
+
+def chain(item='{"n": n}'):
+    """Its source. `item` is the expression that it yields for page `n`."""
+    return f"""
+    class Chain(netweir.Spider):
+        name = "chain"
+        start_urls = [SITE + "/page/0"]
+        settings = netweir.Settings(throttle=False, obey_robots=False, min_delay=0.02)
+
+        def parse(self, page):
+            n = int(page.url.rpartition("/")[2])
+            yield {item}
+            if n + 1 < {PAGES}:
+                yield page.follow(str(n + 1))
+"""
+
+
+def under_way(daemon, spider="chain", **fields):
+    """The id of a new job, once it has stored an item."""
+    job_id = daemon.submit(spider, **fields)
+    wait_until(lambda: daemon.items(job_id))
+    return job_id
