@@ -88,7 +88,8 @@ def test_a_long_callback_whose_worker_dies_repeats_nothing(serve, yard):
     """
     yard.open.set()
     daemon = serve(*SLOTS, crew=spider(body))
-    job = daemon.crawl("crew")
+    # The page has counted by the time that it is lent again, and may be the last that is left.
+    job = daemon.crawl("crew", settings={"max_pages": 120})
     assert [item["n"] for item in daemon.items(job["id"])] == list(range(30_000))
     assert job["stats"]["pages"] == 120
 
@@ -191,3 +192,19 @@ def test_a_node_with_other_code_does_not_join(cluster, yard, project):
     yard.wanted = 0
     yard.open.set()
     assert len(pids(finished(first, job_id, 600))) == 1
+
+
+@pytest.mark.postgres_only
+def test_a_node_joins_only_once_it_has_the_same_helper_modules(cluster, yard, project):
+    project.write("units.py", "from weights import UNIT")
+    project.write("weights.py", "UNIT = 'kg'")
+    first = cluster(*NODE, crew="import units\n" + LONG)
+    job_id = first.submit("crew")
+    wait_until(yard.pids)
+    second = cluster(*NODE, weights="UNIT = 'lb'", unrelated="")
+    wait_until(lambda: "a module that it imports" in second.output)
+    assert len(first.job(job_id)["workers"]) == 1
+    project.write("weights.py", "UNIT = 'kg'")
+    yard.hands()
+    yard.open.set()
+    assert len(pids(finished(first, job_id, 600))) == 2

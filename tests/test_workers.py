@@ -163,6 +163,34 @@ def test_one_login_serves_all_and_only_one_worker_renews_it(serve, yard, site):
     assert club.tries == 2
 
 
+def test_cookies_follow_requests_under_a_login_too(serve, yard, site):
+    members.Members(site)
+
+    def section(visit):
+        yard.linger()
+        return Reply(headers={"Set-Cookie": f"key=1; Path=/n/{visit.path[3:]}"})
+
+    site["*"] = lambda visit: f"<h1>{members.cookie(visit, 'key')}</h1>"
+    for n in range(120):
+        site[f"/s/{n}"] = section
+    body = f"""
+        login = netweir.Login(SITE + '/login', 'ann@shop.test', {members.PASSWORD!r})
+
+        def start(self):
+            return (netweir.Request(f"{{SITE}}/s/{{n}}", self.section) for n in range(120))
+
+        def section(self, page):
+            self.item(page)
+            yield page.follow(page.url.replace("/s/", "/n/"))
+
+        def parse(self, page):
+            yield self.item(page, key=page.css("h1::text").get())
+    """
+    daemon = serve(*SLOTS, crew=spider(body))
+    items = finished(daemon, daemon.submit("crew"))
+    assert len(yard.pids()) == 2 and {item["key"] for item in items} == {"1"}
+
+
 @pytest.mark.parametrize(
     ("line", "why"),
     [

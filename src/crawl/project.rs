@@ -164,6 +164,26 @@ impl Project {
         at.ok().map(|at| &self.sources[at].1)
     }
 
+    /// What that file holds, and then all that it may import: each module or package of the folder
+    /// whose name is a word in it, or in one of those.
+    pub fn sources_behind(&self, relative: &Path) -> Vec<&Bytes> {
+        let mut found = Vec::from_iter(self.source(relative));
+        let (mut others, mut at) = (Vec::from_iter(&self.sources), 0);
+        while let Some(&text) = found.get(at) {
+            let text = String::from_utf8_lossy(text);
+            let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+            let words: foldhash::HashSet<&str> = words.collect();
+            let named = others.extract_if(.., |source| {
+                let top = source.0.iter().nth(self.folder.iter().count());
+                let name = top.and_then(|top| Path::new(top).file_stem()?.to_str());
+                name.is_some_and(|name| words.contains(name))
+            });
+            found.extend(named.map(|source| &source.1));
+            at += 1;
+        }
+        found
+    }
+
     /// The files that are read for spiders: those directly in the folder. In a Scrapy project only
     /// its settings can tell, so each file is asked about.
     pub fn spider_files(&self) -> impl Iterator<Item = &Path> {

@@ -74,7 +74,10 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
             let inputs = service.with_archives_placed(served, order.inputs);
             attempt.run(&spider, inputs).await
         }
-        Err(gone) => attempt.refuse(gone.to_string()).await,
+        Err(gone) => match service.leaves_to_others(&order).await? {
+            true => attempt.end(judged(Reason::Suspended, None)).await,
+            false => attempt.refuse(gone.to_string()).await,
+        },
     }
 }
 

@@ -47,7 +47,8 @@ impl Service {
 
     fn project_names(&self) -> Vec<String> {
         let projects = self.projects().into_iter();
-        projects.map(|served| served.name.clone()).collect()
+        let sound = projects.filter(|served| !served.has_broken_egg());
+        sound.map(|served| served.name.clone()).collect()
     }
 
     /// Eggs are left out, since every node has those.
@@ -90,6 +91,8 @@ impl Service {
             if stock != stored {
                 self.persist(|| self.store.restock(node, &stock)).await?;
                 stored = stock;
+                // Another node may have left a project's jobs to this one.
+                self.queue.look_for_work();
             }
             self.cluster.restock.notified().await;
         }
@@ -97,9 +100,19 @@ impl Service {
 
     /// For after a change to what a project serves, which may also raise a spider's `max_jobs`.
     pub(super) fn spiders_changed(&self) {
+        self.crews.reconsider();
         self.cluster.restock.notify_one();
         self.queue.checks.notify_one();
         self.queue.look_for_work();
+    }
+
+    /// Whether a job that was claimed before its egg failed to load here should go back.
+    pub(super) async fn leaves_to_others(&self, order: &store::Order) -> Option<bool> {
+        if !self.store.is_shared() {
+            return Some(false);
+        }
+        let taker = self.taker(&*self.member().await?).await;
+        self.persist(|| self.store.leaves(&taker, order)).await
     }
 
     /// The spiders that other nodes have in folders, or had when they left: of one name, or all.

@@ -71,6 +71,11 @@ impl Served {
             })
     }
 
+    /// Whether it serves an egg that has not loaded here as it did on the node that took it.
+    pub(super) fn has_broken_egg(&self) -> bool {
+        matches!(&*self.deployed.borrow(), Deployed::Running(_, listing) if !listing.errors.is_empty())
+    }
+
     fn exists(&self) -> bool {
         self.has_folder() || !matches!(*self.deployed.borrow(), Deployed::Nothing)
     }

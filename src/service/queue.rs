@@ -253,6 +253,9 @@ impl Service {
                     spider: spider.name.clone(),
                 })
             }));
+            if served.has_broken_egg() {
+                taker.broken.insert(served.name.clone());
+            }
             if let Some(spiders) = &mut taker.spiders {
                 let names = listing.spiders.iter().map(|spider| spider.name.clone());
                 spiders.insert(served.name.clone(), names.collect());

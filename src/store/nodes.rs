@@ -240,6 +240,16 @@ pub(super) async fn has_egg(db: &mut Db, project: &str, time: i64) -> Result<boo
     Ok(egg.fetch_optional(db).await?.is_some())
 }
 
+/// Whether a live node other than `own` serves the project.
+pub(super) async fn another_serves(db: &mut Db, own: NodeId, project: &str) -> Result<bool> {
+    let other = sqlx::query(
+        "SELECT 1 FROM nodes WHERE gone = 0 AND seq <> $1
+            AND $2 IN (SELECT json_array_elements_text(CAST(projects AS json))) LIMIT 1",
+    );
+    let other = other.bind(own).bind(project);
+    Ok(other.fetch_optional(db).await?.is_some())
+}
+
 /// Whether a node that could run the spider has a free slot, and fewer in use than `own`.
 pub(super) async fn has_idler(
     db: &mut Db,

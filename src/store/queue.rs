@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::jobs::time_of;
-use super::{Db, NodeId, Result, Store, locks, nodes, now};
+use super::{Db, NodeId, Order, Result, Store, locks, nodes, now};
 use crate::model::Object;
 
 macro_rules! first_pending {
@@ -59,6 +59,13 @@ impl Store {
         Ok(best(&mut db, taker).await?.is_some())
     }
 
+    /// Whether the node leaves such a job to one that has loaded its egg.
+    pub async fn leaves(&self, taker: &Taker, order: &Order) -> Result<bool> {
+        let mut db = self.readers.acquire().await?;
+        let is_here = taker.lists(&order.project, Some(&order.spider));
+        Ok(!is_here && taker.leaves(&mut db, &order.project).await?)
+    }
+
     /// Lets some of the jobs whose time has come into the queue.
     pub async fn release(&self) -> Result<()> {
         let mut tx = self.begin(0).await?;
@@ -97,6 +104,8 @@ pub struct Taker {
     pub limits: Vec<Limit>,
     /// Those that it has, by project. With no other node to wait for, it takes any job.
     pub spiders: Option<HashMap<String, HashSet<String>>>,
+    /// The projects whose egg does not load there, as when a package is missing.
+    pub broken: HashSet<String>,
     /// It leaves a job to a node that has less to do.
     pub is_polite: bool,
 }
@@ -110,12 +119,20 @@ impl Taker {
         spider: Option<&str>,
         time: i64,
     ) -> Result<bool> {
-        let Some(projects) = &self.spiders else {
-            return Ok(true);
-        };
-        let spiders = projects.get(project);
-        let is_here = spiders.is_some_and(|all| spider.is_none_or(|name| all.contains(name)));
-        Ok(is_here || nodes::has_egg(db, project, time).await?)
+        Ok(self.lists(project, spider)
+            || (nodes::has_egg(db, project, time).await? && !self.leaves(db, project).await?))
+    }
+
+    fn lists(&self, project: &str, spider: Option<&str>) -> bool {
+        self.spiders.as_ref().is_none_or(|projects| {
+            let spiders = projects.get(project);
+            spiders.is_some_and(|all| spider.is_none_or(|name| all.contains(name)))
+        })
+    }
+
+    /// If no node can load the egg, any takes its jobs, so that they fail and say why.
+    async fn leaves(&self, db: &mut Db, project: &str) -> Result<bool> {
+        Ok(self.broken.contains(project) && nodes::another_serves(db, self.node, project).await?)
     }
 
     fn limit(&self, (_, _, project, spider, callers, _): &Head) -> Option<i64> {

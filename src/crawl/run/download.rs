@@ -36,7 +36,8 @@ impl Run {
     /// The one place that decides back-pressure.
     pub(super) fn has_room(&self) -> bool {
         let reading = self.pages_being_read();
-        let limit = self.settings.max_pages;
+        // What a hand is lent has been counted by its lead.
+        let limit = self.settings.max_pages.filter(|_| self.hand.is_none());
         self.stopping.is_none()
             && !self.is_warming()
             && self.in_flight.max(reading) < self.settings.concurrency

@@ -60,7 +60,8 @@ impl Run {
             stats.custom.insert(name, value);
         }
         drop(stats);
-        if let Some(news) = work.cookies {
+        // Those of the last session must not meet a login that is under way.
+        if let Some(news) = work.cookies.filter(|_| self.is_logged_in()) {
             self.fetcher.take_cookie_news(&news);
             self.crew.tell_cookies(&news, Some(hand));
         }

@@ -247,6 +247,7 @@ impl Run {
     ) -> Option<Batch> {
         let (waiting, reading) = (self.frontier.len(), self.pages_being_read() as usize);
         let (busy, has_room) = (self.in_flight as usize + reading, self.has_room());
+        let is_logged_in = self.is_logged_in();
         let hand = self.hand.as_mut()?;
         let (held, age) = (waiting + busy + hand.hops.len(), now - hand.last_sent);
         let news = hand.work.pieces.len() + hand.work.hops.len();
@@ -279,7 +280,7 @@ impl Run {
         let was_refused = work.returned.as_ref().is_some_and(Vec::is_empty);
         work.spare = if was_refused { 0 } else { waiting };
         // Once a session has ended, the site's new cookies would spoil the one that the lead opens.
-        work.cookies = (self.fetcher.cookie_news()).filter(|_| self.account.is_none());
+        work.cookies = (self.fetcher.cookie_news()).filter(|_| is_logged_in);
         work.farewell = is_last.then(|| take(&mut hand.farewell));
         let mut stats = self.context.stats();
         let counts = own_counts(&mut stats).map(|count| *count);

@@ -61,13 +61,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// What two nodes must agree on to share a job.
 fn digest(spider: &Runnable) -> String {
-    let source = spider.version.project.source(&spider.file);
-    let file = source.map(|text| blake3::hash(text).to_hex().to_string());
-    format!(
-        "{} {}",
-        crate::worker::messages::RELEASE,
-        file.unwrap_or_default()
-    )
+    let mut code = blake3::Hasher::new();
+    for text in spider.version.project.sources_behind(&spider.file) {
+        code.update(blake3::hash(text).as_bytes());
+    }
+    format!("{} {}", crate::worker::messages::RELEASE, code.finalize())
 }
 
 impl Crews {
@@ -75,6 +73,12 @@ impl Crews {
         let mut declined = locked(&self.declined);
         declined.truncate(MOST_DECLINED);
         declined.push_front(lease);
+    }
+
+    /// For when this node's code has changed, and may now be a job's.
+    pub(super) fn reconsider(&self) {
+        locked(&self.declined).clear();
+        self.may_have_vacancies.store(true, Ordering::Relaxed);
     }
 
     /// Sends away the hand whose job has the most workers, or all.
@@ -193,7 +197,7 @@ impl Service {
             let node = &taker.name;
             tracing::warn!(
                 job,
-                "node {node} cannot help: it has another version of the spider's file, or of Netweir"
+                "node {node} cannot help: it has another version of the spider's file, of a module that it imports, or of Netweir"
             );
             self.crews.decline(vacancy.lease);
             return Some(None);
