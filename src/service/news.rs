@@ -66,7 +66,7 @@ impl Service {
         let queue = &self.queue;
         match news {
             News::Job(id) => queue.news.wake(id),
-            News::Queued => queue.work.notify_one(),
+            News::Queued => queue.queued(),
             News::Work => queue.wake(),
             News::Halt => queue.halts.notify_one(),
             News::Checks => queue.checks.notify_one(),

@@ -38,6 +38,8 @@ pub(super) struct Queue {
     slots: Arc<Semaphore>,
     /// A pending job may be able to start.
     pub work: Notify,
+    /// The same, for a node that has lent its slots to other jobs.
+    pub crowded: Notify,
     /// A job may wait for an earlier time than any did.
     held: Notify,
     /// A schedule may fire earlier than any did.
@@ -77,6 +79,7 @@ impl Queue {
             keep,
             slots: Arc::new(Semaphore::new(slots)),
             work: Notify::new(),
+            crowded: Notify::new(),
             held: Notify::new(),
             rescheduled: Notify::new(),
             checks: Notify::new(),
@@ -93,6 +96,11 @@ impl Queue {
         }
     }
 
+    pub fn queued(&self) {
+        self.work.notify_one();
+        self.crowded.notify_one();
+    }
+
     /// For after any change to a job's state. Every node looks.
     pub fn look_for_work(&self) {
         self.wake();
@@ -100,7 +108,7 @@ impl Queue {
     }
 
     pub fn wake(&self) {
-        self.work.notify_one();
+        self.queued();
         self.held.notify_one();
         self.owed.notify_one();
     }

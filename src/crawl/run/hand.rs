@@ -18,10 +18,10 @@ use crate::crawl::{Batch, Outcome, Reason};
 use crate::model::{Fingerprint, Object, Request, Stored};
 
 /// The longest between two letters, with requests in hand and without. Silence gets a hand dropped.
-const BUSY_PAUSE: Duration = Duration::from_secs(1);
+const BUSY_PAUSE: Duration = Duration::from_secs(2);
 const IDLE_PAUSE: Duration = Duration::from_secs(5);
 /// A hand asks for work that lasts this long, and writes when a third of it is done.
-const STOCK_TIME: f64 = 3.0;
+const STOCK_TIME: f64 = 6.0;
 const MOST_HELD: usize = 4096;
 /// With a full letter and this many unanswered, a hand waits. So nothing queues without bound.
 const MOST_UNANSWERED: u64 = 4;

@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a job that has been told to stop waits for its hands; it is killed a second later.
 const LAST_CALL: Duration = Duration::from_secs(2);
 const SUSPECTS_WAIT: Duration = Duration::from_secs(5);
-/// Hands write about once a second, so batches would gain nothing by coming more often.
+/// Hands write every second or two, so batches would gain little by coming more often.
 const BETWEEN_BATCHES: Duration = Duration::from_millis(900);
 
 #[derive(Default)]

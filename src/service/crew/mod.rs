@@ -27,7 +27,7 @@ use crate::store::{Lease, Next, Order, SeatId, Taker, Vacancy};
 /// The name of the news that seats have opened or lapsed.
 const SEATS: &str = "all seats";
 
-/// Between two looks for a waiting job, and then the time that a free slot has to take it.
+/// Before a look for a waiting job, and then the time that a free slot has to take it.
 const LOOK_PAUSE: Duration = Duration::from_millis(1500);
 const SECOND_LOOK: Duration = Duration::from_millis(600);
 
@@ -119,12 +119,14 @@ impl Service {
                 .await
                 .ok()
                 .map(drop)?;
+            self.queue.crowded.notified().await;
             // Not in step, or every node would free a slot for the same job.
             sleep(LOOK_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
             if self.has_waiting_job().await? {
                 sleep(SECOND_LOOK).await;
                 if self.has_waiting_job().await? {
                     self.crews.send_away(false);
+                    self.queue.crowded.notify_one();
                 }
             }
         }
