@@ -16,7 +16,7 @@ pub enum DomError {
     #[error("the page has more than {MAX_NAMESPACES} namespace declarations in force at once")]
     TooManyNamespaces,
     #[error("the XML has {MOST_UNENDED} or more comments or tags that are never closed")]
-    TooBroken,
+    Unclosed,
 }
 
 /// A selector or regular expression is invalid, or could not be run.

@@ -54,7 +54,7 @@ impl Bookmark {
     /// An error if the tokens gave up on the rest of the text, which must not be lost in silence.
     pub fn check(self) -> Result<(), DomError> {
         match self.unended {
-            MOST_UNENDED.. => Err(DomError::TooBroken),
+            MOST_UNENDED.. => Err(DomError::Unclosed),
             _ => Ok(()),
         }
     }

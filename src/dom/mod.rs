@@ -28,12 +28,12 @@ mod xpath;
 
 pub use elements::Elements;
 pub use entities::replace_entities;
-pub use error::{DomError, QueryError};
+pub use error::QueryError;
 #[cfg(fuzzing)]
 pub use html::compare::check as compare_builders;
 pub use markup::{Bookmark, Token, Tokens};
 pub use pattern::Pattern;
-pub use query::{Bindings, Hit, Link, Query, Variable};
+pub use query::{Bindings, Hit, Query, Variable};
 pub use tree::Document;
 pub use view::{Node, Revision, View};
 pub use walk::{Place, Selected};

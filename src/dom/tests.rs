@@ -1,6 +1,7 @@
 //! The interface that the engine uses. Queries are compared with parsel's in the Python tests.
 
-use super::{Document, DomError, Pattern, Query};
+use super::error::DomError;
+use super::{Document, Pattern, Query};
 
 fn html(text: &str) -> Document {
     Document::html(text.into()).unwrap()

@@ -33,12 +33,12 @@ pub use identity::canonical;
 pub use log::{Level, Log, printable};
 pub use login::Login;
 pub use request::{
-    Callback, Carried, Details, History, JarChoice, Request, Steering, Stored, joinable, parse_url,
+    Callback, Carried, Details, JarChoice, Request, Steering, Stored, joinable, parse_url,
 };
 pub use response::Response;
 pub use secrets::{HIDDEN, Secrets, is_credential_header, is_secret_name};
 pub use settings::Settings;
-pub use stats::{CrawlError, ErrorTally, Stats, Traffic};
+pub use stats::{CrawlError, Stats, Traffic};
 pub use timing::{Rate, Timing};
 
 /// A JSON object, keys in the order given.

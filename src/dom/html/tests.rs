@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::compare::{Outline, check, outline};
+use crate::dom::error::DomError;
 use crate::dom::tree::MAX_DEPTH;
-use crate::dom::{Document, DomError, Query};
+use crate::dom::{Document, Query};
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let Ok(entries) = folder.read_dir() else {
