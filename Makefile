@@ -2,7 +2,7 @@ PYTHON ?= python3
 TOOLS := .venv/bin
 # Debian packages that the tests and the benchmark use: servers, real pages and a browser.
 PACKAGES := nginx-light wrk python3.11-doc postgresql-doc-15 python3-dev python3-venv chromium \
-  postgresql sqlite3 systemd
+  curl git postgresql sqlite3 systemd
 # The sites on which the benchmark scores learned selectors.
 bench: PACKAGES += git-doc cmake-doc sqlite3-doc python-django-doc libeigen3-doc \
   apache2-doc cppreference-doc-en-html octave-doc qtbase5-doc-html libcommons-lang3-java-doc \

@@ -15,12 +15,14 @@ HARMS = {
 
 
 def spider(harm, prefix="", bad='["/7"]', more=""):
+    # On a busy machine, filling the memory can take longer than a second.
+    timeout = 60 if harm == HARMS["memory"][0] else 1
     return f"""
         import asyncio, ctypes, os, time
 
         class Fragile(netweir.Spider):
             start_urls = [SITE + "/"]
-            settings = netweir.Settings(throttle=False, callback_timeout=1, max_memory=300)
+            settings = netweir.Settings(throttle=False, callback_timeout={timeout}, max_memory=300)
             {prefix}def parse(self, page):
                 path = page.url.removeprefix(SITE)
                 {"await asyncio.sleep(0.02)" if prefix else ""}

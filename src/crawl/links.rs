@@ -30,11 +30,13 @@ pub enum Fate {
 /// The position of the rule that has found a link. A callback has none.
 pub type Finder = Option<u32>;
 
+type Fates = HashMap<Box<[u8]>, Fate>;
+
 /// What became of the links of the pages that a crawl has finished.
 pub struct KnownLinks {
     allowed_domains: Hosts,
     /// And the bytes that they take.
-    fates: Mutex<(HashMap<Box<[u8]>, Fate>, usize)>,
+    fates: Mutex<(Fates, usize)>,
 }
 
 impl KnownLinks {
@@ -45,7 +47,7 @@ impl KnownLinks {
         }
     }
 
-    fn fates(&self) -> MutexGuard<'_, (HashMap<Box<[u8]>, Fate>, usize)> {
+    fn fates(&self) -> MutexGuard<'_, (Fates, usize)> {
         self.fates.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
