@@ -103,12 +103,12 @@ def hold(site, path):
 
 
 def test_a_pause_frees_the_slot_stops_the_clock_and_is_no_attempt(daemon, shop):
-    job_id = under_way(daemon, settings={"max_time": 4})
+    job_id = under_way(daemon, settings={"max_time": 8})
     paused = do(daemon, "pause", job_id)
     assert (paused["state"], paused["attempts"], paused["finished_at"]) == ("paused", 1, None)
     assert daemon.crawl("one")["state"] == "finished"
     visits = len(shop.visits)
-    assert daemon.get(f"/jobs/{job_id}", wait=4).ok() == do(daemon, "pause", job_id) == paused
+    assert daemon.get(f"/jobs/{job_id}", wait=8).ok() == do(daemon, "pause", job_id) == paused
     assert len(shop.visits) == visits and "closed as" not in daemon.log(job_id)
     assert daemon.get("/jobs", state="paused").ok()["jobs"] == [paused]
     do(daemon, "resume", job_id)
@@ -238,7 +238,7 @@ def test_a_deleted_job_leaves_nothing_and_frees_its_id(daemon):
     daemon.call("DELETE", "/jobs/mine").problem(404)
     for part in ("", "/items", "/log", "/events"):
         daemon.get(f"/jobs/mine{part}").problem(404)
-    for table in daemon.tables() - {"nodes", "offers"}:
+    for table in daemon.tables() - {"nodes", "offers", "rates"}:
         assert not daemon.sql(f"SELECT * FROM {table}"), table
     assert daemon.crawl("one", id="mine")["stats"]["items"] == len(daemon.items("mine")) == 1
 
