@@ -186,6 +186,8 @@ def comparable(reply):
     text = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}", "TIME", reply.text)
     text = re.sub(r'"pid": \w+(.*?"items_url": )[^}]+', r'"pid": PID\1URL', text)
     text = re.sub(r', "outcome": "\w+", "finish_reason": "\w+", "error": null', "", text)
+    # In a cluster, the daemons of one host have names that differ.
+    text = re.sub(r'("node_name": "[^"]*)-[0-9a-f]{6}"', r'\1"', text)
     is_refused_egg = "addversion" in reply.url and reply.status_code == 400
     names = ["Allow", "Access-Control-Allow-Methods", *["Content-Type"] * bool(text)]
     return 200 if is_refused_egg else reply.status_code, [*map(reply.headers.get, names)], text

@@ -61,7 +61,7 @@ def test_a_page_that_kills_any_worker_is_skipped(serve, yard):
                 bad.write_text(page.url)
             yield self.item(page)
             if bad.exists() and bad.read_text() == page.url:
-                os.kill(os.getpid(), signal.SIGSEGV)
+                ctypes.string_at(0)
     """
     yard.wanted = 4
     yard.open.set()

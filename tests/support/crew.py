@@ -7,7 +7,7 @@ import time
 from support.project import wait_until
 
 SPIDER = """
-import os, pathlib, signal, time
+import ctypes, os, pathlib, signal, time
 
 def mark(name):
     pathlib.Path(name).touch()
