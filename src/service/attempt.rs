@@ -379,9 +379,9 @@ impl<'a> Attempt<'a> {
     async fn commit(&self, entry: Entry) -> Option<()> {
         let service = self.service;
         let state = service.store_entry(&self.id, self.lease, &entry).await?;
-        service.queue.news.announce(&self.id);
+        service.news.announce(&self.id);
         if entry.ending.is_some() {
-            service.queue.look_for_work();
+            service.look_for_work();
             if state.is_over() {
                 let (job, project, spider) = (&self.id, &self.project, &self.spider);
                 let state = state.name();

@@ -16,8 +16,8 @@ impl Service {
         loop {
             let is_whole = tokio::select! {
                 () = self.stopping.cancelled() => return None,
-                () = self.queue.doubts.notified() => true,
-                () = self.queue.halts.notified() => false,
+                () = self.bells.doubts.notified() => true,
+                () = self.bells.halts.notified() => false,
             };
             let member = self.member().await?;
             match is_whole {
@@ -59,8 +59,8 @@ impl Service {
         for job in unattended {
             let entry = self.last_entry(&job).await;
             outcome = outcome.and(self.store.commit(job.lease, &entry).await.map(drop));
-            self.queue.news.announce(&job.id);
-            self.queue.look_for_work();
+            self.news.announce(&job.id);
+            self.look_for_work();
         }
         outcome
     }
@@ -79,8 +79,8 @@ impl Service {
         };
         let last = Entry::of_log(logged(&how), Some(Ending::Lost(how))).await;
         self.persist(|| self.store.commit(lease, &last)).await?;
-        self.queue.news.announce(id);
-        self.queue.look_for_work();
+        self.news.announce(id);
+        self.look_for_work();
         None
     }
 

@@ -189,13 +189,13 @@ impl Service {
         loop {
             let news_to_send = async {
                 sleep_until(next_send).await;
-                self.queue.news.unsent().await;
+                self.news.unsent().await;
             };
             tokio::select! {
                 biased;
                 () = self.cluster.leaving.cancelled() => {
                     wire.leave(member.id).await?;
-                    self.queue.news.send(News::All);
+                    self.news.send(News::All);
                     return self.send_news(&mut wire, member.id).await;
                 }
                 _ = beats.tick() => {
@@ -216,7 +216,7 @@ impl Service {
                 }
                 () = news_to_send => {
                     let sent = within(2 * period, self.send_news(&mut wire, member.id)).await;
-                    sent.inspect_err(|_| self.queue.news.send(News::All))?;
+                    sent.inspect_err(|_| self.news.send(News::All))?;
                     next_send = Instant::now() + SEND_PAUSE;
                 }
                 message = wire.receive() => match serde_json::from_str::<(NodeId, News)>(&message?) {
@@ -230,7 +230,7 @@ impl Service {
     }
 
     async fn send_news(&self, wire: &mut Wire, from: NodeId) -> store::Result<()> {
-        let news = self.queue.news.take_unsent().into_iter();
+        let news = self.news.take_unsent().into_iter();
         let messages = news.map(|news| serde_json::to_string(&(from, news)));
         wire.send(&messages.collect::<Result<Vec<_>, _>>()?).await
     }

@@ -122,12 +122,12 @@ impl Service {
             let member = self.member().await?;
             let pending = self.persist(|| self.adopt(&member, last)).await?;
             if pending.is_empty() {
-                self.wait_for(None, &self.queue.owed).await?;
+                self.wait_for(None, &self.bells.owed).await?;
             }
             for (number, subject) in pending {
                 last = number;
                 let (service, member) = (self.clone(), member.clone());
-                self.queue.tasks.spawn(async move {
+                self.tasks.spawn(async move {
                     let carry = service.carry(number, member.id, &subject);
                     member.does(Chore::Delivery(number), carry).await;
                 });
@@ -143,7 +143,7 @@ impl Service {
     }
 
     async fn carry(&self, number: i64, node: NodeId, subject: &str) -> Option<()> {
-        let mut news = self.queue.news.watch(subject);
+        let mut news = self.news.watch(subject);
         loop {
             // Boxed, so that the thousands which may be waiting are small.
             let owed = Box::pin(self.persist(|| self.store.owed(number, node))).await??;
@@ -203,11 +203,11 @@ impl Service {
             })
             .await?;
         for id in replaced.iter().map(String::as_str).chain([subject]) {
-            self.queue.news.announce(id);
+            self.news.announce(id);
         }
         if owed.kind == DeliveryKind::Feed {
             // Another node may have left a feed for the same place to this one.
-            self.queue.look_for_work();
+            self.look_for_work();
         }
         Some(())
     }

@@ -211,7 +211,7 @@ impl Service {
     pub(super) async fn follow_cluster(self: Arc<Self>) {
         let eggs = async {
             loop {
-                self.queue.eggs.notified().await;
+                self.bells.eggs.notified().await;
                 self.persist(|| self.load_stored(None)).await;
                 // A folder is served again once its egg is deleted.
                 self.deploys.saved.notify_one();

@@ -63,7 +63,7 @@ struct Tail {
 impl Tail {
     fn new(service: &Arc<Service>, id: &str) -> Tail {
         Tail {
-            watcher: service.queue.news.watch(id),
+            watcher: service.news.watch(id),
             service: service.clone(),
             looked: false,
             ended: false,

@@ -97,7 +97,7 @@ impl Service {
         let failures: Vec<_> = failures.take(FAILURES_KEPT).collect();
         let json = (!failures.is_empty()).then(|| serde_json::json!(failures).to_string());
         let (store, project, spider) = (self.store.clone(), project.to_owned(), spider.to_owned());
-        self.queue.tasks.spawn(async move {
+        self.tasks.spawn(async move {
             if let Err(cause) = store.note_check(&project, &spider, json).await {
                 tracing::warn!("the check of {spider} was not recorded: {cause}");
             }

@@ -92,7 +92,7 @@ impl Service {
 
     async fn job_once(&self, id: &str, is_done: fn(&Job) -> bool, wait: Duration) -> Result<Job> {
         let deadline = Instant::now() + wait;
-        let mut watcher = self.queue.news.watch(id);
+        let mut watcher = self.news.watch(id);
         loop {
             let mut job = self.store.job(id).await?.ok_or_else(|| no_job(id))?;
             if is_done(&job) || Instant::now() >= deadline || self.stopping.is_cancelled() {
@@ -216,8 +216,8 @@ impl Service {
         let change = change(service.clone(), id.clone());
         to_the_end(async move {
             let changed = change.await;
-            service.queue.news.announce(&id);
-            service.queue.look_for_work();
+            service.news.announce(&id);
+            service.look_for_work();
             changed
         })
         .await

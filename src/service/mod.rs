@@ -6,10 +6,9 @@
 mod archives;
 mod attempt;
 mod audit;
-mod check;
-mod checks;
 mod clock;
 mod cluster;
+mod contracts;
 mod courier;
 mod crew;
 mod deploy;
@@ -27,6 +26,7 @@ mod loading;
 mod metrics;
 mod news;
 mod nodes;
+mod outage;
 mod output;
 mod overview;
 mod pool;
@@ -37,7 +37,9 @@ mod realtime;
 mod recovery;
 mod redact;
 mod reload;
+mod retention;
 mod routes;
+mod scheduled_checks;
 mod schedules;
 mod template;
 mod turns;
@@ -45,6 +47,7 @@ mod version;
 mod watch;
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -58,7 +61,6 @@ use crate::fetch::webhook;
 use crate::model::settings::{self, Access};
 use crate::model::{Object, Settings, SpiderInfo};
 use crate::store::{self, Inputs, Store};
-pub use checks::check_timeout;
 pub use clock::parse_time;
 pub use deploy::{VERSION_ARGUMENT, no_version};
 pub use egg::LARGEST_EGG;
@@ -74,6 +76,7 @@ pub use projects::Served;
 pub use queue::Drain;
 pub use realtime::{Call, Parsed};
 pub use routes::{Asked, Route};
+pub use scheduled_checks::check_timeout;
 pub use turns::carry_rates;
 
 /// The variable that holds the token callers must send. Spiders never see it.
@@ -151,7 +154,14 @@ pub struct Service {
     store: Store,
     /// The data folder.
     folder: PathBuf,
+    /// Whether the last try at the database failed, so that an outage is logged once.
+    failing: AtomicBool,
+    keep: Option<Duration>,
     queue: queue::Queue,
+    bells: news::Bells,
+    news: news::Desk,
+    /// What a stop waits for.
+    tasks: TaskTracker,
     courier: courier::Courier,
     crews: crew::Crews,
     /// A permit for each realtime call in progress.
@@ -203,7 +213,12 @@ impl Service {
             store: store.with_webhook(config.webhook.as_ref()),
             courier: courier::Courier::new(config.webhook_key),
             folder: folder.path().to_owned(),
-            queue: queue::Queue::new(slots, config.keep, is_shared),
+            failing: AtomicBool::new(false),
+            keep: config.keep,
+            queue: queue::Queue::new(slots),
+            bells: news::Bells::default(),
+            news: news::Desk::new(is_shared),
+            tasks: TaskTracker::new(),
             crews: crew::Crews::default(),
             previews: preview::Previews::default(),
             editor: editor::Editor::default(),
@@ -230,15 +245,30 @@ impl Service {
             self.persist(|| self.follow_saved(true)).await;
             tokio::spawn(self.clone().follow_cluster());
         }
-        self.queue.tasks.spawn(self.clone().schedule());
+        self.tasks.spawn(self.clone().work());
         Ok(())
+    }
+
+    /// Runs every loop until the service stops.
+    async fn work(self: Arc<Self>) {
+        tokio::join!(
+            self.take_part(),
+            self.keep_auditing(),
+            self.fill_slots(),
+            self.tend_crews(),
+            self.release(),
+            self.keep_time(),
+            self.run_checks(),
+            self.dispatch(),
+            self.sweep()
+        );
     }
 
     /// Suspends the running jobs, and returns when their last batches are stored.
     pub async fn stop(&self) {
         self.stopping.cancel();
-        self.queue.tasks.close();
-        self.queue.tasks.wait().await;
+        self.tasks.close();
+        self.tasks.wait().await;
         self.cluster.leave().await;
     }
 

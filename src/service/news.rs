@@ -38,6 +38,29 @@ pub enum News {
     All,
 }
 
+/// What wakes each of this node's own loops.
+#[derive(Default)]
+pub(super) struct Bells {
+    /// A pending job may be able to start.
+    pub work: Notify,
+    /// The same, for a node that has lent its slots to other jobs.
+    pub crowded: Notify,
+    /// A job may wait for an earlier time than any did.
+    pub held: Notify,
+    /// A schedule may fire earlier than any did.
+    pub rescheduled: Notify,
+    /// A pending check may be able to start.
+    pub checks: Notify,
+    /// There may be a new delivery.
+    pub owed: Notify,
+    /// A project may have another egg.
+    pub eggs: Notify,
+    /// A caller may have asked a job of ours to stop.
+    pub halts: Notify,
+    /// Some work may have nobody doing it.
+    pub doubts: Notify,
+}
+
 #[derive(Clone)]
 pub struct Desk(Arc<Shared>);
 
@@ -59,19 +82,31 @@ impl Service {
     /// For after a commit, and after one that failed, since that may have happened too.
     pub(super) fn tell(&self, news: News) {
         self.hear(&news);
-        self.queue.news.send(news);
+        self.news.send(news);
+    }
+
+    /// For after any change to a job's state. Every node looks.
+    pub(super) fn look_for_work(&self) {
+        self.tell(News::Work);
     }
 
     pub(super) fn hear(&self, news: &News) {
-        let queue = &self.queue;
+        let bells = &self.bells;
         match news {
-            News::Job(id) => queue.news.wake(id),
-            News::Queued => queue.queued(),
-            News::Work => queue.wake(),
-            News::Halt => queue.halts.notify_one(),
-            News::Checks => queue.checks.notify_one(),
-            News::Schedules => queue.rescheduled.notify_one(),
-            News::Eggs => queue.eggs.notify_one(),
+            News::Job(id) => self.news.wake(id),
+            News::Queued => {
+                bells.work.notify_one();
+                bells.crowded.notify_one();
+            }
+            News::Work => {
+                self.hear(&News::Queued);
+                bells.held.notify_one();
+                bells.owed.notify_one();
+            }
+            News::Halt => bells.halts.notify_one(),
+            News::Checks => bells.checks.notify_one(),
+            News::Schedules => bells.rescheduled.notify_one(),
+            News::Eggs => bells.eggs.notify_one(),
             News::Saved => self.deploys.saved.notify_one(),
             News::Rates(..) | News::Rest(..) => turns::hear(news),
             News::All => {
@@ -79,9 +114,9 @@ impl Service {
                 for news in [News::Work, News::Checks, News::Schedules, News::Eggs] {
                     self.hear(&news);
                 }
-                queue.doubts.notify_one();
+                bells.doubts.notify_one();
                 self.cluster.restock.notify_one();
-                (queue.news.watched().values()).for_each(|watched| watched.send_replace(()));
+                (self.news.watched().values()).for_each(|watched| watched.send_replace(()));
             }
         }
     }

@@ -92,7 +92,7 @@ impl Service {
                 self.persist(|| self.store.restock(node, &stock)).await?;
                 stored = stock;
                 // Another node may have left a project's jobs to this one.
-                self.queue.look_for_work();
+                self.look_for_work();
             }
             self.cluster.restock.notified().await;
         }
@@ -102,8 +102,8 @@ impl Service {
     pub(super) fn spiders_changed(&self) {
         self.crews.reconsider();
         self.cluster.restock.notify_one();
-        self.queue.checks.notify_one();
-        self.queue.look_for_work();
+        self.bells.checks.notify_one();
+        self.look_for_work();
     }
 
     /// Whether a job that was claimed before its egg failed to load here should go back.

@@ -1,4 +1,4 @@
-//! Starts pending jobs as slots come free, drains the node, and deletes jobs that are too old.
+//! Starts pending jobs as slots come free, unless the node drains.
 //!
 //! The database is the truth. What is kept here only saves asking it over and over.
 
@@ -8,22 +8,15 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore, SetOnce, watch};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SetOnce, watch};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::TaskTracker;
 use utoipa::ToSchema;
 
 use super::cluster::Member;
-use super::news::{Desk, News};
+use super::news::News;
 use super::{Service, attempt};
 use crate::crawl::Reason;
 use crate::store::{self, Claim, Lease, Limit, Next, Taker};
-
-/// Between tries while the database is full or locked.
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-/// Between two looks for jobs that are too old to keep.
-const SWEEP_PAUSE: Duration = Duration::from_mins(10);
 
 /// How long a node leaves jobs to others that have less to do.
 const POLITENESS: Duration = Duration::from_millis(500);
@@ -34,35 +27,12 @@ pub(super) const MOMENT: Duration = Duration::from_millis(20);
 type Halt = Arc<SetOnce<Reason>>;
 
 pub(super) struct Queue {
-    keep: Option<Duration>,
     slots: Arc<Semaphore>,
-    /// A pending job may be able to start.
-    pub work: Notify,
-    /// The same, for a node that has lent its slots to other jobs.
-    pub crowded: Notify,
-    /// A job may wait for an earlier time than any did.
-    held: Notify,
-    /// A schedule may fire earlier than any did.
-    pub rescheduled: Notify,
-    /// A pending check may be able to start.
-    pub checks: Notify,
-    /// There may be a new delivery.
-    pub owed: Notify,
-    /// A project may have another egg.
-    pub eggs: Notify,
-    /// A caller may have asked a job of ours to stop.
-    pub halts: Notify,
-    /// Some work may have nobody doing it.
-    pub doubts: Notify,
     draining: AtomicBool,
     /// Held from a claim until its job is in `running`.
     pub claiming: Mutex<()>,
     /// What halts each job that has a worker. A job stays here while its exit hooks run.
     running: watch::Sender<HashMap<String, (Lease, Halt)>>,
-    /// Whether the last try at the database failed, so that an outage is logged once.
-    failing: AtomicBool,
-    pub news: Desk,
-    pub tasks: TaskTracker,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -74,43 +44,13 @@ pub struct Drain {
 }
 
 impl Queue {
-    pub fn new(slots: usize, keep: Option<Duration>, is_shared: bool) -> Queue {
+    pub fn new(slots: usize) -> Queue {
         Queue {
-            keep,
             slots: Arc::new(Semaphore::new(slots)),
-            work: Notify::new(),
-            crowded: Notify::new(),
-            held: Notify::new(),
-            rescheduled: Notify::new(),
-            checks: Notify::new(),
-            owed: Notify::new(),
-            eggs: Notify::new(),
-            halts: Notify::new(),
-            doubts: Notify::new(),
             draining: AtomicBool::new(false),
             claiming: Mutex::default(),
             running: watch::Sender::default(),
-            failing: AtomicBool::new(false),
-            news: Desk::new(is_shared),
-            tasks: TaskTracker::new(),
         }
-    }
-
-    pub fn queued(&self) {
-        self.work.notify_one();
-        self.crowded.notify_one();
-    }
-
-    /// For after any change to a job's state. Every node looks.
-    pub fn look_for_work(&self) {
-        self.wake();
-        self.news.send(News::Work);
-    }
-
-    pub fn wake(&self) {
-        self.queued();
-        self.held.notify_one();
-        self.owed.notify_one();
     }
 
     /// What stops the worker of that attempt, if it has one here.
@@ -138,7 +78,7 @@ impl Service {
             self.send_hands_away();
         }
         self.cluster.restock.notify_one();
-        self.queue.look_for_work();
+        self.look_for_work();
     }
 
     /// How the node stands, once it runs no job or `wait` has passed.
@@ -155,36 +95,21 @@ impl Service {
         }
     }
 
-    /// Works on the queue until the service stops.
-    pub(super) async fn schedule(self: Arc<Self>) {
-        tokio::join!(
-            self.take_part(),
-            self.keep_auditing(),
-            self.fill_slots(),
-            self.tend_crews(),
-            self.release(),
-            self.keep_time(),
-            self.run_checks(),
-            self.dispatch(),
-            self.sweep()
-        );
-    }
-
     /// Lets each job that waits for a time into the queue at that time.
-    async fn release(&self) -> Option<()> {
+    pub(super) async fn release(&self) -> Option<()> {
         loop {
             if self.persist(|| self.store.unstick()).await? {
                 self.tell(News::Queued);
             }
             let next = self.persist(|| self.store.next_release()).await?;
-            if self.wait_for(next, &self.queue.held).await? {
+            if self.wait_for(next, &self.bells.held).await? {
                 self.persist(|| self.store.release()).await?;
                 self.tell(News::Queued);
             }
         }
     }
 
-    async fn fill_slots(self: &Arc<Self>) -> Option<()> {
+    pub(super) async fn fill_slots(self: &Arc<Self>) -> Option<()> {
         let (queue, stopping) = (&self.queue, &self.stopping);
         // Since when jobs have been waiting that no other node took.
         let mut waiting: Option<Instant> = None;
@@ -195,21 +120,24 @@ impl Service {
             let is_polite = waiting.is_none_or(|since| since.elapsed() < POLITENESS);
             let seat = match self.persist(|| self.claim(&member, is_polite)).await? {
                 Next::Take((claim, halt)) => {
-                    (queue.tasks).spawn(self.clone().attend(member, claim, halt, slot));
+                    self.tasks
+                        .spawn(self.clone().attend(member, claim, halt, slot));
                     continue;
                 }
                 Next::Later => Next::Later,
                 Next::Nothing => self.find_seat(&member, is_polite).await?,
             };
             match seat {
-                Next::Take(place) => _ = queue.tasks.spawn(self.clone().help(member, place, slot)),
+                Next::Take(place) => _ = self.tasks.spawn(self.clone().help(member, place, slot)),
                 Next::Later => {
                     waiting.get_or_insert_with(Instant::now);
                     stopping.run_until_cancelled(sleep(MOMENT)).await?;
                 }
                 Next::Nothing => {
                     waiting = None;
-                    stopping.run_until_cancelled(queue.work.notified()).await?;
+                    stopping
+                        .run_until_cancelled(self.bells.work.notified())
+                        .await?;
                 }
             }
         }
@@ -230,18 +158,13 @@ impl Service {
         let halt = Halt::default();
         let own = (claim.lease, halt.clone());
         (queue.running).send_modify(|running| drop(running.insert(claim.id.clone(), own)));
-        queue.news.announce(&claim.id);
+        self.news.announce(&claim.id);
         Ok(Next::Take((claim, halt)))
     }
 
     /// Whether a slot is in use, beside the one that is being filled.
     pub(super) fn is_busy(&self) -> bool {
         self.queue.slots.available_permits() + 1 < self.cluster.identity.slots
-    }
-
-    /// For the outcome of taking work. If it failed, the work may be ours all the same.
-    pub(super) fn doubting<T>(&self, taken: store::Result<T>) -> store::Result<T> {
-        taken.inspect_err(|_| self.queue.doubts.notify_one())
     }
 
     /// From the code as it is now, so that an edit also holds for the jobs that already wait.
@@ -288,39 +211,6 @@ impl Service {
                 running.remove(&id);
             }
         });
-        self.queue.news.announce(&id);
-    }
-
-    async fn sweep(&self) -> Option<()> {
-        let keep = self.queue.keep?;
-        loop {
-            let more = self.persist(|| self.store.delete_old(keep)).await?;
-            let pause = sleep(if more { Duration::ZERO } else { SWEEP_PAUSE });
-            self.stopping.run_until_cancelled(pause).await?;
-        }
-    }
-
-    /// Tries until the database does it. `None` if the service stops first.
-    pub(super) async fn persist<T, F>(&self, operation: impl Fn() -> F) -> Option<T>
-    where
-        F: Future<Output = store::Result<T>>,
-    {
-        let (failing, mut waited) = (&self.queue.failing, false);
-        loop {
-            match operation().await {
-                Ok(done) => {
-                    if waited && failing.swap(false, Ordering::Relaxed) {
-                        tracing::info!("the database works again, and jobs go on");
-                    }
-                    return Some(done);
-                }
-                Err(_) if failing.swap(true, Ordering::Relaxed) => {}
-                Err(cause) => tracing::error!("the database failed, and jobs wait: {cause}"),
-            }
-            waited = true;
-            self.stopping
-                .run_until_cancelled(sleep(RETRY_PAUSE))
-                .await?;
-        }
+        self.news.announce(&id);
     }
 }

@@ -179,7 +179,7 @@ impl Service {
     pub(super) async fn keep_time(&self) -> Option<()> {
         loop {
             let next = self.persist(|| self.store.next_firing()).await?;
-            if self.wait_for(next, &self.queue.rescheduled).await? {
+            if self.wait_for(next, &self.bells.rescheduled).await? {
                 let has_fired = self.persist(|| self.store.fire_due()).await?;
                 // Also after a try whose answer was lost.
                 self.fired();

@@ -84,7 +84,7 @@ impl Service {
     /// For a node of a cluster, until `return_rates`. An outage is logged by the jobs.
     pub(super) async fn share_rates(self: Arc<Self>) {
         let store = &self.store;
-        let tell = |news| self.queue.news.send(news);
+        let tell = |news| self.news.send(news);
         let books = Shared { store, tell: &tell };
         let listen = async {
             loop {

@@ -47,7 +47,7 @@ impl Service {
             Some(())
         };
         let receive = async {
-            let (mut bell, mut number) = (self.queue.news.watch(&way.back().bell(seat)), 0);
+            let (mut bell, mut number) = (self.news.watch(&way.back().bell(seat)), 0);
             loop {
                 let collect = self.persist(|| self.store.collect(seat, way.back(), number));
                 let collected = collect.await??;

@@ -102,10 +102,10 @@ impl Service {
     }
 
     async fn listen_for_seats(&self) {
-        let mut news = self.queue.news.watch(SEATS);
+        let mut news = self.news.watch(SEATS);
         loop {
             (self.crews.may_have_vacancies).store(true, Ordering::Relaxed);
-            self.queue.work.notify_one();
+            self.bells.work.notify_one();
             news.changed().await;
         }
     }
@@ -119,14 +119,14 @@ impl Service {
                 .await
                 .ok()
                 .map(drop)?;
-            self.queue.crowded.notified().await;
+            self.bells.crowded.notified().await;
             // Not in step, or every node would free a slot for the same job.
             sleep(LOOK_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
             if self.has_waiting_job().await? {
                 sleep(SECOND_LOOK).await;
                 if self.has_waiting_job().await? {
                     self.crews.send_away(false);
-                    self.queue.crowded.notify_one();
+                    self.bells.crowded.notify_one();
                 }
             }
         }

@@ -78,7 +78,7 @@ impl<'a> Seats<'a> {
     }
 
     async fn keep_one(&self, number: i64) -> Option<()> {
-        let (service, news) = (self.service, &self.service.queue.news);
+        let (service, news) = (self.service, &self.service.news);
         while *self.wanted.borrow() > 0 {
             let (seat, (near, far)) = (fastrand::i64(0..), Line::pair());
             let vacancy = Vacancy {
@@ -112,12 +112,12 @@ impl<'a> Seats<'a> {
     fn forget(&self, seat: SeatId) {
         locked(&self.open).remove(&seat);
         locked(&self.service.crews.offers).remove(&seat);
-        self.service.queue.news.announce(&Way::ToHand.bell(seat));
+        self.service.news.announce(&Way::ToHand.bell(seat));
     }
 
     async fn bridge_if_remote(&self, seat: SeatId) -> Option<()> {
         let service = Some(self.service).filter(|service| service.store.is_shared())?;
-        let mut bell = service.queue.news.watch(&Way::ToLead.bell(seat));
+        let mut bell = service.news.watch(&Way::ToLead.bell(seat));
         let holder = loop {
             let look = service.persist(|| service.store.collect(seat, Way::ToLead, 0));
             match look.await?.map(|seat| seat.holder) {
@@ -144,7 +144,7 @@ impl<'a> Seats<'a> {
             first = from.recv() => first,
             _ = self.until_wanted(|count| count == 0) => return,
         };
-        self.service.queue.news.announce(self.job);
+        self.service.news.announce(self.job);
         while let Some(letter) = next {
             let is_last = letter.gone.is_some();
             pass_on(letter);
@@ -170,7 +170,7 @@ impl Drop for Seats<'_> {
         open.iter().for_each(|seat| self.forget(*seat));
         if !open.is_empty() {
             // The next look for a seat deletes their rows.
-            self.service.queue.news.announce(SEATS);
+            self.service.news.announce(SEATS);
         }
     }
 }

@@ -49,9 +49,11 @@ impl Service {
             let member = self.member().await?;
             match self.persist(|| self.claim_check(&member)).await? {
                 Some(claim) => {
-                    _ = (self.queue.tasks).spawn(self.clone().attend_check(member, claim, slot))
+                    _ = self
+                        .tasks
+                        .spawn(self.clone().attend_check(member, claim, slot))
                 }
-                None => _ = self.wait_for(None, &self.queue.checks).await?,
+                None => _ = self.wait_for(None, &self.bells.checks).await?,
             }
         }
     }
@@ -89,7 +91,7 @@ impl Service {
         self.persist(|| self.store.end_check(&claim.id, member.id, &report))
             .await?;
         self.tell(News::Checks);
-        self.queue.owed.notify_one();
+        self.bells.owed.notify_one();
         Some(())
     }
 }
