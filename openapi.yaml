@@ -143,6 +143,15 @@ paths:
         required: true
         schema:
           type: string
+      - name: wait
+        in: query
+        description: Hold the reply until the job or check ends, for at most this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 86400
+          minimum: 0
       responses:
         '200':
           description: The check.
@@ -165,7 +174,7 @@ paths:
       parameters:
       - name: wait
         in: query
-        description: Hold the reply until the job ends, for at most this many seconds.
+        description: Hold the reply until the job or check ends, for at most this many seconds.
         required: false
         schema:
           type: number
@@ -459,7 +468,7 @@ paths:
           type: string
       - name: wait
         in: query
-        description: Hold the reply until the job ends, for at most this many seconds.
+        description: Hold the reply until the job or check ends, for at most this many seconds.
         required: false
         schema:
           type: number
@@ -1031,6 +1040,33 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /saved-spiders/{name}:
+    delete:
+      tags:
+      - service
+      summary: Stop a cluster's nodes writing a spider that the sample editor has saved. Its files stay.
+      operationId: forget_saved_spider
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: project
+        in: query
+        description: Only this project's.
+        required: false
+        schema:
+          type: string
+      responses:
+        '204':
+          description: The database no longer holds it.
+        default:
+          description: Refused.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /schedules:
     get:
       tags:
@@ -1269,7 +1305,22 @@ paths:
         required: true
         schema:
           type: string
+      - name: wait
+        in: query
+        description: Hold the reply until the job or check ends, for at most this many seconds.
+        required: false
+        schema:
+          type: number
+          format: double
+          maximum: 86400
+          minimum: 0
       responses:
+        '200':
+          description: It ended within `wait`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
         '202':
           description: The job or check is on disk.
           headers:

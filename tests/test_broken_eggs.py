@@ -25,8 +25,10 @@ def test_its_jobs_are_left_to_a_node_that_loads_it_and_fail_if_there_is_none(clu
     lacking = cluster("--allow-deploy", "--node-name", "lacking", env={"LACKS_A_PACKAGE": "1"})
     sound.post("/drain").ok()
     Scrapyd(sound).deploy(egg_of(shop, picky=PICKY), "1")
-    jobs = [sound.submit("picky") for _ in range(3)]
+    wait_until(lambda: lacking.get("/nodes").ok()["nodes"][1]["projects"])
+    jobs = [node.submit("picky") for node in (sound, lacking, lacking)]
     wait_until(lambda: "not_installed_here" in lacking.output)
+    assert [one["name"] for one in lacking.get("/spiders").ok()["spiders"]] == ["picky"]
     nodes = lacking.get("/nodes").ok()["nodes"]
     assert [node["projects"] for node in nodes] == [[], ["shop"]]
     sound.call("DELETE", "/drain").ok()
@@ -37,3 +39,4 @@ def test_its_jobs_are_left_to_a_node_that_loads_it_and_fail_if_there_is_none(clu
     last = sound.submit("picky")
     assert sound.stop() == 0
     assert "not_installed_here" in lacking.wait(last)["error"]
+    assert "not_installed_here" in lacking.post("/crawl", {"spider": "picky"}).problem(404)

@@ -170,7 +170,8 @@ def test_a_saved_spider_is_written_only_among_the_projects_spiders(editor, site,
     assert not any(outside.iterdir())
 
     save(node, site, title="Emma").ok()
-    node.sql("DELETE FROM saved_spiders WHERE project = 'shop' AND spider = 'books'")
+    node.call("DELETE", "/saved-spiders/books?project=other").problem(404)
+    assert node.call("DELETE", "/saved-spiders/books").status == 204
     node.file.unlink()
     node.stop()
     node.start()

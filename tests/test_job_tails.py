@@ -103,6 +103,15 @@ def test_a_followed_log_is_whole_with_what_exit_hooks_print(daemon, gate):
     assert text == daemon.log(job_id) and text.endswith("goodbye\n")
 
 
+def test_so_is_a_log_that_is_followed_on_another_node(cluster, gate):
+    other, runner = cluster(spiders=SPIDERS), cluster(spiders=SPIDERS)
+    other.post("/drain").ok()
+    job_id = runner.submit("steps")
+    log = tail(other, f"/jobs/{job_id}/log?follow=true")
+    gate.set()
+    assert log.read().endswith(b"goodbye\n")
+
+
 @pytest.mark.parametrize("cut", ["stop", "delete"])
 def test_a_tail_that_is_cut_short_does_not_pass_for_whole(daemon, gate, cut):
     job = f"/jobs/{daemon.submit('steps')}"

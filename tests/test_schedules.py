@@ -208,6 +208,18 @@ def test_checks_are_kept_announced_and_deleted_when_old(daemon, site):
     wait_until(lambda: [one["id"] for one in runs(daemon, kind="checks")] == [good["id"]])
 
 
+@pytest.mark.parametrize("kind", ["crawl", "check"])
+def test_a_run_can_be_waited_for(daemon, site, kind):
+    go_on = threading.Event()
+    site["/one"] = site["/checked"] = lambda _: go_on.wait(60) and "<h1>Dune</h1>"
+    put(daemon, cron="@yearly", overlap="allow", **{kind: CRAWL})
+    first = daemon.post("/schedules/s/run?wait=0.1").ok(202)
+    go_on.set()
+    assert daemon.get(first["location"], wait=600).ok()["state"] == "finished"
+    assert daemon.post("/schedules/s/run?wait=600").ok(200)["state"] == "finished"
+    assert "wait" in daemon.post("/schedules/s/run?wait=-1").problem(400)
+
+
 def test_a_queued_check_waits_and_one_that_a_crash_cuts_off_runs_again(daemon, site):
     go_on = threading.Event()
     site["/checked"] = lambda _: go_on.wait(60) and "<h1>Dune</h1>"

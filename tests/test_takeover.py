@@ -172,6 +172,31 @@ def test_a_file_is_written_only_by_a_node_that_has_the_project(cluster, site, pr
     assert json.loads((project.root / "out/items.jsonl").read_text())["title"] == "One"
 
 
+def test_a_frozen_nodes_late_upload_does_not_stay_in_place_of_a_later_jobs(cluster, site):
+    stored, lands = [], threading.Event()
+
+    def put(visit):
+        stored.append(json.loads(visit.body)["title"])
+        return Reply(headers={"ETag": '"1"'})
+
+    site["/one"] = ["<h1>Old</h1>", "<h1>New</h1>"]
+    site["/bucket/items.jsonl"] = [lambda visit: lands.wait(60) and put(visit), put]
+    env = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_ENDPOINT_URL": site.url}
+    source = spider(site, feeds=["s3://bucket/items.jsonl"])
+    victim = cluster(*HASTY, pages=source, env=env)
+    old = victim.submit("pages")
+    wait_until(lambda: "/bucket/items.jsonl" in site.paths)
+    with frozen(victim):
+        heir = cluster(*HASTY, pages=source, env=env)
+        deliveries(heir, old)
+        new = heir.submit("pages")
+        deliveries(heir, new)
+        lands.set()
+        wait_until(lambda: stored == ["Old", "New", "Old"])
+    wait_until(lambda: stored == ["Old", "New", "Old", "New"])
+    assert deliveries(heir, new)[0]["state"] == "delivered"
+
+
 class Forgetful(Relay):
     """Hangs up in place of the answer to every third COMMIT, while it `is_on`."""
 

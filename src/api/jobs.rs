@@ -58,13 +58,13 @@ enum Time {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Wait {
-    /// Hold the reply until the job ends, for at most this many seconds.
+    /// Hold the reply until the job or check ends, for at most this many seconds.
     #[param(minimum = 0, maximum = 86400)]
     wait: Option<f64>,
 }
 
 impl Wait {
-    fn duration(&self) -> Result<Duration, Problem> {
+    pub fn duration(&self) -> Result<Duration, Problem> {
         seconds("wait", self.wait.unwrap_or_default())
     }
 }

@@ -75,6 +75,7 @@ fn routes() -> OpenApiRouter<App> {
         .routes(routes!(parse::parse_by_query, parse::parse))
         .routes(routes!(check::check_by_query, check::check))
         .routes(routes!(spiders::list_spiders))
+        .routes(routes!(spiders::forget_saved_spider))
         .merge(routes::routes())
         .merge(scrapyrt::routes())
         .routes(routes!(health))

@@ -10,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::{Body, Id, Nothing, Query};
-use super::jobs::{Listing, page_size};
+use super::jobs::{Listing, Wait, page_size};
 use super::{App, Problem};
 use crate::model::Object;
 use crate::store::{Check, CheckPage, Definition, Run, Schedule, SchedulePage};
@@ -164,19 +164,24 @@ async fn resume_schedule(
 }
 
 /// Fire a schedule now, paused or not.
-#[utoipa::path(post, path = "/schedules/{id}/run", tag = "schedules", params(("id" = String, Path)), responses(
+#[utoipa::path(post, path = "/schedules/{id}/run", tag = "schedules", params(("id" = String, Path), Wait), responses(
     (status = 202, description = "The job or check is on disk.", body = Run,
         headers(("Location" = String, description = "Its path."))),
+    (status = 200, description = "It ended within `wait`.", body = Run),
     (status = "default", description = "Refused; 409 if the overlap rule skips it.", body = Problem, content_type = "application/problem+json"),
 ))]
 async fn run_schedule(
     State(app): State<App>,
     Id(id): Id,
-    _: Query<Nothing>,
+    Query(query): Query<Wait>,
 ) -> Result<Response, Problem> {
-    let run = app.run_schedule(&id).await?;
+    let run = app.run_schedule(&id, query.duration()?).await?;
+    let status = match run.state.is_over() {
+        true => StatusCode::OK,
+        false => StatusCode::ACCEPTED,
+    };
     let location = [(header::LOCATION, run.location.clone())];
-    Ok((StatusCode::ACCEPTED, location, Json(run)).into_response())
+    Ok((status, location, Json(run)).into_response())
 }
 
 /// List the runs of scheduled checks, newest first.
@@ -193,14 +198,14 @@ async fn list_checks(
 }
 
 /// Get one run of a scheduled check.
-#[utoipa::path(get, path = "/checks/{id}", tag = "schedules", params(("id" = String, Path)), responses(
+#[utoipa::path(get, path = "/checks/{id}", tag = "schedules", params(("id" = String, Path), Wait), responses(
     (status = 200, description = "The check.", body = Check),
     (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
 ))]
 async fn get_check(
     State(app): State<App>,
     Id(id): Id,
-    _: Query<Nothing>,
+    Query(query): Query<Wait>,
 ) -> Result<Json<Check>, Problem> {
-    Ok(Json(app.kept_check(&id).await?))
+    Ok(Json(app.kept_check(&id, query.duration()?).await?))
 }

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::Query;
+use super::extract::{Id, Query};
 use super::routes::Listed;
 use super::{App, Problem};
 use crate::model::SpiderInfo;
@@ -98,4 +99,18 @@ pub async fn list_spiders(
             .push(Spider::of(&project, &spider, &spider.file));
     }
     Ok(Json(all))
+}
+
+/// Stop a cluster's nodes writing a spider that the sample editor has saved. Its files stay.
+#[utoipa::path(delete, path = "/saved-spiders/{name}", tag = "service", params(("name" = String, Path), Scope), responses(
+    (status = 204, description = "The database no longer holds it."),
+    (status = "default", description = "Refused.", body = Problem, content_type = "application/problem+json"),
+))]
+pub async fn forget_saved_spider(
+    State(app): State<App>,
+    Id(name): Id,
+    Query(scope): Query<Scope>,
+) -> Result<StatusCode, Problem> {
+    app.forget_saved(scope.project.as_deref(), &name).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

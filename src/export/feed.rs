@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -95,6 +96,12 @@ impl Beside {
         }
         Ok(beside)
     }
+
+    /// False once a later attempt, on another node, has cleared the draft away.
+    fn has_draft(&self) -> bool {
+        let both = (self.file.get_ref().metadata(), fs::metadata(&self.draft));
+        matches!(both, (Ok(own), Ok(named)) if own.ino() == named.ino())
+    }
 }
 
 fn folder_of(file: &Path) -> &Path {
@@ -115,6 +122,11 @@ impl Draft for Beside {
     fn publish(&mut self) -> io::Result<()> {
         self.flush()?;
         self.file.get_ref().sync_all()?;
+        if !self.has_draft() {
+            return Err(io::Error::other(
+                "its draft was removed while it was written",
+            ));
+        }
         fs::rename(&self.draft, &self.path)?;
         File::open(folder_of(&self.path))?.sync_all()
     }
@@ -122,6 +134,26 @@ impl Draft for Beside {
 
 impl Drop for Beside {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.draft);
+        if self.has_draft() {
+            let _ = fs::remove_file(&self.draft);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attempt_that_was_overtaken_neither_publishes_nor_removes_the_later_draft() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("items.jsonl");
+        let mut first = Beside::open(&path, "job").unwrap();
+        let mut second = Beside::open(&path, "job").unwrap();
+        assert!(first.publish().is_err() && !path.exists());
+        drop(first);
+        second.write_all(b"whole").unwrap();
+        second.publish().unwrap();
+        assert_eq!(fs::read(path).unwrap(), b"whole");
     }
 }

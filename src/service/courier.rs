@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use futures_util::future::OptionFuture;
 use http::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use url::Url;
 
 use super::clock::sleep_until;
@@ -77,9 +77,8 @@ impl Courier {
 impl Service {
     /// Tries the job's pending and failed deliveries again at once.
     pub async fn deliver_now(self: &Arc<Self>, id: &str) -> Result<Job> {
-        let hurry = |service: Arc<Self>, id: String| async move {
-            Ok(service.store.deliver_now(&id).await?)
-        };
+        let hurry =
+            |service: Arc<Self>, id: String| async move { service.store.deliver_now(&id).await };
         self.change(id, hurry).await?;
         self.job(id, Duration::ZERO).await
     }
@@ -142,7 +141,7 @@ impl Service {
         Ok(adopted)
     }
 
-    async fn carry(&self, number: i64, node: NodeId, subject: &str) -> Option<()> {
+    async fn carry(self: &Arc<Self>, number: i64, node: NodeId, subject: &str) -> Option<()> {
         let mut news = self.news.watch(subject);
         loop {
             // Boxed, so that the thousands which may be waiting are small.
@@ -160,13 +159,21 @@ impl Service {
         }
     }
 
-    async fn attempt_delivery(&self, number: i64, node: NodeId, subject: &str) -> Option<()> {
+    async fn attempt_delivery(
+        self: &Arc<Self>,
+        number: i64,
+        node: NodeId,
+        subject: &str,
+    ) -> Option<()> {
         // While it waited for its turn, a later job may have written the same file.
         let owed = self.persist(|| self.store.owed(number, node)).await??;
         let job = owed.job.as_deref().unwrap_or(subject);
         let attempt = async {
             match owed.kind {
-                DeliveryKind::Feed => self.write_feed(&owed.target, job).await.map(|()| None),
+                DeliveryKind::Feed => self
+                    .write_feed((number, node), &owed.target, job)
+                    .await
+                    .map(|()| None),
                 DeliveryKind::Webhook => self
                     .call_webhook(&owed.target, number)
                     .await
@@ -225,7 +232,12 @@ impl Service {
     }
 
     /// The items are read here, a page at a time, and all else is done on another thread.
-    async fn write_feed(&self, target: &str, job: &str) -> io::Result<()> {
+    async fn write_feed(
+        self: &Arc<Self>,
+        (number, node): (i64, NodeId),
+        target: &str,
+        job: &str,
+    ) -> io::Result<()> {
         let feed = Feed::located(target).map_err(io::Error::other)?;
         let lines = self.lines(job, store::Feed::Items, 0, None).await;
         let lines = lines.map_err(|cause| io::Error::other(cause.to_string()))?;
@@ -241,10 +253,16 @@ impl Service {
                 Ok(())
             })
         });
+        let written = tokio::spawn(self.clone().see_written(written, node, target.to_owned()));
         'passes: for mut lines in std::iter::repeat_n(lines, passes) {
             loop {
                 let page = lines.page().await;
                 let is_last = !matches!(page, Ok(Some(_)));
+                // This node may have been frozen, and a later job's items be there by now.
+                if is_last && self.store.is_shared() {
+                    let owed = self.store.owed(number, node).await;
+                    (owed.map_err(io::Error::other)?).ok_or(io::ErrorKind::Interrupted)?;
+                }
                 if pages.send(page).await.is_err() {
                     break 'passes;
                 }
@@ -254,6 +272,25 @@ impl Service {
             }
         }
         written.await.map_err(io::Error::other).flatten()
+    }
+
+    /// No lease can fence the last step of a write. So if the node was given up before that step was
+    /// over, the feed is written once more, with the items that should be there.
+    async fn see_written(
+        self: Arc<Self>,
+        written: JoinHandle<io::Result<()>>,
+        node: NodeId,
+        target: String,
+    ) -> io::Result<()> {
+        let written = written.await.map_err(io::Error::other).flatten();
+        let is_withdrawn = matches!(&written, Err(why) if why.kind() == io::ErrorKind::Interrupted);
+        if self.store.is_shared() && !is_withdrawn {
+            let rewrite = || self.store.rewrite_if_gone(node, &target);
+            if self.persist(rewrite).await == Some(true) {
+                self.look_for_work();
+            }
+        }
+        written
     }
 }
 

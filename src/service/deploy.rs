@@ -18,6 +18,7 @@ use super::jobs::to_the_end;
 use super::listing::{Listing, Runnable};
 use super::loading::Loading;
 use super::news::News;
+use super::outage::despite_deadlocks;
 use super::projects::Deployed;
 use super::version::Version;
 use super::{Error, Result, Served, Service};
@@ -78,7 +79,9 @@ impl Service {
         let (service, project) = (self.clone(), project.to_owned());
         to_the_end(async move {
             let _changing = service.deploys.changing.lock().await;
-            let egg = service.store.add_egg(&project, &version, &egg).await;
+            let infos = Vec::from_iter(listing.spiders.iter().map(|one| one.for_other_nodes()));
+            let add = || service.store.add_egg(&project, &version, &egg, &infos);
+            let egg = despite_deadlocks(add).await;
             service.tell(News::Eggs);
             let egg = egg?;
             let spiders = listing.spiders.len();
@@ -95,8 +98,8 @@ impl Service {
         let version = version.map(stored_name);
         to_the_end(async move {
             let _changing = service.deploys.changing.lock().await;
-            let deleted = service.store.delete_eggs(&project, version.as_deref());
-            let found = deleted.await;
+            let delete = || service.store.delete_eggs(&project, version.as_deref());
+            let found = despite_deadlocks(delete).await;
             service.tell(News::Eggs);
             let found = found?;
             if found {

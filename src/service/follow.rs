@@ -2,6 +2,7 @@
 //!
 //! A tail reads a page from the database when its reader has taken the last, and sleeps until
 //! there is news. So a reader who stops reading holds one page, and never slows the job.
+//! Like the job, a tail waits while the database is failing.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,8 +11,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{Stream, try_unfold};
+use tokio::time::sleep;
 
 use super::news::Watcher;
+use super::outage::RETRY_PAUSE;
 use super::{Error, Result, Service};
 use crate::store::{Feed, Job, Lines, State};
 
@@ -77,18 +80,51 @@ impl Tail {
         } = self;
         if std::mem::replace(&mut self.looked, true) {
             let news = service.stopping.run_until_cancelled(watcher.changed());
-            let stopping = || Error::Unavailable("the service is stopping".into());
             news.await.ok_or_else(stopping)?;
         }
         let has_worker = service.queue.has_worker(watcher.id());
         let mut ended = true;
         for lines in feeds {
             // Exit hooks can still print after the job's end.
-            let may_grow = has_worker && matches!(lines.feed(), Feed::Log);
-            ended &= lines.extend().await?.is_over() && !may_grow;
+            let (state, is_exiting) = lines.extend().await?;
+            let may_grow = (has_worker || is_exiting) && matches!(lines.feed(), Feed::Log);
+            ended &= state.is_over() && !may_grow;
         }
         self.ended = ended && !watcher.has_changed();
         Ok(())
+    }
+
+    /// Makes ready for another try if the error is an outage, and gives back any other.
+    async fn recover(&mut self, error: Error) -> Result<()> {
+        if !matches!(&error, Error::Store(cause) if cause.is_outage()) {
+            return Err(error);
+        }
+        (self.looked, self.ended) = (false, false);
+        let pause = self
+            .service
+            .stopping
+            .run_until_cancelled(sleep(RETRY_PAUSE));
+        pause.await.ok_or_else(stopping)
+    }
+}
+
+fn stopping() -> Error {
+    Error::Unavailable("the service is stopping".into())
+}
+
+async fn next_page(feeds: &mut [Lines; 1], tail: &mut Option<Tail>) -> Result<Option<Bytes>> {
+    loop {
+        if let Some(page) = feeds[0].page().await? {
+            return Ok(Some(page));
+        }
+        match tail {
+            Some(tail) if !tail.ended && !feeds[0].is_complete() => tail.look(feeds).await?,
+            _ => return Ok(None),
+        }
+        if feeds[0].take_replaced() {
+            let why = "a new attempt's items have replaced those sent";
+            return Err(Error::Conflict(why.into()));
+        }
     }
 }
 
@@ -152,18 +188,9 @@ impl Service {
         let tail = follow.then(|| Tail::new(self, id));
         try_unfold(([lines], tail), |(mut feeds, mut tail)| async {
             loop {
-                if let Some(page) = feeds[0].page().await? {
-                    return Ok(Some((page, (feeds, tail))));
-                }
-                match &mut tail {
-                    Some(tail) if !tail.ended && !feeds[0].is_complete() => {
-                        tail.look(&mut feeds).await?;
-                        if feeds[0].take_replaced() {
-                            let why = "a new attempt's items have replaced those sent";
-                            return Err(Error::Conflict(why.into()));
-                        }
-                    }
-                    _ => return Ok(None),
+                match (next_page(&mut feeds, &mut tail).await, &mut tail) {
+                    (Err(error), Some(tail)) => tail.recover(error).await?,
+                    (page, _) => return Ok(page?.map(|page| (page, (feeds, tail)))),
                 }
             }
         })
@@ -193,7 +220,12 @@ impl Service {
             done: false,
         };
         Ok(Some(try_unfold(events, |mut events| async {
-            let event = events.next().await?;
+            let event = loop {
+                match events.next().await {
+                    Ok(event) => break event,
+                    Err(error) => events.tail.recover(error).await?,
+                }
+            };
             let edition = events.feeds[0].edition();
             Ok(event.map(|event| ((event, edition), events)))
         })))

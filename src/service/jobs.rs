@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::Instant;
 
 use super::news::News;
+use super::outage::despite_deadlocks;
 use super::{Error, JOB_ARGUMENT, Result, Service, redact};
 use crate::model::Object;
-use crate::store::{Delivery, Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms};
+use crate::store::{
+    self, Delivery, Feed, Filter, Inputs, Job, JobPage, Lines, Order, State, Terms,
+};
 
 const LONGEST_ID: usize = 128;
 
@@ -91,17 +93,10 @@ impl Service {
     }
 
     async fn job_once(&self, id: &str, is_done: fn(&Job) -> bool, wait: Duration) -> Result<Job> {
-        let deadline = Instant::now() + wait;
-        let mut watcher = self.news.watch(id);
-        loop {
-            let mut job = self.store.job(id).await?.ok_or_else(|| no_job(id))?;
-            if is_done(&job) || Instant::now() >= deadline || self.stopping.is_cancelled() {
-                self.explain(std::slice::from_mut(&mut job)).await?;
-                return Ok(job);
-            }
-            let news = self.stopping.run_until_cancelled(watcher.changed());
-            let _ = tokio::time::timeout_at(deadline, news).await;
-        }
+        let read = || async { self.store.job(id).await?.ok_or_else(|| no_job(id)) };
+        let mut job = self.read_until(id, read, is_done, wait).await?;
+        self.explain(std::slice::from_mut(&mut job)).await?;
+        Ok(job)
     }
 
     pub async fn jobs(&self, filter: &Filter, limit: usize) -> Result<JobPage> {
@@ -149,7 +144,7 @@ impl Service {
             if !matches!(is_marked, Ok(false)) {
                 service.tell(News::Halt);
             }
-            Ok(is_marked.map(drop)?)
+            is_marked.map(drop)
         })
         .await?;
         let job = self.stopped(id).await?;
@@ -173,7 +168,7 @@ impl Service {
             self.stopped(id).await?;
         }
         let resume =
-            |service: Arc<Self>, id: String| async move { Ok(service.store.resume(&id).await?) };
+            |service: Arc<Self>, id: String| async move { service.store.resume(&id).await };
         let resumed = self.change(id, resume).await?;
         let job = self.job(id, Duration::ZERO).await?;
         match job.state {
@@ -190,7 +185,7 @@ impl Service {
             self.job_once(id, is_settled, HALT_WAIT).await?;
         }
         let delete = move |service: Arc<Self>, id: String| async move {
-            Ok(service.store.delete(&id, force).await?)
+            service.store.delete(&id, force).await
         };
         if self.change(id, delete).await? {
             return Ok(());
@@ -206,19 +201,18 @@ impl Service {
     pub(super) async fn change<T, F>(
         self: &Arc<Self>,
         id: &str,
-        change: impl FnOnce(Arc<Self>, String) -> F,
+        change: impl Fn(Arc<Self>, String) -> F + Send + Sync + 'static,
     ) -> Result<T>
     where
         T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
+        F: Future<Output = store::Result<T>> + Send,
     {
         let (service, id) = (self.clone(), id.to_owned());
-        let change = change(service.clone(), id.clone());
         to_the_end(async move {
-            let changed = change.await;
+            let changed = despite_deadlocks(|| change(service.clone(), id.clone())).await;
             service.news.announce(&id);
             service.look_for_work();
-            changed
+            Ok(changed?)
         })
         .await
     }

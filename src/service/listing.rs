@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::loading::Loading;
 use super::routes::{self, Route};
 use super::version::Version;
-use crate::model::{Catalog, FileError, SpiderInfo};
+use crate::model::{Catalog, FileError, Object, SpiderInfo};
 
 /// A spider. Holding it keeps its code.
 pub struct Runnable {
@@ -30,6 +30,16 @@ impl Runnable {
     /// The path from the project's root, which is how callers are shown a file.
     pub fn relative_file(&self) -> &Path {
         self.version.project.relative(&self.info.file)
+    }
+
+    /// Its settings and URLs may hold credentials, and no other node needs them.
+    pub(super) fn for_other_nodes(&self) -> SpiderInfo {
+        SpiderInfo {
+            file: self.relative_file().to_string_lossy().into_owned().into(),
+            settings: Object::new(),
+            named_urls: Vec::new(),
+            ..self.info.clone()
+        }
     }
 }
 

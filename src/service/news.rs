@@ -4,12 +4,14 @@
 //! It is sent after a transaction and not in it, since PostgreSQL commits those that notify one at a time.
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout_at};
 
-use super::{Service, turns};
+use super::{Result, Service, turns};
 use crate::model::Fingerprint;
 
 /// Past this many that could not be sent, `All` stands for them.
@@ -17,7 +19,7 @@ const MOST_UNSENT: usize = 10_000;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum News {
-    /// The record, items or log of the job with this id.
+    /// The record, items or log of the job with this id, or the end of such a check.
     Job(String),
     /// There is a new job that may start at once.
     Queued,
@@ -88,6 +90,25 @@ impl Service {
     /// For after any change to a job's state. Every node looks.
     pub(super) fn look_for_work(&self) {
         self.tell(News::Work);
+    }
+
+    /// Reads a job or a check at each news of it, until it `is_done` or `wait` has passed.
+    pub(super) async fn read_until<T, F: Future<Output = Result<T>>>(
+        &self,
+        id: &str,
+        read: impl Fn() -> F,
+        is_done: fn(&T) -> bool,
+        wait: Duration,
+    ) -> Result<T> {
+        let (deadline, mut watcher) = (Instant::now() + wait, self.news.watch(id));
+        loop {
+            let found = read().await?;
+            if is_done(&found) || Instant::now() >= deadline || self.stopping.is_cancelled() {
+                return Ok(found);
+            }
+            let news = self.stopping.run_until_cancelled(watcher.changed());
+            let _ = timeout_at(deadline, news).await;
+        }
     }
 
     pub(super) fn hear(&self, news: &News) {

@@ -66,14 +66,8 @@ impl Service {
         let mut offers = Vec::new();
         for (project, listing) in self.folder_listings().await {
             for spider in &listing.spiders {
-                // Its settings and URLs may hold credentials, and no other node needs them.
-                let info = SpiderInfo {
-                    file: spider.relative_file().to_string_lossy().into_owned().into(),
-                    settings: Object::new(),
-                    named_urls: Vec::new(),
-                    ..SpiderInfo::clone(spider)
-                };
-                let info = serde_json::to_string(&info).expect("it is plain data");
+                let info = serde_json::to_string(&spider.for_other_nodes());
+                let info = info.expect("it is plain data");
                 offers.push((project.clone(), spider.name.clone(), info));
             }
         }
@@ -115,7 +109,8 @@ impl Service {
         self.persist(|| self.store.leaves(&taker, order)).await
     }
 
-    /// The spiders that other nodes have in folders, or had when they left: of one name, or all.
+    /// The spiders that other nodes have in folders, or had when they left, and those of an egg that
+    /// load only there: of one name, or all.
     async fn offers(&self, project: Option<&str>, name: Option<&str>) -> Result<Vec<Offer>> {
         if !self.store.is_shared() {
             return Ok(Vec::new());
@@ -128,6 +123,23 @@ impl Service {
             project.is_none_or(|project| project == offer.project)
                 && !deployed.iter().any(|served| served.name == offer.project)
         });
+        for served in deployed {
+            if !served.has_broken_egg() || project.is_some_and(|name| name != served.name) {
+                continue;
+            }
+            let (own, listing) = (self.own_id().await?, served.listing().await);
+            for spider in self.store.spiders_of_egg(&served.name, own).await? {
+                if name.is_none_or(|name| name == spider.name)
+                    && listing.find(&spider.name).is_err()
+                {
+                    offers.push(Offer {
+                        project: served.name.clone(),
+                        spider,
+                        is_live: true,
+                    });
+                }
+            }
+        }
         Ok(offers)
     }
 

@@ -1,4 +1,4 @@
-//! What the service's own work does while the database fails: it waits, and tries again.
+//! Trying again when the database fails: the service's own work always, a caller's after a deadlock.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -10,6 +10,22 @@ use crate::store;
 
 /// Between tries while the database is full, locked or out of reach.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+const MOST_DEADLOCKS: usize = 3;
+
+/// For a caller's write to many rows, which PostgreSQL locks in the order that it finds them.
+pub(super) async fn despite_deadlocks<T, F>(write: impl Fn() -> F) -> store::Result<T>
+where
+    F: Future<Output = store::Result<T>>,
+{
+    let mut tries = 0..MOST_DEADLOCKS;
+    loop {
+        match write().await {
+            Err(cause) if cause.is_deadlock() && tries.next().is_some() => {}
+            done => return done,
+        }
+    }
+}
 
 impl Service {
     /// Tries until the database does it. `None` if the service stops first.

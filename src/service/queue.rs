@@ -203,7 +203,10 @@ impl Service {
         _slot: OwnedSemaphorePermit,
     ) {
         let (id, lease) = (claim.id.clone(), claim.lease);
-        let attempt = attempt::run(&self, claim, &halt);
+        let attempt = async {
+            attempt::run(&self, claim, &halt).await;
+            self.persist(|| self.store.note_exit(lease)).await
+        };
         member.lapsed.run_until_cancelled(attempt).await;
         self.queue.running.send_modify(|running| {
             // The job's next attempt may have begun already.

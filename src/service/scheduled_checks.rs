@@ -31,9 +31,11 @@ pub fn check_timeout(seconds: Option<f64>) -> Result<Duration> {
 }
 
 impl Service {
-    pub async fn kept_check(&self, id: &str) -> Result<Check> {
+    /// The check, once it has ended or `wait` has passed.
+    pub async fn kept_check(&self, id: &str, wait: Duration) -> Result<Check> {
         let missing = || Error::NotFound(format!("no check has the id {id:?}"));
-        self.store.check(id).await?.ok_or_else(missing)
+        let read = || async { self.store.check(id).await?.ok_or_else(missing) };
+        (self.read_until(id, read, |check| check.state.is_over(), wait)).await
     }
 
     pub async fn kept_checks(&self, filter: &Filter, limit: usize) -> Result<CheckPage> {
@@ -90,6 +92,7 @@ impl Service {
         };
         self.persist(|| self.store.end_check(&claim.id, member.id, &report))
             .await?;
+        self.news.announce(&claim.id);
         self.tell(News::Checks);
         self.bells.owed.notify_one();
         Some(())

@@ -1,6 +1,7 @@
 //! What callers do with schedules, and the one timer that fires them all.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -160,8 +161,20 @@ impl Service {
         deleted.then_some(()).ok_or_else(|| no_schedule(id))
     }
 
-    /// Fires it now, paused or not. Its overlap rule holds, and its next firing stays.
-    pub async fn run_schedule(self: &Arc<Self>, id: &str) -> Result<Run> {
+    /// Fires it now, paused or not, and gives the run once that has ended or `wait` has passed.
+    pub async fn run_schedule(self: &Arc<Self>, id: &str, wait: Duration) -> Result<Run> {
+        let mut run = self.fire_now(id).await?;
+        if !wait.is_zero() {
+            run.state = match run.is_job() {
+                true => self.job(&run.id, wait).await?.state,
+                false => self.kept_check(&run.id, wait).await?.state,
+            };
+        }
+        Ok(run)
+    }
+
+    /// Its overlap rule holds, and its next firing stays.
+    async fn fire_now(self: &Arc<Self>, id: &str) -> Result<Run> {
         let (service, id) = (self.clone(), id.to_owned());
         to_the_end(async move {
             let run = service.store.fire_now(&id).await;

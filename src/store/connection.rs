@@ -4,6 +4,7 @@
 //! asked on another connection whether it is still at work on it.
 
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -19,14 +20,13 @@ use sqlx::{
 use sqlx_core::any::AnyValueKind;
 use tokio::time::{sleep, timeout};
 
-/// How long a caller waits for a connection, or for an answer that takes the server no work.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a server may take to let us in. One that takes longer is out of reach.
+const PATIENCE: Duration = Duration::from_secs(10);
 
-/// How long a server may take to let us in.
-const LOGIN: Duration = Duration::from_secs(10);
+/// After this long without an answer we doubt a connection, but not yet the server.
+const SUSPICION: Duration = Duration::from_secs(2);
 
-/// After this long without an answer, we ask what has become of the statement.
-const SUSPICION: Duration = Duration::from_millis(1500);
+const TICK: Duration = Duration::from_millis(250);
 
 /// A session that is idle this long while we wait for it has lost our statement, or we its answer.
 const IS_AT_WORK: &str = "SELECT COUNT(*) FROM pg_stat_activity WHERE pid = $1
@@ -63,14 +63,20 @@ pub(super) fn silence() -> sqlx::Error {
     io::Error::new(io::ErrorKind::TimedOut, "the server does not answer").into()
 }
 
-/// Fails if `work` takes longer than a server that is there would.
-pub(super) async fn promptly<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    (timeout(PATIENCE, work).await).unwrap_or_else(|_| Err(silence()))
+/// Fails if `work` takes longer than a server that is there would, however busy.
+pub(super) async fn patiently<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    within(PATIENCE, work).await
 }
 
-/// The same for the steps of logging in.
-pub(super) async fn patiently<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    (timeout(LOGIN, work).await).unwrap_or_else(|_| Err(silence()))
+/// Time in which this process did not run counts for one tick, since it is not the server's doing.
+async fn within<T>(time: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    let mut work = pin!(work);
+    for _ in 0..time.as_millis() / TICK.as_millis() {
+        if let Ok(done) = timeout(TICK, &mut work).await {
+            return done;
+        }
+    }
+    Err(silence())
 }
 
 impl Db {
@@ -113,12 +119,12 @@ impl Db {
         &mut self.raw
     }
 
-    pub(super) async fn ping(&mut self) -> sqlx::Result<()> {
-        promptly(self.raw.ping()).await
+    pub(super) async fn answers(&mut self) -> bool {
+        within(SUSPICION, self.raw.ping()).await.is_ok()
     }
 
     pub(super) async fn close(self) {
-        let _ = promptly(self.raw.close()).await;
+        let _ = patiently(self.raw.close()).await;
     }
 }
 
@@ -134,7 +140,7 @@ impl Server {
                 other.close().await.map(|()| count)
             };
             // A server that has no room for another connection is still there.
-            match Box::pin(promptly(ask)).await {
+            match Box::pin(patiently(ask)).await {
                 Ok(1..) | Err(sqlx::Error::Database(_)) => {}
                 _ => return,
             }

@@ -316,6 +316,24 @@ impl Store {
         Ok(replaced)
     }
 
+    /// If the node that has just written this feed is gone, owes its latest items again. Any attempt
+    /// that is under way may have been written over, and so does not count.
+    pub async fn rewrite_if_gone(&self, node: NodeId, target: &str) -> Result<bool> {
+        let live = sqlx::query(concat!("SELECT 1 WHERE ", is_live!("$1"))).bind(node);
+        if live.fetch_optional(&self.readers).await?.is_some() {
+            return Ok(false);
+        }
+        let owe = sqlx::query(
+            "UPDATE deliveries SET state = 'pending', attempts = attempts + 1, holder = NULL,
+                due_at = $2, delivered_at = NULL
+             WHERE number = (SELECT number FROM deliveries
+                WHERE kind = 'feed' AND target = $1 AND state IN ('pending', 'delivered')
+                ORDER BY created_at DESC LIMIT 1)",
+        );
+        owe.bind(target).bind(now()).execute(&self.writer).await?;
+        Ok(true)
+    }
+
     /// Makes the job's pending and failed deliveries due now. The failed begin afresh, under new
     /// numbers, so that `adopt` finds them.
     pub async fn deliver_now(&self, id: &str) -> Result<()> {

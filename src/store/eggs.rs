@@ -4,7 +4,8 @@
 //! that version. So an egg outlasts its deletion for as long as such a job may need it.
 
 use super::columns::read_by_name;
-use super::{Db, Lease, Result, Store, locks, now};
+use super::{Db, Lease, NodeId, Result, Store, locks, nodes, now};
+use crate::model::SpiderInfo;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Egg {
@@ -20,13 +21,21 @@ const OF_JOB_OR_CURRENT: &str = "SELECT seq, version FROM eggs WHERE seq = COALE
 
 impl Store {
     /// Stores the project's new current egg, in place of any of the same version.
-    pub async fn add_egg(&self, project: &str, version: &str, data: &[u8]) -> Result<Egg> {
+    pub async fn add_egg(
+        &self,
+        project: &str,
+        version: &str,
+        data: &[u8],
+        spiders: &[SpiderInfo],
+    ) -> Result<Egg> {
         let mut tx = self.begin(data.len()).await?;
         retire(&mut tx, project, Some(version)).await?;
         let insert = sqlx::query_as(
-            "INSERT INTO eggs (project, version, data) VALUES ($1, $2, $3) RETURNING seq, version",
+            "INSERT INTO eggs (project, version, data, spiders) VALUES ($1, $2, $3, $4)
+             RETURNING seq, version",
         );
         let insert = insert.bind(project).bind(version).bind(data);
+        let insert = insert.bind(serde_json::to_string(spiders)?);
         let egg = insert.fetch_one(&mut *tx).await?;
         tx.commit().await?;
         Ok(egg)
@@ -92,6 +101,20 @@ impl Store {
             "SELECT eggs.seq, version FROM jobs JOIN eggs ON eggs.seq = egg WHERE jobs.seq = $1",
         );
         Ok(query.bind(lease.job).fetch_optional(&self.readers).await?)
+    }
+
+    /// Those of the project's current egg, if a node other than `own` has loaded it.
+    pub async fn spiders_of_egg(&self, project: &str, own: NodeId) -> Result<Vec<SpiderInfo>> {
+        let mut db = self.readers.acquire().await?;
+        if !nodes::another_serves(&mut db, own, project).await? {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query_scalar(
+            "SELECT spiders FROM eggs WHERE project = $1 AND retired_at IS NULL
+             ORDER BY seq DESC LIMIT 1",
+        );
+        let json: Option<String> = query.bind(project).fetch_optional(&mut *db).await?;
+        Ok(serde_json::from_str(json.as_deref().unwrap_or("[]"))?)
     }
 
     pub async fn egg_data(&self, egg: &Egg) -> Result<Option<Vec<u8>>> {

@@ -85,6 +85,8 @@ pub struct Entry {
     /// The items replace those of earlier attempts.
     starts_over: bool,
     step: Option<Step>,
+    /// So the worker lived when it was made, and may still print.
+    is_of_worker: bool,
     pub ending: Option<Ending>,
     /// With an ending that leaves the job waiting: it does not start again before this time.
     pub not_before: Option<jiff::Timestamp>,
@@ -112,6 +114,7 @@ impl Entry {
                 (json, if batch.starts_over { 0 } else { progress })
             }),
             starts_over: batch.starts_over,
+            is_of_worker: true,
             ending: batch.outcome.map(Ending::Judged),
             not_before: (batch.parked_until)
                 .and_then(|time| jiff::Timestamp::UNIX_EPOCH.checked_add(time).ok())
@@ -276,7 +279,8 @@ impl Store {
         let mut state = row.try_get("state")?;
         if let Some(ending) = &entry.ending {
             let verdict = Verdict::on(ending, row.try_get("asked")?, number("stalls")?);
-            verdict.record(&mut tx, lease.job).await?;
+            let is_exiting = entry.is_of_worker && self.is_shared();
+            verdict.record(&mut tx, lease.job, is_exiting).await?;
             state = verdict.state;
             if is_staged || number("staged_lines")? > 0 {
                 restarts::settle(&mut tx, lease.job, state == State::Finished).await?;
@@ -295,6 +299,16 @@ impl Store {
         }
         tx.commit().await?;
         Ok(Some(state))
+    }
+
+    /// Lets the other nodes know that the attempt will add no more to the log.
+    pub async fn note_exit(&self, lease: Lease) -> Result<()> {
+        if self.is_shared() {
+            let note = sqlx::query("UPDATE jobs SET exiting = 0 WHERE seq = $1 AND epoch = $2");
+            let note = note.bind(lease.job).bind(lease.epoch);
+            note.execute(&self.writer).await?;
+        }
+        Ok(())
     }
 }
 
@@ -348,10 +362,10 @@ impl Verdict<'_> {
         }
     }
 
-    async fn record(&self, db: &mut Db, job: i64) -> Result<()> {
+    async fn record(&self, db: &mut Db, job: i64, is_exiting: bool) -> Result<()> {
         sqlx::query(
             "UPDATE jobs SET state = $2, finish_reason = $3, error = $4, finished_at = $5,
-                asked = NULL, suspended = $6,
+                asked = NULL, suspended = $6, exiting = $7,
                 stalls = CASE WHEN stalls > 0 THEN stalls - $6 ELSE 0 END
              WHERE seq = $1",
         )
@@ -361,6 +375,7 @@ impl Verdict<'_> {
         .bind(&self.error)
         .bind(self.state.is_over().then(now))
         .bind(i64::from(self.suspended))
+        .bind(i64::from(is_exiting))
         .execute(db)
         .await?;
         Ok(())

@@ -77,6 +77,7 @@ pub use stretch::Stretch;
 pub use trends::{Point, Trend};
 pub use wire::Wire;
 
+const POSTGRES_DEADLOCK: &str = "40P01";
 const SQLITE_BUSY: &str = "5";
 const SQLITE_TOO_BIG: &str = "18";
 
@@ -128,6 +129,22 @@ impl Error {
             }
             _ => false,
         }
+    }
+
+    /// Whether the database is failing, so that the same work may succeed later.
+    pub fn is_outage(&self) -> bool {
+        use sqlx::Error::{Database, Io, Protocol, Tls};
+        match self {
+            Error::Database(Database(_)) => !self.is_lasting(),
+            Error::Database(Io(_) | Protocol(_) | Tls(_)) | Error::Locked => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the transaction was rolled back to let another go on.
+    pub fn is_deadlock(&self) -> bool {
+        matches!(self, Error::Database(sqlx::Error::Database(cause))
+            if cause.code().as_deref() == Some(POSTGRES_DEADLOCK))
     }
 }
 

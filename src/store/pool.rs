@@ -13,9 +13,8 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use sqlx::any::{AnyConnectOptions, AnyRow, AnyStatement, AnyTypeInfo};
 use sqlx::{Any, Execute, Executor, SqlStr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::task::JoinHandle;
 
-use super::connection::{Db, Health, Step, promptly, silence};
+use super::connection::{Db, Health, Step, silence};
 
 /// One that has lain idle for longer is tried before it is trusted.
 const FRESH: Duration = Duration::from_millis(500);
@@ -29,8 +28,8 @@ struct Shared {
     size: u32,
     places: Arc<Semaphore>,
     idle: Mutex<Vec<(Db, Instant)>>,
-    /// The last attempt to connect. There is one at a time.
-    opening: tokio::sync::Mutex<Option<JoinHandle<sqlx::Result<()>>>>,
+    /// Held while connecting, so that a busy server gets one login at a time.
+    opening: tokio::sync::Mutex<()>,
     /// When a caller last gave up on the database, and why. So do all who then waited for a place.
     refusal: Mutex<Option<(Instant, String)>>,
 }
@@ -73,45 +72,26 @@ impl Pool {
         loop {
             let idle = self.0.idle.lock().unwrap().pop();
             let Some((mut db, since)) = idle else {
-                Box::pin(self.add_connection()).await?;
+                Box::pin(self.prime()).await?;
                 continue;
             };
-            if !db.is_postgres() || since.elapsed() < FRESH {
+            if !db.is_postgres() || since.elapsed() < FRESH || db.answers().await {
                 return Ok(db);
             }
-            let Err(cause) = db.ping().await else {
-                return Ok(db);
-            };
+            // The others went the same way. Only a new connection can tell whether the server has.
             self.0.idle.lock().unwrap().clear();
-            if matches!(&cause, sqlx::Error::Io(io) if io.kind() == std::io::ErrorKind::TimedOut) {
-                return Err(cause);
-            }
         }
     }
 
-    /// Opens a connection for the next caller.
+    /// Opens a connection for the next caller, unless one is idle.
     pub(super) async fn prime(&self) -> sqlx::Result<()> {
-        self.put_back(Db::open(&self.0.options, self.0.setup).await?);
-        Ok(())
-    }
-
-    /// The attempt goes on when its caller has given up, or a slow server could never be used.
-    async fn add_connection(&self) -> sqlx::Result<()> {
         let asked = Instant::now();
-        let mut opening = self.0.opening.lock().await;
-        self.check_refusal(asked)?;
-        if !self.0.idle.lock().unwrap().is_empty() {
-            return Ok(());
+        let _opening = self.0.opening.lock().await;
+        if self.0.idle.lock().unwrap().is_empty() {
+            self.check_refusal(asked)?;
+            self.put_back(Db::open(&self.0.options, self.0.setup).await?);
         }
-        opening.take_if(|task| task.is_finished());
-        let pool = self.clone();
-        let open = async move { pool.prime().await };
-        let task = opening.get_or_insert_with(|| tokio::spawn(open));
-        let opened = async { task.await.map_err(std::io::Error::other)? };
-        match self.0.options.database_url.scheme() {
-            "sqlite" => opened.await,
-            _ => promptly(opened).await,
-        }
+        Ok(())
     }
 
     fn check_refusal(&self, asked: Instant) -> sqlx::Result<()> {

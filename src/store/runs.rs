@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::columns::stored_as_text;
 use super::editions::wants_note;
+use super::nodes::is_live;
 use super::{Db, Result, State, Store, aside};
 
 /// A run ends with the line that takes it past this size.
@@ -160,13 +161,15 @@ impl Store {
 }
 
 impl Lines {
-    /// Takes in the lines stored since, and gives the job's state. It fails if the job is gone.
-    pub async fn extend(&mut self) -> Result<State> {
-        let query = sqlx::query_as(
-            "SELECT state, item_lines, log_lines, items_epoch, progress, read_epoch
-             FROM jobs WHERE seq = $1",
-        );
-        let (state, items, log, edition, progress, read) =
+    /// Takes in the lines stored since. Gives the job's state, and whether a worker whose attempt
+    /// has ended is still exiting on some node of a cluster. It fails if the job is gone.
+    pub async fn extend(&mut self) -> Result<(State, bool)> {
+        let query = sqlx::query_as(concat!(
+            "SELECT state, item_lines, log_lines, items_epoch, progress, read_epoch, CASE WHEN ",
+            is_live!("holder"),
+            " THEN exiting ELSE 0 END FROM jobs WHERE seq = $1"
+        ));
+        let (state, items, log, edition, progress, read, exiting): (_, _, _, _, _, _, i64) =
             query.bind(self.job).fetch_one(&self.store.readers).await?;
         self.wants_note = wants_note(self.feed, state, progress, read);
         let before = std::mem::replace(&mut self.edition, edition);
@@ -174,7 +177,7 @@ impl Lines {
             self.go_on_from(before);
         }
         self.end = self.wanted.min(self.feed.of(items, log));
-        Ok(state)
+        Ok((state, exiting == 1))
     }
 
     /// Goes back to the first item if those before the next were of another `edition`.
@@ -213,8 +216,9 @@ impl Lines {
         if self.is_empty() {
             return Ok(None);
         }
-        if std::mem::take(&mut self.wants_note) {
+        if self.wants_note {
             self.store.note_reading(self.job, self.edition).await?;
+            self.wants_note = false;
         }
         let runs: Vec<(i64, i64, Vec<u8>)> = sqlx::query_as(
             "SELECT since, until, data FROM runs WHERE job = $1 AND feed = $2 AND until > $3

@@ -32,6 +32,12 @@ impl Store {
         Ok((query.bind(&saved.version).fetch_optional(&self.readers)).await?)
     }
 
+    pub async fn forget_saved(&self, project: &str, spider: &str) -> Result<()> {
+        let delete = sqlx::query("DELETE FROM saved_spiders WHERE project = $1 AND spider = $2");
+        let deleted = delete.bind(project).bind(spider).execute(&self.writer);
+        Ok(deleted.await.map(drop)?)
+    }
+
     /// Stores the spider if it is new, or if its version is one of `replaces`. False otherwise.
     pub async fn save_spider(
         &self,

@@ -109,6 +109,10 @@ impl Saved {
 }
 
 impl Run {
+    pub fn is_job(&self) -> bool {
+        self.location.starts_with("/jobs/")
+    }
+
     fn new(definition: &Definition, id: String, state: State, run_at: i64) -> Run {
         let folder = definition.crawl.as_ref().map_or("checks", |_| "jobs");
         Run {

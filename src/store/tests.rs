@@ -145,7 +145,7 @@ async fn a_tail_misses_no_line_that_was_stored_while_it_read() {
     let mut tail = tail.unwrap().unwrap();
     commit(&store, lease, batch(2..5)).await;
     assert_eq!(tail.page().await.unwrap().unwrap(), numbered(0..2));
-    assert_eq!(tail.extend().await.unwrap(), State::Running);
+    assert_eq!(tail.extend().await.unwrap().0, State::Running);
     assert_eq!(tail.page().await.unwrap().unwrap(), numbered(2..5));
 }
 

@@ -82,7 +82,7 @@ pub async fn one(view: View, State(app): State<App>, Id(id): Id) -> Page {
 }
 
 pub async fn check(view: View, State(app): State<App>, Id(id): Id) -> Page {
-    let check = app.kept_check(&id).await?;
+    let check = app.kept_check(&id, std::time::Duration::ZERO).await?;
     view.show("check.html", json!({"check": check})).await
 }
 

@@ -14,6 +14,7 @@ use super::aside;
 use super::draft_file::{DraftFile, version_of};
 use super::files::until_served;
 use crate::crawl::{Project, Samples};
+use crate::service::projects::ambiguous;
 use crate::service::{Error, Result, Served, Service};
 use crate::store::{self, SavedFile};
 
@@ -55,6 +56,21 @@ impl Service {
         }
         record.had = Some(saved.version.clone());
         Ok(())
+    }
+
+    /// Stops the nodes writing a saved spider. Its files stay, since they may be somebody's work by now.
+    pub async fn forget_saved(&self, project: Option<&str>, name: &str) -> Result<()> {
+        let all = self.store.saved_files().await?;
+        let named = all.iter().filter(|saved| saved.spider == name);
+        let mut projects = Vec::from_iter(named.map(|saved| saved.project.as_str()));
+        projects.retain(|one| project.is_none_or(|project| project == *one));
+        match projects[..] {
+            [project] => Ok(self.store.forget_saved(project, name).await?),
+            [] => Err(Error::NotFound(format!(
+                "the database holds no saved spider named {name:?}"
+            ))),
+            _ => Err(ambiguous(name, &projects)),
+        }
     }
 
     /// Brings the projects' folders up to date. With `waits`, what it wrote is served when it returns.
