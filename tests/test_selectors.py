@@ -212,7 +212,8 @@ ROWS = 50_000
 
 @pytest.fixture(scope="module")
 def wide():
-    return netweir.parse("<dl>" + "<dt>k</dt><dd>v</dd>" * ROWS + "<p>end</p></dl>")
+    rows = "".join(f"<dt n={n} class='k k{n}'>k</dt><dd>v</dd>" for n in range(ROWS))
+    return netweir.parse(f"<dl><b></b><b></b>{rows}<p>end</p></dl>")
 
 
 # Done pair by pair, each of these would take many minutes.
@@ -228,6 +229,15 @@ def wide():
         ("//dt[following-sibling::h1]", 0),
         ("//dt[count(preceding-sibling::dt) = 7]", 1),
         ("//dt[. = //p]", 0),
+        ("//dt[. = (//dd)[last()]]", 0),
+        ("//dt/following-sibling::dd[position() > 1][1]", ROWS - 1),
+        ("//dt/following-sibling::dd[position() > 1 and position() < 4]", ROWS - 1),
+        ("//dd/preceding::dt[last()]", 1),
+        ("//dd[count(preceding::dt) = 7]", 1),
+        ("//dt[contains(.., 'end')]", ROWS),
+        ("//dt[id(.)]", 0),
+        ("//dt[not(@n < //dt/@n)]", 1),
+        ("//dt[not(../dt/@n < @n)]", 1),
         ("//dt[../h1]", 0),
         ("//dt[../p]", ROWS),
         ("dd:nth-child(4n)", ROWS // 2),
@@ -240,6 +250,17 @@ def wide():
 def test_wide_pages_are_searched_in_one_pass(wide, query, count):
     found = wide.xpath(query) if query.startswith("/") else wide.css(query)
     assert len(found) == count
+
+
+@pytest.mark.parametrize("path", ["preceding-sibling::*/@n", "preceding::dt/@n", "../dt/@n"])
+def test_each_row_of_a_wide_page_finds_the_first_without_the_rest(wide, path):
+    assert {row.xpath(path).get() for row in wide.css("dd")} == {"0"}
+
+
+def test_each_row_of_a_wide_page_can_be_found_by_a_query_of_its_own(wide):
+    for n in map(str, range(0, ROWS, 10)):
+        assert wide.css(f".k.k{n}::attr(n)").getall() == [n]
+        assert wide.xpath("//dt[@n = $n]/@n", n=n).getall() == [n]
 
 
 def test_deep_pages_are_searched_and_written_without_blowing_up():

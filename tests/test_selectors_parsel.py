@@ -1,5 +1,6 @@
 """Queries give parsel's answers, wherever lxml and a browser build the same tree."""
 
+import itertools
 import random
 from pathlib import Path
 
@@ -190,6 +191,7 @@ def random_path(rng, depth=0):
         step = f"{rng.choice(AXES.split())}::{rng.choice(['a', 'b', '*', '*', 'node()', 'text()'])}"
         while rng.random() < 0.4:
             tests = ["1", "2", "last()", "position() < 3", "@k = 1", "@k = '2'"]
+            tests += ["position() > 1", "position() > 1 and position() <= 3", "last() - 1"]
             if depth == 0:
                 inner = random_path(rng, 1)
                 tests += [inner, f"not({inner})", f"count({inner}) = 1", f"{inner}/@k = 0"]
@@ -219,6 +221,12 @@ def wide_trees(rng):
     return netweir.parse(xml, type="xml"), parsel.Selector(xml, type="xml")
 
 
+BACKWARDS = table("""
+preceding-sibling::a ; preceding::*/@n ; preceding::*/c/text() ; ../preceding-sibling::*/b ; ../*/a
+preceding-sibling::*/following::b/@n ; ancestor::*/preceding::a ; preceding-sibling::*[2]/*
+""")
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_query_from_every_node_agrees_though_its_indexes_are_kept(seed):
     rng = random.Random(seed)
@@ -226,12 +234,16 @@ def test_a_query_from_every_node_agrees_though_its_indexes_are_kept(seed):
     nodes = [selector.xpath("//*[@k = 1]") for selector in both]
     queries = [f"({random_path(rng)})[position() < 4]" for _ in range(12)]
     queries += ["count(../*)", "count(../*/*)", "count(preceding::a[@k = $k])", "../a[last()]/@n"]
+    queries += ["count(preceding::*)", "count(preceding::node())", "preceding::*[last()]/@n"]
     for _ in range(2):
         for query in queries:
             ours, theirs = (
                 [node.xpath(query, k=at % 3).getall()[:1] for at, node in enumerate(own)]
                 for own in nodes
             )
+            assert ours == theirs, query
+        for query in [*(random_path(rng) for _ in range(12)), *BACKWARDS]:
+            ours, theirs = ([node.xpath(query).get() for node in own] for own in nodes)
             assert ours == theirs, query
         for query in ":nth-child(2n)", "a:nth-last-of-type(3n)", ":scope ~ a", ":scope > *":
             ours, theirs = ([node.css(query).get() for node in own] for own in nodes)
@@ -247,6 +259,59 @@ def test_comparisons_with_many_nodes_agree(axis):
     for test in *tests, f"string(@k) = {axis}::*/@n", f"*/@k = {axis}::*/*[@k = //a/@k][1]/@n":
         ours, theirs = (it.xpath(f"//*[{test}]").getall() for it in both)
         assert ours == theirs, test
+
+
+@pytest.mark.parametrize(
+    "many", ["//a/@n", "(//b)[position() < 9]/@n", "../*/@n", "../../b/@k", ".."]
+)
+def test_tests_of_what_many_nodes_share_agree(many):
+    both = wide_trees(random.Random(6))
+    sides = itertools.product(
+        ["@n", "*/@k", "string(@n)", "2", "true()", "."], ["<", "<=", ">", ">="]
+    )
+    tests = [
+        test for one, sign in sides for test in (f"{one} {sign} {many}", f"{many} {sign} {one}")
+    ]
+    for test in *tests, *(f"contains({many}, {part})" for part in ("'1'", "'x'", "'no'", "@k")):
+        ours, theirs = (it.xpath(f"//*[{test}]/@n").getall() for it in both)
+        assert ours == theirs, test
+
+
+KEYED = table("""
+#k{0} ; .k{0} ; b.k{0}.k1 ; [class='k{0} k1'] ; [id=K{0} i] ; [class^=k{0}] ; div > .k{0} ; [id='']
+//*[@id = 'k{0}'] ; //b[@class = 'k{0}'][2] ; //*[@id = $key] ; //*[@n = $number] ; id('k{0} k2')
+//*[@class and @id = $key] ; //*[@id = $key or @n = 1] ; //*[@n = 7]/following::*[@id = $key][1]
+//*[id(@class)/@n = {0}]
+""")
+
+
+def test_searches_by_attribute_agree_once_the_page_has_indexed_it():
+    rng, more = random.Random(1), ["", " k1", " "]
+    rows = (
+        f"<{tag} n={n} ID='&#107;{rng.randrange(40)}' class='k{n % 9}{rng.choice(more)}'>"
+        f"<i class=k{n % 5}>x</i></{tag}>"
+        for n, tag in enumerate(rng.choices(["b", "div"], k=150))
+    )
+    html = f"<body><div>{''.join(rows)}</div></body>"
+    both = netweir.parse(html), parsel.Selector(html)
+    for _ in range(2):
+        for number, shape in itertools.product(range(42), KEYED):
+            query, values = shape.format(number), {"key": f"k{number}", "number": number}
+            is_xpath = query.startswith(("/", "id("))
+            assert_same(*(it.xpath(query, **values) if is_xpath else it.css(query) for it in both))
+        for selector in both:
+            selector.css("i.k3").drop()
+
+
+def test_searches_by_attribute_agree_after_namespaces_are_removed():
+    rows = "".join(f"<e {'p:' * (n % 2)}k='{n // 2}'/>" for n in range(200))
+    xml = f"<r xmlns:p='urn:p'>{rows}</r>"
+    both = netweir.parse(xml, type="xml"), parsel.Selector(xml, type="xml")
+    for _ in range(2):
+        for n in range(100):
+            assert len({len(it.xpath(f"//e[@k = '{n}']")) for it in both}) == 1
+        for selector in both:
+            selector.remove_namespaces()
 
 
 # Nothing here depends on `tbody`, or on where a paragraph with a block inside it ends.

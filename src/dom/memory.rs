@@ -2,6 +2,7 @@
 //!
 //! A run indexes its steps once it has walked far (`xpath::axes`), but a query from each of many
 //! nodes is many short runs. Once such runs have together walked far, each query keeps its indexes.
+//! Queries that differ from row to row share indexes of attributes (`xpath::keys`).
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,12 +12,14 @@ use foldhash::HashMap;
 use super::forms::Forms;
 use super::tree::Document;
 use super::view::{Node, Revision, View};
-use super::xpath::Indexes;
+use super::xpath::{Indexes, Keys};
 
 /// A walk this short is not worth counting.
 const SHORT_WALK: usize = 32;
 /// Queries may be made anew for each row.
 const MOST_KEPT: usize = 64;
+/// This many searches of the whole page cost more than indexing an attribute.
+const SEARCHES_PER_INDEX: usize = 32;
 
 /// A query's serial number, and the tree that it saw.
 type Key = (u64, (u32, u32));
@@ -25,12 +28,16 @@ type Key = (u64, (u32, u32));
 pub(super) struct Memory {
     /// The nodes that runs from inner nodes have passed.
     walked: AtomicUsize,
+    /// The nodes that long searches with a filter have passed.
+    searched: AtomicUsize,
     kept: Mutex<Option<Box<Kept>>>,
 }
 
 #[derive(Default)]
 struct Kept {
     indexes: HashMap<Key, Indexes>,
+    /// By the attribute's name, and whether names still had their namespaces.
+    keys: Vec<(Box<str>, bool, Arc<Keys>)>,
     forms: Option<(Revision, Arc<Forms>)>,
 }
 
@@ -46,6 +53,11 @@ impl Document {
         self.memory.walked.load(Relaxed) > Indexes::allowance(self)
     }
 
+    #[inline]
+    pub(super) fn count_search(&self, nodes: u32) {
+        self.memory.searched.fetch_add(nodes as usize, Relaxed);
+    }
+
     /// Every form. `source` is the text that this was parsed from.
     pub fn forms(&self, source: &str) -> Arc<Forms> {
         let revision = self.revision();
@@ -58,6 +70,26 @@ impl Document {
 }
 
 impl View<'_> {
+    /// The index of an attribute, once searches have cost as much as it does.
+    pub(super) fn keys(&self, name: &str) -> Option<Arc<Keys>> {
+        let price = SEARCHES_PER_INDEX * self.doc.len() as usize;
+        let searched = self.doc.memory.searched.load(Relaxed);
+        if searched < price {
+            return None;
+        }
+        let qualified = self.namespaces.is_some();
+        self.doc.kept(|Kept { keys, .. }| {
+            if let Some(known) = keys.iter().find(|it| *it.0 == *name && it.1 == qualified) {
+                return Some(known.2.clone());
+            }
+            (keys.len() < MOST_KEPT.min(searched / price)).then(|| {
+                let new = Arc::new(Keys::of(self, name));
+                keys.push((name.into(), qualified, new.clone()));
+                new
+            })
+        })
+    }
+
     /// The indexes for a run of this query to begin with.
     #[inline]
     pub(super) fn recall(&self, query: u64) -> Indexes {

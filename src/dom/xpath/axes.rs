@@ -22,6 +22,17 @@ pub type Visit<'v> = &'v mut dyn FnMut(Node) -> Id;
 pub const STOP: Id = 0;
 pub const ALL: Id = Id::MAX;
 
+/// Visits `nodes` for as long as the visitor has a use for them.
+pub fn give(mut nodes: impl Iterator<Item = Node>, visit: Visit) {
+    let mut bound = ALL;
+    nodes.all(|node| {
+        node.id() < bound && {
+            bound = bound.min(visit(node));
+            bound != STOP
+        }
+    });
+}
+
 /// The matches of a step, by its address, among the children of a node or in the whole document.
 type Lists = HashMap<(usize, Option<Id>), Arc<[Id]>>;
 
@@ -49,6 +60,11 @@ impl Indexes {
     }
 
     #[inline(always)]
+    pub(super) fn is_spent(&self) -> bool {
+        self.allowance.get() == 0
+    }
+
+    #[inline(always)]
     fn charge(&self, nodes: Id) {
         let left = self.allowance.get().saturating_sub(nodes as usize);
         self.allowance.set(left);
@@ -65,21 +81,11 @@ impl<'a> Evaluator<'a> {
             Axis::Namespace => return self.walk_namespaces(step, id, visit),
             _ => {}
         }
-        if let Some((list, range)) = self.indexed(step, from) {
-            let mut bound = ALL;
-            let mut give = |&found: &Id| {
-                found < bound && {
-                    bound = visit(Node::new(found));
-                    bound != STOP
-                }
+        if let Some(listed) = self.listed(step, from) {
+            return match step.axis.is_reverse() {
+                true => give(listed.rev(), visit),
+                false => give(listed, visit),
             };
-            if step.axis.is_reverse() {
-                let before = list[range].iter().rev();
-                before.filter(|&&found| doc.end(found) <= id).all(give);
-            } else {
-                list[range].iter().all(&mut give);
-            }
-            return;
         }
         let Some(wanted) = self.tags_for(&step.test) else {
             return;
@@ -106,7 +112,7 @@ impl<'a> Evaluator<'a> {
     fn walk_tree(&self, step: &'a Step, wanted: Tags, from: Node, visit: Visit) {
         let (doc, id) = (self.view.doc, from.id());
         // Every node below an ancestor comes back to it, so its filters are worth remembering.
-        let known = (self.indexes.allowance.get() == 0
+        let known = (self.indexes.is_spent()
             && matches!(
                 step.axis,
                 Axis::Ancestor | Axis::AncestorOrSelf | Axis::Parent
@@ -161,9 +167,18 @@ impl<'a> Evaluator<'a> {
         /// Below this many nodes, searching the page's text for a clue is not worth starting.
         const MANY: usize = 64;
         let doc = self.view.doc;
-        let clue = step
-            .clue()
-            .filter(|_| range.len() > MANY && doc.spells_words_plainly());
+        let is_search = range.len() > MANY && !step.filters.is_empty();
+        if is_search && let Some(candidates) = self.candidates(step, range.clone()) {
+            let mut passed = 0;
+            give(candidates.map(Node::new), &mut |node| {
+                passed += 1;
+                let is_found = wanted.has(doc.tag(node.id())) && self.accepts(step, node.id());
+                if is_found { visit(node) } else { ALL }
+            });
+            doc.count_search(passed);
+            return self.indexes.charge(passed);
+        }
+        let clue = (step.clue()).filter(|_| is_search && doc.spells_words_plainly());
         // A stretch of the page in which no tag can pass the step's first filter.
         let mut clear = Span::IMPLIED;
         let Range {
@@ -192,6 +207,9 @@ impl<'a> Evaluator<'a> {
             }
             at += 1;
         }
+        if is_search {
+            doc.count_search(at - range.start);
+        }
         self.indexes.charge(at - range.start);
     }
 
@@ -218,10 +236,24 @@ impl<'a> Evaluator<'a> {
     /// of them on the axis from `from`. For `preceding` that part still includes the ancestors.
     #[inline]
     pub(super) fn indexed(&self, step: &'a Step, from: Node) -> Option<(Arc<[Id]>, Range<usize>)> {
-        if self.indexes.allowance.get() > 0 || !from.is_whole() {
+        if !self.indexes.is_spent() || !from.is_whole() {
             return None;
         }
         self.index(step, from)
+    }
+
+    /// The nodes of that part that are on the axis.
+    #[inline]
+    pub(super) fn listed(
+        &self,
+        step: &'a Step,
+        from: Node,
+    ) -> Option<impl DoubleEndedIterator<Item = Node> + use<'a>> {
+        let (list, range) = self.indexed(step, from)?;
+        let doc = self.view.doc;
+        let is_on_axis = move |&id: &Id| step.axis != Axis::Preceding || doc.end(id) <= from.id();
+        let ids = range.map(move |at| list[at]);
+        Some(ids.filter(is_on_axis).map(Node::new))
     }
 
     fn index(&self, step: &'a Step, from: Node) -> Option<(Arc<[Id]>, Range<usize>)> {

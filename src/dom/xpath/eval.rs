@@ -52,6 +52,8 @@ pub struct Evaluator<'a> {
     cells: &'a [OnceCell<Vec<Node>>],
     pub indexes: Indexes,
     pub(super) joins: OnceCell<RefCell<Joins>>,
+    /// What has been worked out from an expression's nodes, by its address and where they start.
+    pub(super) answers: OnceCell<RefCell<HashMap<(usize, Node), f64>>>,
     /// Whether anything has depended on where the run began.
     pub has_read_origin: Cell<bool>,
     /// How deep the search for a first match has recursed.
@@ -80,6 +82,7 @@ impl<'a> Evaluator<'a> {
             cells,
             indexes,
             joins: OnceCell::new(),
+            answers: OnceCell::new(),
             has_read_origin: Cell::new(false),
             nesting: Cell::new(0),
             patterns: OnceCell::new(),
@@ -238,7 +241,6 @@ impl<'a> Evaluator<'a> {
     pub(super) fn rank(&self, mut nodes: Vec<Node>, predicates: &'a [Expr]) -> Vec<Node> {
         for predicate in predicates {
             let (mut position, size) = (0, nodes.len());
-            let may_be_number = matches!(predicate.kind(), Type::Number | Type::Unknown);
             nodes.retain(|&node| {
                 position += 1;
                 let cx = Context {
@@ -246,22 +248,31 @@ impl<'a> Evaluator<'a> {
                     position,
                     size,
                 };
-                if !may_be_number {
-                    return self.boolean(predicate, cx);
-                }
-                match self.value(predicate, cx) {
-                    Value::Number(number) => number == position as f64,
-                    value => value.is_true(),
-                }
+                self.holds(predicate, cx)
             });
         }
         nodes
     }
 
+    #[inline]
+    pub(super) fn holds(&self, predicate: &'a Expr, cx: Context) -> bool {
+        if !matches!(predicate.kind(), Type::Number | Type::Unknown) {
+            return self.boolean(predicate, cx);
+        }
+        match self.value(predicate, cx) {
+            Value::Number(number) => number == cx.position as f64,
+            value => value.is_true(),
+        }
+    }
+
     fn compare(&self, comparison: Comparison, [left, right]: &'a [Expr; 2], cx: Context) -> bool {
-        if comparison == Comparison::Equal
-            && !matches!(right, Expr::Literal(_))
-            && let Some(holds) = (self.join(left, right, cx)).or_else(|| self.join(right, left, cx))
+        let quick = |comparison, one, many| match comparison {
+            Comparison::Equal => self.join(one, many, cx),
+            _ => self.compare_with_extreme(comparison, one, many, cx),
+        };
+        if !matches!(right, Expr::Literal(_))
+            && let Some(holds) =
+                quick(comparison, left, right).or_else(|| quick(comparison.mirrored(), right, left))
         {
             return holds;
         }
@@ -349,7 +360,7 @@ impl Comparison {
         }
     }
 
-    fn of_values(self, left: &Value, right: &Value) -> bool {
+    pub(super) fn of_values(self, left: &Value, right: &Value) -> bool {
         let equal = || match (left, right) {
             (Value::Text(left), Value::Text(right)) => left == right,
             (Value::Boolean(_), _) | (_, Value::Boolean(_)) => left.is_true() == right.is_true(),
@@ -365,7 +376,7 @@ impl Comparison {
         }
     }
 
-    fn of_list(self, left: Vec<Cow<str>>, right: &Value) -> bool {
+    pub(super) fn of_list(self, left: Vec<Cow<str>>, right: &Value) -> bool {
         match right {
             Value::Boolean(_) => self.of_values(&Value::Boolean(!left.is_empty()), right),
             _ => (left.into_iter()).any(|text| self.of_values(&Value::Text(text), right)),

@@ -25,7 +25,7 @@ impl<'a> Evaluator<'a> {
         match function {
             True | False => Value::Boolean(function == True),
             Boolean => Value::Boolean(self.boolean(&args[0], cx)),
-            Contains => Value::Boolean(string(0).contains(&*string(1))),
+            Contains => Value::Boolean(self.contains(&args[0], &args[1], cx)),
             StartsWith => Value::Boolean(string(0).starts_with(&*string(1))),
             Lang => Value::Boolean(self.has_language(cx.node, &string(0))),
             HasClass => Value::Boolean(self.view.attribute(cx.node, "class").is_some_and(|all| {
@@ -142,12 +142,21 @@ impl<'a> Evaluator<'a> {
             None => self.to_text(value),
         };
         let mut wanted: HashSet<&str> = lists.split_ascii_whitespace().collect();
-        let name = if self.view.doc.is_xml() {
-            "xml:id"
-        } else {
-            "id"
+        let doc = self.view.doc;
+        let name = if doc.is_xml() { "xml:id" } else { "id" };
+        let ids = match self.view.keys(name) {
+            Some(keys) => {
+                let find = |key: &&str| keys.clone().find(key, 0..doc.len());
+                let mut ids: Vec<_> = wanted.iter().flat_map(find).collect();
+                ids.sort_unstable();
+                ids
+            }
+            None => {
+                doc.count_search(doc.len());
+                (0..doc.len()).collect()
+            }
         };
-        let all = (0..self.view.doc.len()).filter(|&id| self.view.sees(id));
+        let all = ids.into_iter().filter(|&id| self.view.sees(id));
         all.map(Node::new)
             .filter(|&node| {
                 self.view

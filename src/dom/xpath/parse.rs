@@ -180,7 +180,9 @@ impl<'q> Parser<'q> {
             Some(mut expr) => {
                 if self.peek(0) == Token::Symbol("[") {
                     need_nodes(&expr, offset, "a predicate")?;
-                    expr = Expr::Filter(Box::new(expr), self.predicates()?);
+                    let is_fixed = matches!(expr, Expr::Once(..));
+                    let predicates = self.predicates()?;
+                    expr = self.once_if(is_fixed, Expr::Filter(Box::new(expr), predicates));
                 }
                 if !matches!(self.peek(0), Token::Symbol("/" | "//")) {
                     return Ok(expr);
@@ -206,12 +208,20 @@ impl<'q> Parser<'q> {
         while let Some(anywhere) = self.eat_one_of(&[("/", false), ("//", true)]) {
             add_step(&mut steps, self.step()?, anywhere);
         }
-        if self.in_predicate && matches!(start, Start::Root) {
-            self.needs.cells += 1;
-            let path = Box::new(Expr::Path(start, steps));
-            return Ok(Expr::Once(self.needs.cells - 1, path));
+        let is_fixed = match &start {
+            Start::Context => false,
+            Start::Root => self.in_predicate,
+            Start::Nodes(nodes) => matches!(**nodes, Expr::Once(..)),
+        };
+        Ok(self.once_if(is_fixed, Expr::Path(start, steps)))
+    }
+
+    fn once_if(&mut self, is_fixed: bool, nodes: Expr) -> Expr {
+        if !is_fixed {
+            return nodes;
         }
-        Ok(Expr::Path(start, steps))
+        self.needs.cells += 1;
+        Expr::Once(self.needs.cells - 1, Box::new(nodes))
     }
 
     fn primary(&mut self) -> Parsed<Option<Expr>> {
@@ -285,7 +295,7 @@ impl<'q> Parser<'q> {
         while self.eat("[") {
             let expr = self.expr()?;
             self.expect("]")?;
-            predicates.push(match attribute_name(&expr) {
+            predicates.push(match expr.attribute_name() {
                 Some(name) => {
                     Expr::Attribute(AttributeTest::new(name, Relation::Exists, "", false))
                 }
@@ -383,18 +393,12 @@ fn add_step(steps: &mut Vec<Step>, mut step: Step, anywhere: bool) {
     }
 }
 
-/// The name in a bare `@name`.
-fn attribute_name(expr: &Expr) -> Option<&str> {
-    let step = expr.single_step()?;
-    step.plain_name().filter(|_| step.axis == Axis::Attribute)
-}
-
 /// The quick form of a test whose operands are `@name` and a literal.
 fn attribute_test(operands: &[Expr], relation: Relation) -> Option<Expr> {
     let [attribute, Expr::Literal(value)] = operands else {
         return None;
     };
-    let test = AttributeTest::new(attribute_name(attribute)?, relation, value, false);
+    let test = AttributeTest::new(attribute.attribute_name()?, relation, value, false);
     // Even a missing attribute contains the empty string.
     (!value.is_empty()).then_some(Expr::Attribute(test))
 }

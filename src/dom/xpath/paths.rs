@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::axes::{ALL, STOP, Visit};
+use super::axes::{ALL, STOP, Visit, give};
 use super::eval::{Context, Evaluator, Value};
 use super::plan::{Axis, Comparison, Expr, Function, Step};
 use crate::dom::view::Node;
@@ -18,31 +18,53 @@ impl<'a> Evaluator<'a> {
     }
 
     fn select_ranked(&self, step: &'a Step, from: Node, visit: Visit) {
-        let mut candidates = Vec::new();
+        // Up to the first `last()`, a node is judged as it is found, and the walk can end early.
+        let needs_all = |predicate: &Expr| predicate.calls(Function::Last);
+        let split = step.ranked.iter().position(needs_all);
+        let (early, late) = step.ranked.split_at(split.unwrap_or(step.ranked.len()));
+        let mut waiting = Vec::new();
         if let Expr::Call(Function::Last, _) = step.ranked[0]
-            && step.axis != Axis::Preceding
-            && let Some((list, range)) = self.indexed(step, from)
+            && let Some(mut listed) = self.listed(step, from)
         {
-            let last = match step.axis.is_reverse() {
-                true => list[range].first(),
-                false => list[range].last(),
-            };
-            candidates.extend(last.map(|&id| Node::new(id)));
+            waiting.extend(match step.axis.is_reverse() {
+                true => listed.next(),
+                false => listed.next_back(),
+            });
         } else {
-            let reach = self.reach(&step.ranked[0], from);
+            let start = |predicate| (predicate, 0, self.reach(predicate, from));
+            let mut ranks: Vec<_> = early.iter().map(start).collect();
             self.walk(step, from, &mut |node| {
-                candidates.push(node);
-                if candidates.len() < reach { ALL } else { STOP }
+                let mut bound = ALL;
+                let passes = ranks.iter_mut().all(|(predicate, position, reach)| {
+                    *position += 1;
+                    if position >= reach {
+                        bound = STOP;
+                    }
+                    let cx = Context {
+                        position: *position,
+                        ..Context::at(node)
+                    };
+                    self.holds(predicate, cx)
+                });
+                if passes && late.is_empty() {
+                    return bound.min(visit(node));
+                }
+                waiting.extend(passes.then_some(node));
+                bound
             });
         }
-        let selected = self.rank(candidates, &step.ranked);
-        _ = selected.into_iter().all(|node| visit(node) != STOP);
+        give(self.rank(waiting, late).into_iter(), visit);
     }
 
     /// The last position at which a predicate can hold.
     fn reach(&self, predicate: &'a Expr, from: Node) -> usize {
         use Comparison::{Equal, Less, LessOrEqual};
         let limit = match predicate {
+            Expr::And(all) => {
+                let comparisons = all.iter().filter(|one| matches!(one, Expr::Compare(..)));
+                let reaches = comparisons.map(|one| self.reach(one, from));
+                return reaches.min().unwrap_or(usize::MAX);
+            }
             Expr::Compare(Equal | Less | LessOrEqual, sides) => match &**sides {
                 [Expr::Call(Function::Position, _), limit] => limit,
                 _ => return usize::MAX,
@@ -60,10 +82,18 @@ impl<'a> Evaluator<'a> {
     /// How many nodes a step selects. Any answer of `enough` or more means "at least `enough`".
     pub(super) fn count(&self, step: &'a Step, from: Node, enough: usize) -> usize {
         if step.ranked.is_empty()
-            && step.axis != Axis::Preceding
-            && let Some((_, range)) = self.indexed(step, from)
+            && let Some((list, range)) = self.indexed(step, from)
         {
-            return range.len();
+            let (part, doc) = (&list[range], self.view.doc);
+            if step.axis != Axis::Preceding {
+                return part.len();
+            }
+            let up = |&id: &_| (id != 0).then(|| doc.parent(id));
+            let ancestors = std::iter::successors(Some(from.id()), up);
+            return part.len()
+                - ancestors
+                    .filter(|id| part.binary_search(id).is_ok())
+                    .count();
         }
         let mut count = 0;
         self.select(step, from, &mut |_| {
@@ -167,31 +197,56 @@ impl<'a> Evaluator<'a> {
         let Some((step, rest)) = steps.split_first() else {
             return Some(from);
         };
+        let first_of_all = |start: &[Node], steps| self.follow(start, steps).first().copied();
         let nesting = self.nesting.get();
-        if nesting == MAX_NESTING || !any && steps.iter().any(|step| step.axis.is_reverse()) {
-            return self.follow(&[from], steps).first().copied();
+        if nesting == MAX_NESTING {
+            return first_of_all(&[from], steps);
+        }
+        let back = steps
+            .iter()
+            .rposition(|step| !any && step.axis.is_reverse());
+        // An index gives the nodes of a step back in document order, as if it went forwards.
+        let listed = (back == Some(0) && step.ranked.is_empty()).then(|| self.listed(step, from));
+        let listed = listed.flatten();
+        if let (Some(back), None) = (back, &listed) {
+            let (before, after) = steps.split_at(back.max(1));
+            return match &self.follow(&[from], before)[..] {
+                &[only] => self.search(only, after, any),
+                many => first_of_all(many, after),
+            };
         }
         self.nesting.set(nesting + 1);
-        let (mut best, mut tried, mut others) = (None, false, Vec::new());
-        self.select(step, from, &mut |node| {
-            if std::mem::replace(&mut tried, true) {
-                others.push(node);
-            } else {
+        let (mut best, mut tried, mut others) = (None, 0_usize, Vec::new());
+        let try_others = |others: &mut Vec<Node>| {
+            put_in_order(others);
+            first_of_all(&std::mem::take(others), rest)
+        };
+        let visit = &mut |node| {
+            tried += 1;
+            if tried == 1 {
                 best = self.search(node, rest, any);
+            } else {
+                others.push(node);
+                // In a query for each row, a first row that is a heading must not cost them all.
+                if best.is_none() && tried.is_power_of_two() && self.indexes.is_spent() {
+                    best = try_others(&mut others);
+                }
             }
             match best {
                 None => ALL,
                 Some(_) if any || rest.is_empty() => STOP,
                 Some(best) => best.id() + 1,
             }
-        });
+        };
+        match listed {
+            Some(listed) => give(listed, visit),
+            None => self.select(step, from, visit),
+        }
         self.nesting.set(nesting);
         if others.is_empty() {
             return best;
         }
-        put_in_order(&mut others);
-        let other = self.follow(&others, rest).first().copied();
-        best.into_iter().chain(other).min()
+        best.into_iter().chain(try_others(&mut others)).min()
     }
 }
 

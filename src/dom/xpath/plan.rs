@@ -179,33 +179,36 @@ impl Expr {
 
     /// Whether, as a predicate, this depends on where a node stands among the others.
     pub fn is_positional(&self) -> bool {
-        matches!(self.kind(), Type::Number | Type::Unknown) || self.reads_position()
+        matches!(self.kind(), Type::Number | Type::Unknown)
+            || self.calls(Function::Position)
+            || self.calls(Function::Last)
     }
 
-    fn reads_position(&self) -> bool {
+    /// Whether this calls a function, other than in predicates of its own.
+    pub fn calls(&self, function: Function) -> bool {
+        let calls = |inner: &Self| inner.calls(function);
         match self {
-            Self::Call(Function::Position | Function::Last, _) => true,
+            Self::Call(own, _) if *own == function => true,
             Self::Or(all)
             | Self::And(all)
             | Self::Union(all)
             | Self::Call(_, all)
-            | Self::Regex(_, all, _) => all.iter().any(Self::reads_position),
-            Self::Compare(_, sides) => sides.iter().any(Self::reads_position),
-            Self::Arithmetic(first, rest) => {
-                first.reads_position() || rest.iter().any(|(_, one)| one.reads_position())
-            }
+            | Self::Regex(_, all, _) => all.iter().any(calls),
+            Self::Compare(_, sides) => sides.iter().any(calls),
+            Self::Arithmetic(first, rest) => calls(first) || rest.iter().any(|(_, one)| calls(one)),
             Self::Not(inner) | Self::Filter(inner, _) | Self::Path(Start::Nodes(inner), _) => {
-                inner.reads_position()
+                calls(inner)
             }
             _ => false,
         }
     }
 
-    /// The step, if this is a path of one step from the context node.
-    #[inline]
-    pub fn single_step(&self) -> Option<&Step> {
+    /// The name in a bare `@name`.
+    pub fn attribute_name(&self) -> Option<&str> {
         match self {
-            Self::Path(Start::Context, steps) if steps.len() == 1 => steps.first(),
+            Self::Path(Start::Context, steps) if let [step] = &steps[..] => {
+                step.plain_name().filter(|_| step.axis == Axis::Attribute)
+            }
             _ => None,
         }
     }
@@ -371,6 +374,12 @@ impl AttributeTest {
             ignore_case,
             clue: clue.map(|clue| Box::new(Finder::new(clue).into_owned())),
         }
+    }
+
+    /// What the value, or a word of it, must be.
+    pub fn key(&self) -> Option<&str> {
+        let is_exact = matches!(self.relation, Relation::Equals | Relation::Word);
+        (is_exact && !self.ignore_case).then_some(&self.value)
     }
 
     pub fn needs_value(&self) -> bool {
