@@ -30,6 +30,7 @@ COPIES = SLOW_HOSTS[:8]
 ADDRESSES = {"shop": COPIES, "shop-tls": COPIES, "shop-hosts": SLOW_HOSTS}
 LOG = WORK / "nginx" / "access.log"
 DIRECTIVES = {
+    "corners": "location = /hook { return 204; }",
     "shop-tls": f"""
         ssl_certificate "{tls.CERTIFICATE}";
         ssl_certificate_key "{tls.KEY}";

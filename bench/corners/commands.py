@@ -33,6 +33,10 @@ def setting(ours: str, scrapy: str | None = None) -> Flags:
     return dict.fromkeys(NATIVE, f"-s {ours}") | ({SCRAPY: f"-s {scrapy}"} if scrapy else {})
 
 
+CACHED = setting("cache=kept", "HTTPCACHE_ENABLED=1")
+#: These time a second run in the same folder.
+WARM = {"Pages from a cache"}
+
 # The spider, the usual size, the programs, and the output's format.
 CRAWLS: dict[str, tuple[str, int, Flags, str]] = {
     "Start URLs": ("starts", 500, ALL, "jsonl"),
@@ -61,7 +65,9 @@ CRAWLS: dict[str, tuple[str, int, Flags, str]] = {
     "Size of an XML feed's node": ("nodes", 3000, ALL, "jsonl"),
     "Log lines": ("log", 3000, NOT_04, "jsonl"),
     "Items through pipelines": ("piped", 5000, ALL, "jsonl"),
-    "Pages into a cache": ("pages", 300, setting("cache=kept", "HTTPCACHE_ENABLED=1"), "jsonl"),
+    "Pages after a login": ("member", 500, ALONE, "jsonl"),
+    "Pages into a cache": ("pages", 300, CACHED, "jsonl"),
+    "Pages from a cache": ("pages", 300, CACHED, "jsonl"),
     "Pages into a WARC file": ("pages", 300, setting("warc=all.warc.gz"), "jsonl"),
     "Pages into a HAR file": ("pages", 300, setting("har=all.har"), "jsonl"),
     "Pages with a checkpoint": ("pages", 500, setting("checkpoint=kept", "JOBDIR=kept"), "jsonl"),
@@ -103,6 +109,7 @@ def run(
     files: Callable[[int], Files],
     spider: str,
     size: int,
+    is_warm: bool = False,
 ) -> Run:
     """The answer is the number of items, for a command that writes them as JSON Lines."""
     site = rig.sites.url("corners")
@@ -110,8 +117,11 @@ def run(
     root = inputs.folder("command", inputs.for_program(program, files(size), site))
     env = {"BENCH_SITE": site, "BENCH_SPIDER": spider, "BENCH_SIZE": str(size)}
     command: list[str | Path] = [rig.commands[program], *shlex.split(line.format(site=site))]
-    with Process("corners", command, root, env) as process:
-        seconds = process.wait().cpu
+    for _ in range(1 + is_warm):
+        for file in root.glob("items.*"):
+            file.unlink()
+        with Process("corners", command, root, env) as process:
+            seconds = process.wait().cpu
     written = {file.suffix: file.read_bytes() for file in root.glob("items.*")}
     if spider and not any(written.values()):
         raise process.failure("wrote no items")
@@ -123,7 +133,9 @@ def rows(rig: Rig) -> Iterator[Row]:
         if (row := Row("Command", name)).is_wanted():
             for program in filter(rig.commands.__contains__, flags):
                 line = f"{CRAWL[program].format(spider)} items.{kind} {flags[program]}"
-                crawl = partial(run, rig, program, line, inputs.spiders, spider)
+                crawl = partial(
+                    run, rig, program, line, inputs.spiders, spider, is_warm=name in WARM
+                )
                 row.measure(program, usual, crawl)
             yield row
     for name, (line, usual, flags, files) in COMMANDS.items():

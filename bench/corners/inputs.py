@@ -52,6 +52,7 @@ def stock(site: str, rows: int = 200) -> None:
     rules = "".join(f"Disallow: /p*/{i}$\nAllow: /shelf/{i}\n" for i in range(rows // 2))
     files = {
         "page.html": "<h1>Lamp</h1>",
+        "login.html": "<form action=page.html><input name=user><input type=password name=pin>",
         "links.html": "".join(f'<a href="{url}">Lamp</a>' for url in urls),
         "sitemap.xml": f"<urlset>{entries}</urlset>",
         "robots.txt": f"User-agent: *\n{rules}",

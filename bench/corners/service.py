@@ -108,6 +108,19 @@ def followers(server: Server, n: int) -> Call:
     return follow
 
 
+def webhooks(server: Server, n: int) -> Call:
+    def deliver() -> None:
+        for job in [server.job("items", 1, webhook=f"{server.site}/hook") for _ in range(n)]:
+            server.process.wait_until(partial(is_delivered, job))
+
+    def is_delivered(job: str) -> bool:
+        return bool(
+            fetch_json(server.port, f"/jobs/{job}")["deliveries"][0]["state"] == "delivered"
+        )
+
+    return deliver
+
+
 def delete(server: Server, n: int) -> Call:
     ended = server.jobs.pop(("items", n), None) or server.job("items", n)
     return partial(exchange, server, f"DELETE /jobs/{ended} HTTP/1.0\r\n\r\n", b" 204 ")
@@ -255,6 +268,8 @@ ROWS: dict[str, dict[str, tuple[int, Prepare] | tuple[int, Prepare, Program]]] =
         "Job: cookies": (300, job("cookies")),
         "Job: timed requests": (500, job("timed")),
         "Job: items into a feed": (ITEMS, job("items", settings={"feeds": ["feed.csv.gz"]})),
+        "Job: pages after a login": (500, job("member")),
+        "Jobs with a webhook": (10, webhooks),
         "Job: start URLs": (500, start_urls),
         "Job: arguments": (1000, arguments),
         **{

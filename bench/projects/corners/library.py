@@ -42,7 +42,7 @@ def many(part, before="", after=""):
 
 
 ROW = (
-    '<tr id="r{i}" class="row k{k}"><th>Lamp {i}</th><td class="price">£{i}.50</td>'
+    '<tr id="r{i}" class="row k{k}" data-n="{i}"><th>Lamp {i}</th><td class="price">£{i}.50</td>'
     '<td><a href="../p/{i}?k={k}">More</a> <i>new</i></td></tr>'
 )
 table = many(ROW, "<h1>Shop</h1><table><tbody>", "</tbody></table><footer>End</footer>")
@@ -88,6 +88,14 @@ def whole(query):
 
 def each(outer, query):
     return lambda text: [select(it, query).get() for it in parse(text).css(outer)]
+
+
+def by_id(find):
+    def work(text):
+        root = parse(text)
+        return [find(root, id).getall() for id in root.css("tr::attr(id)").getall()]
+
+    return work
 
 
 def drop_each(text):
@@ -179,6 +187,12 @@ WHOLE = {
         "//td/ancestor::*/@id",
         "//th/following::a[1]/@href",
         "//th/preceding::a[1]/@href",
+        "//th/preceding::a[last()]/@href",
+        "//tr/following-sibling::tr[position() > 1][1]/@id",
+        "//tr[contains(.., 'Lamp 3')]/@id",
+        "//tr[id(@id)]/@id",
+        "//tr[not(@data-n < //tr/@data-n)]/@id",
+        "//tr[not(../tr/@data-n > @data-n)]/@id",
         "//tr[re:test(@id, '7$')]/@id",
         "set:difference(//td, //td[a])/text()",
         "normalize-space(/)",
@@ -209,7 +223,10 @@ EACH = {
         "//footer/text()",
         "../tr[1]/th/text()",
         "../tr[last()]/th/text()",
+        "../tr/th/text()",
         "count(preceding-sibling::tr)",
+        "count(preceding::th)",
+        "preceding-sibling::tr/th/text()",
         "ancestor::table/preceding-sibling::h1/text()",
     ],
     (terms, "dt"): [
@@ -236,6 +253,12 @@ ROWS = {
     "`re`": (1000, table, lambda t: parse(t).css("td::text").re(r"£(\d+)\.(\d+)")),
     "`drop` in each row": (1000, table, drop_each),
     "`drop` of all rows": (1000, table, drop_rows),
+    "Each row by `#id`": (500, table, by_id(lambda it, id: it.css(f"#{id} th::text"))),
+    "Each row by `@id = $id`": (
+        500,
+        table,
+        by_id(lambda it, id: it.xpath("//tr[@id = $id]/th/text()", id=id)),
+    ),
     "A new query each time": (
         200,
         range,

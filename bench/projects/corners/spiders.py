@@ -183,6 +183,14 @@ class Redirected(Base):
         return lib.Request(f"{SITE}/shelf?{i}", callback=self.leaf)
 
 
+class Member(Base):
+    """The site cannot be posted to, so its form is sent with a GET."""
+
+    name = "member"
+    if hasattr(lib, "Login"):
+        login = lib.Login(f"{SITE}/login.html", "ann", "open sesame", success="h1")
+
+
 class Columns(spiders.CSVFeedSpider):
     name = "columns"
     start_urls = [f"{SITE}/wide.csv"]
