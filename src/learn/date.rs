@@ -24,14 +24,17 @@ fn month_named(word: &str) -> Option<i16> {
     Some(at as i16 + 1)
 }
 
+fn runs_in(text: &str) -> impl Iterator<Item = &str> {
+    let runs = text.split(|c: char| !c.is_ascii_digit());
+    runs.filter(|run| !run.is_empty())
+}
+
 /// As `YYYY-MM-DD HH:MM:SS`, in the text's own time zone. In `1.2.2020` the day is first, and in
 /// `1/2/2020` only with `day_first`.
 pub fn read(text: &str, day_first: bool) -> Option<String> {
     let text = text.to_lowercase();
     let (time, rest) = without_time(&text)?;
-    let runs: Vec<&str> = (rest.split(|c: char| !c.is_ascii_digit()))
-        .filter(|run| !run.is_empty())
-        .collect();
+    let runs: Vec<&str> = runs_in(&rest).collect();
     let number = |at: usize| {
         runs.get(at)
             .filter(|run| run.len() <= 2)?
@@ -46,8 +49,15 @@ pub fn read(text: &str, day_first: bool) -> Option<String> {
         .rsplit(|c: char| !c.is_alphabetic())
         .take(8)
         .find_map(month_named);
-    let (month, day) = match (named, before(2), before(1)) {
-        (_, _, None) if number(at + 2).is_some() => (number(at + 1)?, number(at + 2)?),
+    // A number that words part from a named month's day is none of the date's: `20 likes, May 5`.
+    let unworded = lead.rsplit(char::is_alphabetic).next()?;
+    let is_adjacent = named.is_none() || runs_in(unworded).nth(1).is_some();
+    let is_year_first =
+        before(1).is_none() || (rest[lead.len() + 4..].starts_with('-') && lead.ends_with(' '));
+    let (month, day) = match (named, before(2).filter(|_| is_adjacent), before(1)) {
+        _ if is_year_first && number(at + 1).and(number(at + 2)).is_some() => {
+            (number(at + 1)?, number(at + 2)?)
+        }
         (_, Some(a), Some(b)) if a > 12 || lead.ends_with('.') => {
             (named.filter(|_| b > 12).unwrap_or(b), a)
         }
@@ -83,5 +93,17 @@ fn without_time(text: &str) -> Option<(Time, String)> {
         _ => hour,
     };
     let time = Time::new(hour, minute, parts.next().unwrap_or(Some(0))?, 0).ok()?;
-    Some((time, format!("{before} {after}")))
+    Some((time, format!("{before} {}", without_offset(after))))
+}
+
+/// An offset such as `+0100` after the time would pass for the year.
+fn without_offset(text: &str) -> &str {
+    let rest = text.trim_start_matches(|c: char| c == ' ' || c.is_ascii_alphabetic());
+    let digits = rest
+        .strip_prefix(['+', '-'])
+        .and_then(|it| it.split_at_checked(4));
+    match digits {
+        Some((offset, rest)) if offset.parse::<u16>().is_ok_and(|it| it <= 1400) => rest,
+        _ => text,
+    }
 }

@@ -334,7 +334,9 @@ fn landmark(element: Place, sheet: &Sheet) -> Option<String> {
     );
     match (text::sign(element).split_once('.'), id) {
         (Some(_), _) => Some(format!("//{}", propose::signed(element))),
-        (None, Some(id)) if !text::is_heading(&tag) => Some(format!("//{tag}[@id='{id}']")),
+        (None, Some(id)) if !text::is_heading(&tag) => {
+            Some(format!("//{tag}[@id={}]", propose::literal(&id)))
+        }
         _ if is_telling => Some(format!("//{}/{tag}", propose::tag(element.parent()?))),
         // A few utility classes together are as good as a name.
         _ => classed(element)
