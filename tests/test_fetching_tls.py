@@ -28,6 +28,22 @@ def test_an_unknown_authority_is_refused_unless_verify_is_off(crawl, secure):
     assert page_of(crawl, secure.url, verify=False)["text"].startswith("HTTP/2.0 ")
 
 
+def test_a_page_fetched_without_a_check_is_not_recalled_for_a_request_with_one(crawl, secure):
+    source = """
+class Lax(netweir.Spider):
+    allowed_domains = ["localhost"]
+
+    def start(self):
+        yield netweir.Request({url!r}, validate_cert={check})
+
+    def parse(self, page):
+        yield {{"status": page.status}}
+"""
+    options = {"cache": ".cache", "obey_robots": False}
+    assert crawl(source.format(url=secure.url, check=False), **options).items == [{"status": 200}]
+    assert crawl(source.format(url=secure.url, check=True), status=1, **options).items == []
+
+
 def test_a_certificate_for_another_name_is_refused(crawl, secure):
     kind, message = failure_of(crawl, f"https://127.0.0.1:{secure.port}/", env=secure.trust)
     assert kind == "tls" and "not valid for name" in message

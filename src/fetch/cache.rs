@@ -123,7 +123,10 @@ impl Cache {
             JarChoice::Named(name) => Some(name.as_bytes()),
             JarChoice::Nothing => Some(&b""[..]),
         };
-        Some(digest(parts.into_iter().chain(stated).chain(session)))
+        // No jar's name is this byte, which is not UTF-8.
+        let unverified = details.unverified.then_some(&b"\xff"[..]);
+        let parts = parts.into_iter().chain(stated);
+        Some(digest(parts.chain(session).chain(unverified)))
     }
 
     /// `None` if the reply may be neither read nor kept.

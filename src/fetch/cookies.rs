@@ -113,7 +113,7 @@ impl Jar {
     }
 
     fn insert_at(&self, name: &str, cookie: Cookie<'static>, port: Option<u16>, is_own: bool) {
-        let sites = &mut *self.sites.lock().expect("no holder panics");
+        let sites = &mut *self.sites();
         sites.clock += 1;
         let set = sites.clock;
         let site = sites.by_name.entry(name.into()).or_default();
@@ -135,7 +135,7 @@ impl Jar {
 
     /// Adds the URL's cookies to the `Cookie` header, whose own win over those of the same name.
     pub fn add_to(&self, headers: &mut HeaderMap, url: &Url) {
-        let sites = &mut *self.sites.lock().expect("no holder panics");
+        let sites = &mut *self.sites();
         if sites.by_name.is_empty() {
             return;
         }
@@ -217,13 +217,11 @@ impl Jar {
 
     pub fn restore(&self, saved: &[u8]) {
         match serde_json::from_slice(saved) {
-            Ok(sites) => *self.sites.lock().expect("no holder panics") = sites,
+            Ok(sites) => *self.sites() = sites,
             Err(_) => tracing::warn!("the saved cookies cannot be read; going on without them"),
         }
     }
-}
 
-impl Jar {
     fn sites(&self) -> std::sync::MutexGuard<'_, Sites> {
         self.sites.lock().expect("no holder panics")
     }
@@ -243,8 +241,7 @@ impl Jar {
 
     pub fn save_as_session(&self, login_page: Url) -> Bytes {
         self.sites().login_page = Some(login_page);
-        self.changed.store(true, Ordering::Relaxed);
-        self.save_if_changed().unwrap_or_default()
+        self.save()
     }
 
     /// Adds a saved session to what is here.
