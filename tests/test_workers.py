@@ -274,6 +274,13 @@ def test_a_few_heavy_pages_are_shared_and_a_chain_stays_on_one_worker(serve, yar
             while len(list(pathlib.Path().glob("worker-*"))) < 2:
                 time.sleep(0.01)
             yield item
+
+        class SlowToOpen:
+            def open_spider(self, spider):
+                time.sleep(2.5 * spider.resumed)
+            def process_item(self, item, spider):
+                return item
+        pipelines = [SlowToOpen]
     """
     chain = """
         class Chain(netweir.Spider):

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::Run;
-use super::download::{LONGEST_RETRY_AFTER, back_off};
+use super::replies::{LONGEST_RETRY_AFTER, back_off};
 use crate::crawl::turns::Aside;
 use crate::crawl::{Context, Engine, robots};
 use crate::fetch::browser::{Clock, Errand, Network};

@@ -19,7 +19,7 @@ use crate::crawl::outlet::Event;
 use crate::crawl::{Reason, Strike};
 use crate::model::Level;
 
-/// How long their shares are kept for hands that have been called and are not ready.
+/// How long their shares are kept for hands that have been called and have no slot yet.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a job that has been told to stop waits for its hands; it is killed a second later.
 const LAST_CALL: Duration = Duration::from_secs(2);
@@ -244,12 +244,13 @@ impl Run {
             self.pass_cookies_on();
         }
         let crew = &mut self.crew;
-        let ready = crew.hands.values().filter(|seat| seat.takes_work()).count();
+        // A hand that is still opening its spider will want its share.
+        let seated = crew.hands.values().filter(|seat| !seat.is_leaving).count();
         let is_patient = crew.called.is_some_and(|since| now - since < PATIENCE);
         let hands = if is_patient {
             crew.most as usize
         } else {
-            ready
+            seated
         };
         crew.share = (hands > 0).then(|| left.div_ceil(hands + 1).max(1));
     }

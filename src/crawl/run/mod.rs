@@ -1,8 +1,8 @@
 //! A running crawl: decides what happens next, and when it is over.
 //!
-//! - A request's course: `admit` takes it in, `download` fetches it, `steer` shows it to
-//!   middlewares, `produce` has its page read, `commit` takes the results, and `report` gathers
-//!   those into batches.
+//! - A request's course: `admit` takes it in, `download` sends it, `replies` judges the answer,
+//!   `steer` shows it to middlewares, `produce` has its page read, `commit` takes the results, and
+//!   `report` gathers those into batches.
 //! - The crawl's life: `setup` makes it, `probe` seeds a probe, `watch` guards it against its
 //!   callbacks, and `end` stops it.
 //! - The journal: `reread` gets it back, `compact` shortens it, and `again` knows what a resume
@@ -27,6 +27,7 @@ mod login;
 mod probe;
 mod produce;
 mod render;
+mod replies;
 mod report;
 mod reread;
 mod restate;
@@ -46,10 +47,10 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use url::Url;
 
-pub use download::back_off;
 pub use end::timed_out;
 pub(super) use produce::Ending;
 use produce::Producer;
+pub use replies::back_off;
 use report::Report;
 use reread::Reread;
 use restate::{RESTATE, Restating};
