@@ -4,4 +4,4 @@ mod memory;
 mod processes;
 
 pub use memory::SharedWords;
-pub use processes::{children, kill_descendants, kill_descendants_in_handler};
+pub use processes::{children, kill_descendants};

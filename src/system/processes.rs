@@ -1,52 +1,81 @@
 //! Finding and killing what a process has started.
 
 use std::ffi::CStr;
+use std::fmt::Arguments;
 use std::io::Write;
+use std::mem::MaybeUninit;
 
-use nix::fcntl::OFlag;
-use nix::sys::signal::{self, Signal, killpg};
-use nix::sys::stat::Mode;
-use nix::unistd::{self, Pid};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use rustix::fs::{Mode, OFlags, RawDir, open, openat};
 
-/// Reaches those that left its process group too, as a browser does.
+/// Reaches those that left its process group too, as a browser does. Safe in a signal handler.
 pub fn kill_descendants(ancestor: Pid) {
-    let mut unvisited = children(ancestor);
-    while let Some(process) = unvisited.pop() {
-        unvisited.extend(children(process));
-        let _ = killpg(process, Signal::SIGKILL);
-        let _ = signal::kill(process, Signal::SIGKILL);
-    }
-}
-
-/// The same without allocating, and so only for what each process's first thread has started.
-pub fn kill_descendants_in_handler(parent: Pid) {
-    let (mut path, mut list) = ([0; 64], [0; 1024]);
-    let _ = write!(&mut path[..], "/proc/{parent}/task/{parent}/children");
-    let Ok(path) = CStr::from_bytes_until_nul(&path) else {
-        return;
-    };
-    let file = nix::fcntl::open(path, OFlag::O_RDONLY, Mode::empty());
-    let length = file
-        .and_then(|file| unistd::read(file, &mut list))
-        .unwrap_or(0);
-    // Each pid ends with a space, so one that the buffer cut short is left out.
-    let pids = str::from_utf8(&list[..length])
-        .unwrap_or_default()
-        .split_inclusive(' ');
-    for child in pids
-        .filter_map(|pid| pid.strip_suffix(' ')?.parse().ok())
-        .map(Pid::from_raw)
-    {
-        kill_descendants_in_handler(child);
-        let _ = signal::kill(child, Signal::SIGKILL);
-    }
+    for_each_child(ancestor, &mut |child| {
+        kill_descendants(child);
+        let _ = (killpg(child, Signal::SIGKILL), kill(child, Signal::SIGKILL));
+    });
 }
 
 pub fn children(parent: Pid) -> Vec<Pid> {
-    let threads = std::fs::read_dir(format!("/proc/{parent}/task"));
-    let lists: String = (threads.into_iter().flatten().flatten())
-        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    let pids = lists.split_whitespace().filter_map(|pid| pid.parse().ok());
-    pids.map(Pid::from_raw).collect()
+    let mut all = Vec::new();
+    for_each_child(parent, &mut |child| all.push(child));
+    all
+}
+
+/// Those of every thread. It allocates nothing.
+fn for_each_child(parent: Pid, visit: &mut dyn FnMut(Pid)) -> Option<()> {
+    let (flags, mode) = (OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    let tasks = open(
+        path(&mut [0; 64], format_args!("/proc/{parent}/task")),
+        flags,
+        mode,
+    )
+    .ok()?;
+    let mut entries = [MaybeUninit::uninit(); 512];
+    let mut threads = RawDir::new(&tasks, &mut entries);
+    while let Some(Ok(thread)) = threads.next() {
+        let name = thread.file_name().to_str().unwrap_or_default();
+        let list = openat(
+            &tasks,
+            path(&mut [0; 64], format_args!("{name}/children")),
+            flags,
+            mode,
+        );
+        let Ok(list) = list else { continue };
+        let (mut text, mut pid) = ([0; 1024], 0);
+        while let Ok(length @ 1..) = nix::unistd::read(&list, &mut text) {
+            for byte in &text[..length] {
+                match byte {
+                    b'0'..=b'9' => pid = 10 * pid + i32::from(byte - b'0'),
+                    _ if pid > 0 => visit(Pid::from_raw(std::mem::take(&mut pid))),
+                    _ => {}
+                }
+            }
+        }
+    }
+    Some(())
+}
+
+fn path<'a>(zeros: &'a mut [u8], text: Arguments) -> &'a CStr {
+    let _ = (&mut *zeros).write_fmt(text);
+    CStr::from_bytes_until_nul(zeros).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn the_children_of_any_thread_are_found() {
+        let found = std::thread::spawn(|| {
+            let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+            let found = children(Pid::this()).contains(&Pid::from_raw(child.id() as i32));
+            child.kill().and_then(|()| child.wait()).unwrap();
+            found
+        });
+        assert!(found.join().unwrap());
+    }
 }

@@ -24,7 +24,7 @@ use super::messages::{Command, Exited, RELEASE, Ready, Role, Setup};
 use super::wire;
 use crate::crawl::Host;
 use crate::fetch::browser::{remove_profiles, remove_profiles_in_handler};
-use crate::system::{children, kill_descendants, kill_descendants_in_handler};
+use crate::system::{children, kill_descendants};
 
 /// Tells a worker that its template is dead. Neither Python nor common libraries use it.
 const ORPHANED: Signal = Signal::SIGPWR;
@@ -204,7 +204,7 @@ fn clear_after(worker: Pid) {
 /// Gives a new worker its own process group and output, and ties it to the template.
 fn detach(template: Pid, output: OwnedFd) -> io::Result<()> {
     extern "C" fn kill_group(_: libc::c_int) {
-        kill_descendants_in_handler(Pid::this());
+        kill_descendants(Pid::this());
         remove_profiles_in_handler();
         let _ = signal::kill(Pid::from_raw(0), Signal::SIGKILL);
     }
