@@ -109,7 +109,7 @@ def test_every_output_has_each_item_once_after_a_resume(project, site, gate, how
     assert site.paths.count("/4") == 1
     assert site.visits[-1].headers["Cookie"] == "visit=1"
     left = {path.name for path in project.root.rglob("*") if path.is_file()}
-    assert left == {"chain.py", "progress.jsonl", *names}
+    assert left == {"chain.py", ".gitignore", "progress.jsonl", *names}
 
 
 def test_a_resume_keeps_the_lines_of_others_and_mends_its_own(project, gate):

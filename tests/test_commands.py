@@ -152,9 +152,12 @@ def test_an_interrupt_while_asyncio_loads_still_closes_the_spider(project, books
 
     def interrupt(event, args):
         if event == "import" and args[0] == "asyncio.futures" and not sent:
-            sent.append(os.kill(os.getpid(), 2))
+            sent.append(True)
+            os.kill(os.getpid(), 2)
 
     sent = []
+    # The project's own code is interrupted at once.
+    interrupt.__code__ = interrupt.__code__.replace(co_filename="library.py")
     sys.addaudithook(interrupt)
     """
     project.write("books.py", source)

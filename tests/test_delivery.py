@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import boto3
 import pyarrow.parquet
 import pytest
-from moto.s3.models import S3Backend
+from moto.s3.models import S3Backend, s3_backends
 from moto.server import ThreadedMotoServer
 from support.build import ROOT
 from support.project import wait_until
@@ -33,7 +33,7 @@ NOISE = """
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def s3():
     """A client of a server on loopback. Its `env` points Netweir there."""
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
@@ -44,6 +44,7 @@ def s3():
     client.read = lambda bucket, key: client.get_object(Bucket=bucket, Key=key)["Body"].read()
     yield client
     server.stop()
+    s3_backends.reset()
 
 
 def files(folder):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from support import members
@@ -68,6 +69,65 @@ def test_limits_hold_over_the_whole_job(serve, yard, site, limit):
     items = daemon.items(job["id"])
     assert (job["finish_reason"], len(items), len(pids(items))) == (limit, 150, 2)
     assert limit == "max_items" or len(site.paths) == 150
+
+
+def test_depth_counts_across_workers(serve, yard):
+    body = """
+        def parse(self, page):
+            yield self.item(page)
+            yield page.follow(str(int(page.url.rpartition("/")[2]) + self.count))
+    """
+    daemon = serve(*SLOTS, crew=spider(body))
+    job_id = daemon.submit("crew", settings={"max_depth": 2})
+    assert len(pids(finished(daemon, job_id, 360))) == 2
+    assert daemon.job(job_id)["stats"]["too_deep"] == 120
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [({"max_time": 6}, "max_time"), ({"min_items": 9999, "min_items_period": 6}, "too_few_items")],
+)
+def test_a_limit_of_time_stops_every_worker(serve, yard, settings, reason):
+    yard.open.clear()
+    daemon = serve(*SLOTS, crew=spider("count = 5000"))
+    job = daemon.crawl("crew", settings=settings)
+    paths = [item["path"] for item in daemon.items(job["id"])]
+    assert (job["finish_reason"], job["workers"]) == (reason, [])
+    assert len(set(paths)) == len(paths) == job["stats"]["items"] > 0
+    wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in yard.pids()))
+
+
+def test_the_most_urgent_requests_are_shared_first(serve, yard, site):
+    body = """
+        def start(self):
+            for n, request in enumerate(super().start()):
+                yield request.replace(priority=int(n >= 300))
+        count = 600
+    """
+    daemon = serve(*SLOTS, crew=spider(body))
+    job = daemon.crawl("crew", settings={"max_pages": 150})
+    items = daemon.items(job["id"])
+    # A few may have been sent before start() came to the urgent ones.
+    early = [item for item in items if int(item["path"].rpartition("/")[2]) < 300]
+    assert len(pids(items)) == 2 and len(early) <= 8
+
+
+def test_each_worker_renders_in_a_browser_of_its_own(serve, yard, site):
+    body = """
+        count = 40
+        def parse(self, page):
+            yield self.item(page, title=page.css("h1::text").get())
+    """
+
+    def page(visit):
+        yard.linger()
+        return "<h1></h1><script>document.querySelector('h1').append(location.pathname)</script>"
+
+    site["*"] = page
+    daemon = serve(*SLOTS, crew=spider(body))
+    job_id = daemon.submit("crew", settings={"browser": True, "per_domain": 1})
+    items = finished(daemon, job_id, 40)
+    assert len(pids(items)) == 2 and all(item["title"] == item["path"] for item in items)
 
 
 @pytest.mark.parametrize(

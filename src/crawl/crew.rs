@@ -75,7 +75,7 @@ pub(super) struct Work {
     pub want: usize,
     pub spare: usize,
     /// What it adds to [`own_counts`].
-    pub counts: [u64; 7],
+    pub counts: Counts<u64>,
     pub custom: Vec<(String, Merge, Value)>,
     pub cookies: Option<Bytes>,
     pub farewell: Option<Farewell>,
@@ -104,14 +104,17 @@ pub(super) struct Farewell {
     pub raised: Option<CrawlError>,
 }
 
+pub(super) type Counts<T> = [T; 8];
+
 /// The counters that a hand keeps. The lead keeps the others as it commits.
-pub(super) fn own_counts(stats: &mut Stats) -> [&mut u64; 7] {
+pub(super) fn own_counts(stats: &mut Stats) -> Counts<&mut u64> {
     [
         &mut stats.retries,
         &mut stats.redirects,
         &mut stats.cached,
         &mut stats.duplicates,
         &mut stats.offsite,
+        &mut stats.too_deep,
         &mut stats.robots_denied,
         &mut stats.bytes,
     ]

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Run;
 use super::produce::Producer;
-use crate::crawl::crew::{Farewell, Merge, Orders, Piece, Work, own_counts};
+use crate::crawl::crew::{Counts, Farewell, Merge, Orders, Piece, Work, own_counts};
 use crate::crawl::frontier::Ticket;
 use crate::crawl::journal::{self, Entry, encode};
 use crate::crawl::outlet::{Done, Event, Output};
@@ -43,7 +43,7 @@ pub struct Hand {
     /// The requests that wait for leave to follow a redirect, and where that leads.
     hops: HashMap<u64, (Ticket, Request)>,
     /// The stats as the lead has had them.
-    counts: [u64; 7],
+    counts: Counts<u64>,
     custom: Object,
     pub(super) farewell: Farewell,
     /// Another hand on this node would fare no better.
@@ -62,7 +62,7 @@ impl Hand {
             want: 0,
             in_rounds: HashSet::default(),
             hops: HashMap::default(),
-            counts: [0; 7],
+            counts: Counts::default(),
             custom: Object::new(),
             farewell: Farewell::default(),
             is_unfit: false,
