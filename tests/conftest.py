@@ -24,7 +24,7 @@ link_module()
 sys.path.insert(0, str(MODULE_PATH))
 os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 for name in list(os.environ):
-    if name.lower().endswith("_proxy") or name.startswith(("NETWEIR_", "PG")):
+    if name.lower().endswith("_proxy") or name.startswith(("NETWEIR_", "PG", "PYTHONUNBUFFERED")):
         del os.environ[name]
 
 

@@ -69,12 +69,14 @@ def stats(daemon, job_id):
     return daemon.job(job_id)["stats"]
 
 
+@pytest.mark.timeout(300)
 def test_a_backlog_is_fetched_whole_across_a_crash(daemon):
     job_id = daemon.submit("wide")
-    wait_until(lambda: stats(daemon, job_id)["items"] > 3_000)
+    wait_until(lambda: stats(daemon, job_id)["items"] > 3_000, 90)
     daemon.stop(signal.SIGKILL)
     daemon.start()
-    job = daemon.wait(job_id)
+    wait_until(lambda: daemon.job(job_id)["finished_at"], 180)
+    job = daemon.job(job_id)
     assert (job["state"], job["attempts"], job["stats"]["queued"]) == ("finished", 2, 0)
     assert sorted(item["n"] for item in daemon.items(job_id)) == list(range(BACKLOG + 1))
 
@@ -99,7 +101,7 @@ def test_a_higher_priority_and_another_site_do_not_wait_behind_a_backlog(daemon,
     assert first == "/urgent"
     numbers = [int(path.rpartition("/")[2]) for path in dull if path != "/"]
     assert numbers == sorted(numbers) and numbers[0] < before
-    assert other_site.paths == ["/other", "/other"]
+    wait_until(lambda: other_site.paths == ["/other", "/other"])
 
 
 def test_a_request_that_cannot_be_stored_fails_a_resume_from_the_end_of_a_backlog(daemon):

@@ -47,8 +47,8 @@ def test_classes_instances_and_functions_run_in_order(crawl, callback, stage):
     """
     ran = crawl(spider(parts, "pipelines = [Tags, odd, Tags()]", callback))
     assert ran.items == [{"n": n, "by": ["Numbers", "Numbers"]} for n in (1, 3)]
-    closes = [line for line in ran.stderr.splitlines() if line.startswith("close")]
-    assert closes == ["close Numbers", "close Numbers", "closed finished"]
+    printed = [line for line in ran.stderr.splitlines() if line.startswith("close")]
+    assert printed == ["close Numbers", "close Numbers", "closed finished"]
     assert "item dropped: zero" in ran.stderr
     assert "item dropped: odd returned None" in ran.stderr
     assert "0 errors" in ran.stderr

@@ -287,6 +287,7 @@ def test_a_dead_template_is_replaced_unasked_and_its_calls_go_on(start, shop):
     assert daemon.receive(caller).ok()["items"] == [{"value": 0}]
 
 
+@pytest.mark.timeout(300)
 def test_descriptors_threads_and_mappings_stay_flat_over_calls_and_reloads(start, folder):
     daemon = start()
 

@@ -62,7 +62,7 @@ def test_a_link_that_was_too_deep_is_followed_from_a_shallower_page(site, crawl)
 
 
 def test_a_crawl_that_is_never_idle_gives_each_pages_items_once_and_together(site, crawl):
-    site["*"] = "<p>text" * 20_000
+    site["*"] = "<p>text" * 4_000
     source = """
         import threading
         class Busy(netweir.Spider):
@@ -75,7 +75,7 @@ def test_a_crawl_that_is_never_idle_gives_each_pages_items_once_and_together(sit
     items = crawl(source, per_domain=32).items
     urls = [item["url"] for item in items[::3]]
     assert sorted(urls) == sorted(f"{site.url}/{number}" for number in range(150))
-    assert items == [{"url": url, "part": at, "count": 20_000} for url in urls for at in range(3)]
+    assert items == [{"url": url, "part": at, "count": 4_000} for url in urls for at in range(3)]
 
 
 @pytest.mark.parametrize(

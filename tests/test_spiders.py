@@ -261,6 +261,32 @@ def test_closed_gets_the_reason_and_sees_the_stats(shop, crawl, prefix):
     assert "unseen" not in ran.stderr
 
 
+def test_stats_that_threads_change_at_once_lose_nothing(shop, crawl):
+    ran = crawl(
+        """
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+
+        class Books(netweir.Spider):
+            start_urls = [SITE]
+            def count(self, day):
+                for _ in range(2000):
+                    self.stats.inc_value("seen", start=10)
+                self.stats.max_value("last", f"2026-05-0{day}")
+                self.stats.min_value("first", day / 2)
+            def parse(self, page):
+                sys.setswitchinterval(1e-6)
+                with ThreadPoolExecutor(4) as pool:
+                    list(pool.map(self.count, [2, 4, 1, 3]))
+                yield {name: self.stats[name] for name in ("seen", "last", "first")}
+                self.stats.inc_value("last")
+    """,
+        status=1,
+    )
+    assert ran.items == [{"seen": 8010, "last": "2026-05-04", "first": 0.5}]
+    assert 'the stat "last" is "2026-05-04", which cannot be combined with 1' in ran.stderr
+
+
 def test_files_that_a_spider_left_open_are_written_out(shop, project, crawl):
     crawl("""
         import atexit, gzip

@@ -34,19 +34,15 @@ class Stats(Mapping[str, "Any"]):
 
     def inc_value(self, key: str, count: float = 1, start: float = 0) -> None:
         """Add to a figure of the spider's own."""
-        self._crawl.set_stat(key, self._own(key, start) + count, "add")
+        self._crawl.set_stat(key, count, "add", start)
 
     def max_value(self, key: str, value: float) -> None:
         """Keep the largest value given."""
-        self._crawl.set_stat(key, max(self._own(key, value), value), "max")
+        self._crawl.set_stat(key, value, "max")
 
     def min_value(self, key: str, value: float) -> None:
         """Keep the smallest value given."""
-        self._crawl.set_stat(key, min(self._own(key, value), value), "min")
-
-    def _own(self, key: str, default: float) -> Any:
-        value = self._crawl.own_stat(key)
-        return default if value is None else value
+        self._crawl.set_stat(key, value, "min")
 
     def __getitem__(self, key: str) -> Any:
         self._read.add(key)

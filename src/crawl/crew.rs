@@ -4,6 +4,8 @@
 //! journal, as it would alone. It lends requests to the others, its hands, and commits what they
 //! hand in as if its own callbacks had made it. So a hand stores nothing, and may vanish at any time.
 
+use std::cmp::Ordering::{self, Greater, Less};
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -137,17 +139,29 @@ impl Merge {
         (added.and_then(|before| sum(now, before, -1))).unwrap_or_else(|| now.clone())
     }
 
-    pub(super) fn apply(self, old: Option<&Value>, change: Value) -> Value {
-        let Some(old) = old.filter(|old| old.is_number() && change.is_number()) else {
-            return change;
-        };
+    pub fn fits(self, old: &Value, change: &Value) -> bool {
         match self {
-            Merge::Add => sum(old, &change, 1).unwrap_or(change),
-            Merge::Max if old.as_f64() > change.as_f64() => old.clone(),
-            Merge::Min if old.as_f64() < change.as_f64() => old.clone(),
+            Merge::Set => true,
+            Merge::Add => old.is_number() && change.is_number(),
+            Merge::Max | Merge::Min => order(old, change).is_some(),
+        }
+    }
+
+    pub fn apply(self, old: Option<&Value>, change: Value) -> Value {
+        let Some(old) = old else { return change };
+        match (self, order(old, &change)) {
+            (Merge::Add, _) => sum(old, &change, 1).unwrap_or(change),
+            (Merge::Max, Some(Greater)) | (Merge::Min, Some(Less)) => old.clone(),
             _ => change,
         }
     }
+}
+
+/// Of two numbers, or two texts such as dates.
+fn order(a: &Value, b: &Value) -> Option<Ordering> {
+    let whole = || Some(a.as_i64()?.cmp(&b.as_i64()?));
+    let real = || a.as_f64()?.partial_cmp(&b.as_f64()?);
+    (whole().or_else(real)).or_else(|| Some(a.as_str()?.cmp(b.as_str()?)))
 }
 
 /// Whole numbers stay whole.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
@@ -153,9 +153,16 @@ impl Crawl {
         }
     }
 
-    /// `how` says what the value was made from, for a job whose workers each have a part of it.
-    fn set_stat(&self, key: String, value: &Bound<'_, PyAny>, how: &str) -> PyResult<()> {
-        let value = from_python(value)?;
+    /// Combines under one lock, since the engine adds other workers' figures from another thread.
+    #[pyo3(signature = (key, value, how, start=None))]
+    fn set_stat(
+        &self,
+        key: String,
+        value: &Bound<'_, PyAny>,
+        how: &str,
+        start: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        let (value, start) = (from_python(value)?, start.map(from_python).transpose()?);
         let merge = match how {
             "add" => Merge::Add,
             "max" => Merge::Max,
@@ -168,6 +175,13 @@ impl Crawl {
             _ => Merge::Set,
         };
         let mut stats = self.context.stats();
+        let old = (stats.custom.get(&key).filter(|old| !old.is_null())).or(start.as_ref());
+        if let Some(old) = old.filter(|old| !merge.fits(old, &value)) {
+            let message =
+                format!("the stat {key:?} is {old}, which cannot be combined with {value}");
+            return Err(PyTypeError::new_err(message));
+        }
+        let value = merge.apply(old, value);
         if self.context.is_hand {
             self.context.merges().insert(key.clone(), merge);
         }
