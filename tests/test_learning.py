@@ -274,7 +274,12 @@ def test_samples_with_names_each_give_their_items():
 @pytest.mark.parametrize(
     ("options", "html", "expected"),
     [
-        ({"type": "number"}, "about 1,204 left", 1204),
+        ({"type": "number"}, "about 1,204,000 left", 1204000),
+        ({"type": "number", "decimal": "."}, "about 1,204 left", 1204),
+        ({"type": "number"}, "-$.99", -0.99),
+        ({"type": "price"}, "CHF 1\u2019299.50", "1299.50"),
+        ({"type": "price"}, "10-20 €", "20"),
+        ({"type": "price"}, "2 for $.99", "0.99"),
         ({"type": "number"}, "2 or 3", None),
         ({"type": "price"}, "2 for 1.234,50 €", "1234.50"),
         ({"type": "url"}, "../a b", "https://shop.test/a%20b"),
@@ -283,7 +288,9 @@ def test_samples_with_names_each_give_their_items():
         ({"type": "date"}, "2021-11-30T08:09:10+01:00", "2021-11-30 08:09:10"),
         ({"type": "date"}, "le 14 juillet 1789", "1789-07-14 00:00:00"),
         ({"type": "date"}, "02.01.2020", "2020-01-02 00:00:00"),
-        ({"type": "date"}, "02/01/2020", "2020-02-01 00:00:00"),
+        ({"type": "date", "date_order": "mdy"}, "02/01/2020", "2020-02-01 00:00:00"),
+        ({"type": "date", "date_order": "dmy"}, "02/01/2020", "2020-01-02 00:00:00"),
+        ({"type": "date"}, "02/02/2020", "2020-02-02 00:00:00"),
         ({"type": "date"}, "31 June 2020", None),
         ({"type": "date"}, "Tue Mar 03 10:00:00 +0100 2020", "2020-03-03 10:00:00"),
         ({"type": "date"}, "20 reviews, Jan 5, 2020", "2020-01-05 00:00:00"),
@@ -309,13 +316,15 @@ def test_types_and_extractors(options, html, expected):
         ("en-GB", "date", "02/01/2020", "2020-01-02 00:00:00"),
         ("fr", "date", "2-1-2020", "2020-01-02 00:00:00"),
         ("fr", "date", "01/25/2020", "2020-01-25 00:00:00"),
-        ("en", "date", "02/01/2020", "2020-02-01 00:00:00"),
         ("en_US", "date", "02/01/2020", "2020-02-01 00:00:00"),
         ("de-DE", "price", "1.299 €", "1299"),
         ("de", "price", "1,799 € je Liter", "1.799"),
         ("de", "price", "12.50", "12.50"),
         ("de", "number", "1.299 €", 1299),
-        ("de", "number", "52.520", 52.52),
+        ("de", "number", "1.234 Stimmen", 1234),
+        ("de", "number", "1,234 kg", 1.234),
+        ("en", "number", "1,234", 1234),
+        ("en", "number", "1.234", 1.234),
         ("es-MX", "price", "$1,299", "1299"),
     ],
 )
@@ -323,6 +332,53 @@ def test_the_pages_language_settles_a_date_or_an_amount(lang, kind, text, expect
     page = f"<html lang={lang}><h1>A</h1><div class=v>{text}</div>"
     read = learn((page, {"title": "A", "v": Mark(css=".v", type=kind)}))
     assert read(page) == [{"title": "A", "v": expected}]
+
+
+@pytest.mark.parametrize(
+    ("lang", "mark", "shown", "text", "expected"),
+    [
+        ("en", Mark(css=".v", type="date"), "25/03/2026", "03/04/2026", "2026-04-03 00:00:00"),
+        ("fr", Mark(css=".v", type="date"), "3-25-2026", "03-04-2026", "2026-03-04 00:00:00"),
+        ("en", Mark(css=".v", type="price", exact=True), "7,50 €", "1.299 €", "1299"),
+        ("en", 1234, "1.234 €", "2.500 €", 2500),
+        ("de", 52.52, "52.520", "13.405", 13.405),
+        ("de", 849, "849 €", "1.299 €", 1299),
+        ("", 4.5, "4.5", "1,204", 1204),
+    ],
+)
+def test_the_sample_settles_a_date_or_an_amount(lang, mark, shown, text, expected):
+    page = f"<html lang='{lang}'><h1>A</h1><div class=v>{{}}</div>".format
+    read = learn((page(shown), {"title": "A", "v": mark}))
+    assert read(page(text)) == [{"title": "A", "v": expected}]
+
+
+@pytest.mark.parametrize(
+    ("lang", "kind", "text", "why"),
+    [
+        ("", "date", "03/04/2026", "may be 2026-04-03 or 2026-03-04; .*date_order="),
+        ("en", "date", "03/04/2026", "date_order="),
+        ("", "number", "1,204", "may be 1204 or 1.204; .*decimal="),
+        ("de", "number", "52.520", "decimal="),
+        ("en", "price", "1.299 €", "decimal="),
+        ("en", "price", "$1.2M", "may count thousands"),
+    ],
+)
+def test_a_date_or_an_amount_that_nothing_settles_is_not_guessed(lang, kind, text, why):
+    page = f"<html lang='{lang}'><h1>A</h1><div class=v>{text}</div>"
+    with pytest.raises(ValueError, match=why):
+        learn((page, {"v": Mark(css=".v", type=kind)}))(page)
+
+
+@pytest.mark.parametrize("pipelines", ["[]", "[lambda item: item]"])
+def test_in_a_crawl_such_a_value_is_an_error_and_its_item_is_kept(crawl, site, pipelines):
+    site["/"] = "<h1>A</h1><p class=v>03/04/2026</p>"
+    ran = crawl(f"""
+        class Dated(netweir.SampleSpider):
+            values = {{"title": "A", "v": netweir.Mark(css=".v", type="date")}}
+            samples, pipelines = [netweir.Sample(SITE + "/", values)], {pipelines}
+    """)
+    assert ran.items == [{"title": "A", "v": None, "url": f"{site.url}/"}]
+    assert '"03/04/2026" may be' in ran.stderr and "1 error" in ran.stderr
 
 
 def test_a_query_points_at_the_sample_unless_it_is_exact():

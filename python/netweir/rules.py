@@ -89,3 +89,10 @@ def as_iterable(values: Any) -> Iterable[Any]:
     if values is None:
         return []
     return [values] if isinstance(values, str) or not hasattr(values, "__iter__") else values
+
+
+def is_on(value: object) -> bool:
+    """Whether a spider's flag is set. An argument from the command line comes as text."""
+    if isinstance(value, str):
+        return value.strip().lower() not in ("", "0", "false", "no", "off")
+    return bool(value)

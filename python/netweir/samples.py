@@ -8,7 +8,7 @@ import sys
 
 from netweir import _native
 from netweir.item import pattern_source
-from netweir.rules import Follow, as_list
+from netweir.rules import Follow, as_list, is_on
 from netweir.spider import Spider
 from netweir.starts import UrlFeed, Urls, hosts_of
 
@@ -36,6 +36,8 @@ class Mark:
         attribute: str | None = None,
         exact: bool = False,
         type: str | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
         pre_text: str | None = None,
         post_text: str | None = None,
         extractors: Patterns = (),
@@ -53,6 +55,10 @@ class Mark:
             raise TypeError("exact=True needs the css= or xpath= to run on each page")
         if not (type is None or type in TYPES):
             raise ValueError(f"type= is one of {', '.join(TYPES)}, not {type!r}")
+        if decimal not in (None, ".", ","):
+            raise ValueError(f'decimal= is "." or ",", not {decimal!r}')
+        if date_order not in (None, "dmy", "mdy"):
+            raise ValueError(f'date_order= is "dmy" or "mdy", not {date_order!r}')
         self.value = value
         options = {
             "css": css,
@@ -60,6 +66,8 @@ class Mark:
             "attribute": attribute,
             "exact": bool(exact),
             "type": type,
+            "decimal": decimal,
+            "date_order": date_order,
             "pre_text": pre_text,
             "post_text": post_text,
             "extractors": as_list(extractors),
@@ -149,8 +157,11 @@ class _Learned:
         return False
 
     def extract(self, page: _native.Page) -> list[Any]:
-        found = self.sampling.items(page)
-        return [_native.Notice.dropped(item, why) if why else item for item, why in found]
+        outputs: list[Any] = []
+        for item, why, doubts in self.sampling.items(page):
+            outputs += map(_native.Notice.wrong_field, doubts)
+            outputs.append(_native.Notice.dropped(item, why) if why else item)
+        return outputs
 
 
 class SampleSpider(Spider):
@@ -186,7 +197,10 @@ class SampleSpider(Spider):
     def extract(self, page: _native.Page) -> list[dict[str, Any]]:
         """The items on a page, for a `parse` or a contract of the spider's own."""
         self._sampling = self._sampling or self._begin()
-        return [item for item, why in self._sampling.items(page) if not why]
+        found = self._sampling.items(page)
+        if doubts := [doubt for _, _, doubts in found for doubt in doubts]:
+            raise ValueError(doubts[0])
+        return [item for item, why, _ in found if not why]
 
     @property
     def rules(self) -> Sequence[Follow]:  # type: ignore[override]
@@ -204,7 +218,7 @@ class SampleSpider(Spider):
             allow=self.follow_patterns if links == "patterns" else (),
             deny=self.exclude_patterns if links == "patterns" else (),
             allow_domains=self._hosts(),
-            respect_nofollow=_is_on(self.respect_nofollow),
+            respect_nofollow=is_on(self.respect_nofollow),
         )
         self._sampling = self._begin()
         return [rule._learning(_Learned(self._sampling), self._sampling)]
@@ -229,17 +243,12 @@ class SampleSpider(Spider):
             cls._compiled = key, _native.Samples(spelt, _file_of(cls), self.name)
         if not self._crawl_is_on():
             cls._compiled[1].learn_stored()
-        drops = None if self.drop_duplicates is None else _is_on(self.drop_duplicates)
-        first_wins = _is_on(self.first_sample_wins)
+        drops = None if self.drop_duplicates is None else is_on(self.drop_duplicates)
+        first_wins = is_on(self.first_sample_wins)
         return _native.Sampling(cls._compiled[1], self.samples is cls.samples, drops, first_wins)
 
     def _crawl_is_on(self) -> bool:
         return "resumed" in vars(self)
-
-
-def _is_on(value: object) -> bool:
-    """An argument from the command line comes as text."""
-    return value.lower() not in ("", "0", "false", "no") if isinstance(value, str) else bool(value)
 
 
 def _file_of(cls: type) -> str:

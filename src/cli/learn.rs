@@ -198,6 +198,9 @@ fn show<'s>(told: &mut String, samples: &'s Samples, url: &Url, page: SamplePage
         told.extend((at > 0).then_some('\n'));
         table(told, fields.map(row).collect());
     }
+    for doubt in items.iter().flat_map(|item| &item.doubts).take(1) {
+        _ = writeln!(told, "  left out: {doubt}");
+    }
     items
 }
 

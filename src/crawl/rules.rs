@@ -226,6 +226,8 @@ impl Reader {
             Some(Extraction::Learned(_)) if callback || !page.is_markup() => {}
             Some(Extraction::Learned(sampling)) if !self.hooks.outputs => {
                 for (item, reason) in sampling.items(page)? {
+                    (item.doubts.iter())
+                        .for_each(|why| outlet.error(CrawlError::new("field", why)));
                     give(&item.values, reason, outlet)?;
                 }
             }

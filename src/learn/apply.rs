@@ -25,6 +25,8 @@ pub struct Item<'l> {
     pub values: Map<String, Value>,
     /// The required field that it lacks.
     pub lack: Option<&'l str>,
+    /// Why values that read in two ways are left out. A layout's first item has the page's.
+    pub doubts: Vec<String>,
     layout: &'l Layout,
 }
 
@@ -78,7 +80,7 @@ impl Layout {
     fn read(&self, page: Source, rivals: bool) -> Option<(f32, Vec<Item<'_>>)> {
         let mut reader = Reader::new(page);
         let mut found = reader.read(&self.item);
-        found.retain(|record| !record.0.values().all(is_missing));
+        found.retain(|record| !record.0.values().all(is_missing) || !reader.doubts.is_empty());
         let score = self
             .kind
             .score(&reader.witnesses, reader.page.first, rivals)?;
@@ -94,6 +96,7 @@ impl Layout {
             Item {
                 values,
                 lack,
+                doubts: std::mem::take(&mut reader.doubts),
                 layout: self,
             }
         });
@@ -118,6 +121,7 @@ pub(super) struct Reader<'d> {
     source: Source<'d>,
     page: Scope<'d>,
     pub witnesses: Vec<Witness<'d>>,
+    doubts: Vec<String>,
     /// The matches of users' own queries, which run once for all the records.
     given: HashMap<*const Finder, Vec<Selected<'d>>>,
     /// So do the fields that records share.
@@ -130,6 +134,7 @@ impl<'d> Reader<'d> {
             source,
             page: Scope::of(Place::root(source.document)),
             witnesses: Vec::new(),
+            doubts: Vec::new(),
             given: HashMap::default(),
             shared: HashMap::default(),
         }
@@ -291,7 +296,10 @@ impl<'d> Reader<'d> {
                 false if reading.absolute => (self.source.join)(&text)?,
                 false => text,
             };
-            leaf.treatment.apply(text, self.source)
+            leaf.treatment
+                .apply(text, self.source)?
+                .map_err(|why| self.doubts.push(why))
+                .ok()
         });
         match leaf.many {
             true => values.collect(),

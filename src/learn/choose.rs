@@ -149,7 +149,10 @@ fn leaf<'d>(
         .iter()
         .find_map(|it| Some((it, it.query.clone().filter(|_| it.exact)?)))
     {
-        examples[0].sheet.spots(mark, examples[0].scope)?;
+        let spots = examples[0].sheet.spots(mark, examples[0].scope)?;
+        treatment.learn(&examples[..1], |_| {
+            spots.iter().map(|it| it.text.clone()).collect()
+        });
         let attribute = mark.attribute.clone();
         let reading = Reading {
             attribute,
@@ -202,6 +205,12 @@ fn leaf<'d>(
             finders.pop();
         }
     }
+    treatment.learn(examples, |it| {
+        find(&finders, it.scope, many)
+            .into_iter()
+            .map(|it| it.text)
+            .collect()
+    });
     // Places are comparable only within one page.
     taken.extend(find(&finders, examples[0].scope, many));
     Ok(Leaf {

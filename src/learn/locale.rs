@@ -11,8 +11,8 @@ const DECIMAL_POINT: &str = "ch li do gt hn mx ni pa pe pr sv us 419";
 
 /// The `lang` of the page's root element.
 pub struct Locale {
-    language: String,
-    region: String,
+    pub language: String,
+    pub region: String,
 }
 
 fn lists(list: &str, word: &str) -> bool {

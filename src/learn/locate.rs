@@ -10,7 +10,7 @@ use super::finder::Scope;
 use super::layout::Reading;
 use super::row::{Sort, sort_of};
 use super::sample::{Mark, Sample};
-use super::values::{decimal, numbers};
+use super::values::{may_mean, numbers};
 use super::{Lesson, names, text};
 use crate::dom::Place;
 
@@ -231,7 +231,7 @@ impl<'d> Sheet<'d> {
     fn spellings(&self, number: &str) -> Vec<String> {
         let texts = self.texts.iter().map(|it| text::of(it.1));
         let texts = texts.chain(self.attributes.iter().map(|it| it.2.clone()));
-        let is_same = |written: &&str| decimal(written).parse::<f64>() == number.parse();
+        let is_same = |written: &&str| may_mean(written, number);
         let in_text = |text: String| {
             let written = numbers(&text).map(|at| &text[at]).filter(is_same);
             written.map(text::squeeze).collect::<Vec<_>>()

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::apply::Source;
+use super::choose::Example;
 use super::layout::is_default;
 use super::locale::Locale;
 use super::{date, text};
 use crate::dom::{Document, Pattern, Place, QueryError};
+use crate::model::Amount;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,6 +29,18 @@ pub struct Treatment {
     /// Items that differ only here are duplicates.
     #[serde(skip_serializing_if = "is_default")]
     pub vary: bool,
+    /// These two settle a text that reads in two ways. The user gives them, or the samples show them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decimal: Option<char>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub date_order: Option<DateOrder>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -83,14 +97,21 @@ impl Treatment {
         self.pre_text.is_some() || self.post_text.is_some() || !self.extractors.is_empty()
     }
 
-    pub(super) fn apply(&self, mut text: String, page: Source) -> Option<Value> {
+    /// None if the text has no such value. The error is for one that reads in two ways.
+    pub(super) fn apply(&self, text: String, page: Source) -> Option<Result<Value, String>> {
+        let mut typist = Typist::new(self, page);
+        let value = self.steps(text, &mut typist);
+        value.map(Ok).or(typist.doubt.map(Err))
+    }
+
+    fn steps(&self, mut text: String, typist: &mut Typist) -> Option<Value> {
         if let Some(before) = &self.pre_text {
             text = text.split_once(&text::collapse(before))?.1.trim().into();
         }
         if let Some(after) = self.post_text.as_ref().filter(|it| !it.trim().is_empty()) {
             text = text.split_once(&text::collapse(after))?.0.trim().into();
         }
-        let (mut text, mut sort) = (self.sort.apply(text, page)?, self.sort);
+        let (mut text, mut sort) = (typist.convert(text, self.sort)?, self.sort);
         for extractor in &self.extractors {
             (text, sort) = match extractor {
                 Extractor::Regex(regex) => (regex.1.joined_groups(&text).ok()??, Type::Text),
@@ -99,9 +120,9 @@ impl Treatment {
                         Type::RawHtml | Type::SafeHtml => text,
                         _ => text::of(Place::root(&Document::html(text.into()).ok()?)),
                     };
-                    (next.apply(plain, page)?, *next)
+                    (typist.convert(plain, *next)?, *next)
                 }
-                Extractor::Type(next) => (next.apply(text, page)?, *next),
+                Extractor::Type(next) => (typist.convert(text, *next)?, *next),
             };
         }
         match sort {
@@ -110,42 +131,184 @@ impl Treatment {
             _ => Some(text.into()),
         }
     }
+
+    fn has_type(&self, sort: Type) -> bool {
+        let is_it = |step: &Extractor| matches!(step, Extractor::Type(it) if *it == sort);
+        self.sort == sort || self.extractors.iter().any(is_it)
+    }
+
+    /// Notes how the site writes this field. `texts` gives what the field finds in an example.
+    pub(super) fn learn(&mut self, examples: &[Example], texts: impl Fn(&Example) -> Vec<String>) {
+        if self.date_order.is_none() && self.has_type(Type::Date) {
+            self.date_order = (examples.iter().flat_map(&texts)).find_map(|it| order_shown(&it));
+        }
+        if self.decimal.is_some() || !(self.has_type(Type::Number) || self.has_type(Type::Price)) {
+            return;
+        }
+        let mut is_whole = true;
+        for example in examples {
+            let marks = example.given.marks();
+            let numbers = marks.iter().filter(|mark| mark.is_number);
+            let numbers: Vec<_> = numbers.filter_map(|mark| mark.value.as_deref()).collect();
+            let is_given = |reading: &str| numbers.iter().any(|it| is_equal(it, reading));
+            for text in texts(example) {
+                let mut typist = Typist::new(self, example.sheet.source);
+                self.steps(text, &mut typist);
+                self.decimal = match typist.amount {
+                    Some(Amount::Sure(_, mark @ Some(_))) => mark,
+                    Some(Amount::TwoWays { point, .. }) if is_given(&point) => Some('.'),
+                    Some(Amount::TwoWays { comma, .. }) if is_given(&comma) => Some(','),
+                    Some(Amount::TwoWays { .. }) => {
+                        is_whole = false;
+                        continue;
+                    }
+                    _ => continue,
+                };
+                return;
+            }
+        }
+        // Then it is a count, and no coordinate or the like that a program wrote.
+        let has_comma = |it: &Example| Locale::of(it.sheet.source.document).has_decimal_comma();
+        self.decimal = (is_whole && examples.iter().all(has_comma)).then_some(',');
+    }
 }
 
-impl Type {
-    fn apply(self, text: String, page: Source) -> Option<String> {
-        match self {
+/// Gives texts their types, on one page.
+struct Typist<'d> {
+    page: Source<'d>,
+    decimal: Option<char>,
+    date_order: Option<DateOrder>,
+    /// The last one that it met.
+    amount: Option<Amount>,
+    /// Why it gave no value, if the text reads in two ways.
+    doubt: Option<String>,
+}
+
+impl<'d> Typist<'d> {
+    fn new(treatment: &Treatment, page: Source<'d>) -> Typist<'d> {
+        Typist {
+            page,
+            decimal: treatment.decimal,
+            date_order: treatment.date_order,
+            amount: None,
+            doubt: None,
+        }
+    }
+
+    fn convert(&mut self, text: String, to: Type) -> Option<String> {
+        match to {
             Type::Text | Type::RawHtml | Type::Geopoint => Some(text),
-            Type::Number => {
-                let [only] = &numbers(&text).collect::<Vec<_>>()[..] else {
-                    return None;
-                };
-                let number = &text[only.clone()];
-                Some(match text.contains(is_currency) {
-                    true => amount(number, page),
-                    false => decimal(number),
-                })
-            }
-            Type::Price => {
-                let is_priced = |at: &Range<usize>| {
-                    text[..at.start].trim_end().ends_with(is_currency)
-                        || text[at.end..].trim_start().starts_with(is_currency)
-                };
-                let priced = numbers(&text).find(is_priced);
-                Some(amount(
-                    &text[priced.or_else(|| numbers(&text).next())?],
-                    page,
-                ))
-            }
+            Type::Number => self.number(&text, !text.contains(is_unit)),
+            Type::Price => self.number(priced_part(&text.replace('’', "'"))?, false),
             Type::Url | Type::Image => {
                 // An image may be the background in a style.
-                let styled = text.split_once("url(").filter(|_| self == Type::Image);
+                let styled = text.split_once("url(").filter(|_| to == Type::Image);
                 let inner = styled.and_then(|(_, rest)| rest.split(')').next());
-                (page.join)(inner.map_or(&text, |url| url.trim_matches(['"', '\'', ' '])))
+                (self.page.join)(inner.map_or(&text, |url| url.trim_matches(['"', '\'', ' '])))
             }
-            Type::Date => date::read(&text, Locale::of(page.document).puts_day_first()),
+            Type::Date => self.date(&text),
             Type::SafeHtml => Some(safe_html(Place::root(&Document::html(text.into()).ok()?))),
         }
+    }
+
+    /// `is_bare` says that nothing shows it to be written for people.
+    fn number(&mut self, text: &str, is_bare: bool) -> Option<String> {
+        let found = match Amount::of(text).ok()? {
+            Amount::Sure(number, None) => return Some(number),
+            found => self.amount.insert(found).clone(),
+        };
+        let decimal = match &found {
+            Amount::TwoWays { point, .. } => self.decimal.or_else(|| {
+                let (locale, has_point) = (Locale::of(self.page.document), point.contains('.'));
+                match locale.has_decimal_comma() {
+                    _ if locale.language.is_empty() => None,
+                    // Programs write a point in any language.
+                    true => (!(has_point && is_bare)).then_some(','),
+                    // Many sites keep the `lang="en"` of their template.
+                    false => (!(has_point && text.contains('€'))).then_some('.'),
+                }
+            }),
+            _ => None,
+        };
+        let number = found.settled(text.trim(), decimal, r#"Mark(..., decimal=",")"#);
+        number.map_err(|why| self.doubt = Some(why)).ok()
+    }
+
+    fn date(&mut self, text: &str) -> Option<String> {
+        let (day_first, month_first) = (date::read(text, true), date::read(text, false));
+        let (Some(one), Some(other)) = (&day_first, &month_first) else {
+            return day_first.or(month_first);
+        };
+        let locale = || Locale::of(self.page.document);
+        let puts_day_first = match self.date_order {
+            _ if one == other => true,
+            Some(order) => order == DateOrder::Dmy,
+            None => match locale() {
+                // English is written both ways, and only its region tells which.
+                it if it.region.is_empty() && matches!(&*it.language, "" | "en") => {
+                    self.doubt = Some(format!(
+                        r#"{:?} may be {one:.10} or {other:.10}; name the order, as in Mark(..., date_order="dmy")"#,
+                        text::shorten(text, 80)
+                    ));
+                    return None;
+                }
+                it => it.puts_day_first(),
+            },
+        };
+        if puts_day_first {
+            day_first
+        } else {
+            month_first
+        }
+    }
+}
+
+/// The order of a date in digits whose day is above 12.
+fn order_shown(text: &str) -> Option<DateOrder> {
+    let date = regex::Regex::new("(?:^|[^0-9])([0-9]{1,2})[/-]([0-9]{1,2})[/-][0-9]{4}");
+    let (_, parts) = date.expect("it is valid").captures(text)?.extract();
+    match parts.map(|part| part.parse().is_ok_and(|number: u8| number > 12)) {
+        [true, false] => Some(DateOrder::Dmy),
+        [false, true] => Some(DateOrder::Mdy),
+        _ => None,
+    }
+}
+
+/// The number beside a currency, or else the first, with the text up to its neighbours.
+fn priced_part(text: &str) -> Option<&str> {
+    let all: Vec<_> = numbers(text).collect();
+    let is_priced = |at: &Range<usize>| {
+        (text[..at.start].trim_end_matches([' ', '.'])).ends_with(is_currency)
+            || text[at.end..].trim_start().starts_with(is_currency)
+    };
+    let at = all.iter().position(is_priced).unwrap_or(0);
+    let own = all.get(at)?;
+    let end = all.get(at + 1).map_or(text.len(), |next| next.start);
+    let lead = &text[at.checked_sub(1).map_or(0, |last| all[last].end)..own.start];
+    // What joins it to the last number, as in `10-20 €`, is no sign.
+    let kept = match at {
+        0 => lead,
+        _ => lead.trim_start_matches(|c: char| !c.is_whitespace() && !is_currency(c)),
+    };
+    Some(&text[own.start - kept.len()..end])
+}
+
+fn is_unit(c: char) -> bool {
+    c.is_alphabetic() || is_currency(c)
+}
+
+fn is_equal(one: &str, other: &str) -> bool {
+    one.parse::<f64>() == other.parse()
+}
+
+/// Whether a page that has `written` can mean this number by it.
+pub fn may_mean(written: &str, number: &str) -> bool {
+    match Amount::of(written) {
+        Ok(Amount::Sure(only, _)) => is_equal(&only, number),
+        Ok(Amount::TwoWays { point, comma }) => {
+            [point, comma].iter().any(|it| is_equal(it, number))
+        }
+        _ => false,
     }
 }
 
@@ -180,31 +343,6 @@ pub fn numbers(text: &str) -> impl Iterator<Item = Range<usize>> {
         }
         Some(start..end)
     })
-}
-
-/// A sum of money. Where the comma is decimal, a lone dot before three digits marks thousands.
-fn amount(number: &str, page: Source) -> String {
-    let is_open = number.split_once(['.', ',']).is_some_and(|(whole, rest)| {
-        rest.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0"
-    });
-    match is_open && Locale::of(page.document).has_decimal_comma() {
-        true => number.replace('.', "").replace(',', "."),
-        false => decimal(number),
-    }
-}
-
-/// A number as JSON writes it. A lone comma before three digits marks thousands.
-pub fn decimal(number: &str) -> String {
-    let point = number.rfind(['.', ',']).filter(|&at| {
-        let (whole, mark) = (&number[..at], &number[at..=at]);
-        let is_thousands = mark == "," && number.len() - at == 4 && whole != "0";
-        !whole.contains(mark) && (whole.contains(['.', ',', ' ']) || !is_thousands)
-    });
-    let (whole, fraction) = number.split_at(point.unwrap_or(number.len()));
-    let digits: String = whole.chars().filter(char::is_ascii_digit).collect();
-    let sign = if whole.starts_with('-') { "-" } else { "" };
-    let digits = digits.trim_start_matches('0');
-    format!("{sign}{digits:0>1}{}", fraction.replace(',', "."))
 }
 
 /// The text with only the tags that give it form, and no attributes.

@@ -19,7 +19,7 @@ pub mod settings;
 mod stats;
 mod timing;
 
-pub use amount::amount;
+pub use amount::{Amount, amount};
 pub use browser::{Action, Browser, RunAt, Verb};
 pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo, SpiderKind};
 pub use cookie::check_cookies;

@@ -68,10 +68,12 @@ impl Sampling {
         Sampling(sampling.into())
     }
 
-    /// The page's items, each with the reason to drop it or None.
+    /// The page's items, each with the reason to drop it or None, and what was in doubt.
     fn items<'py>(&self, page: &Bound<'py, Page>) -> PyResult<Bound<'py, PyAny>> {
         let items = self.0.items(page.get().inner()).map_err(value_error)?;
-        let items = items.into_iter().map(|(item, why)| (item.values, why));
+        let items = items
+            .into_iter()
+            .map(|(item, why)| (item.values, why, item.doubts));
         to_python(page.py(), &items.collect::<Vec<_>>())
     }
 }
