@@ -11,6 +11,7 @@ import zlib
 
 import brotli
 import pytest
+from support.chain import ENDLESS
 from support.fetching import raw, refusing_socket, spider
 from support.project import wait_until
 from support.site import Reply, redirect
@@ -20,17 +21,6 @@ from warcio.archiveiterator import ArchiveIterator
 BINARY = bytes(range(256)) * 400
 FILES = {"warc": "out/a.warc.gz", "har": "out/a.har"}
 FLAGS = ["-s", "warc=out/a.warc.gz", "-s", "har=out/a.har", "-s", "throttle=false"]
-
-CHAIN = """
-class Chain(netweir.Spider):
-    name = "chain"
-    start_urls = [SITE + "/page/1"]
-    settings = netweir.Settings(throttle=False, obey_robots=False)
-
-    def parse(self, page):
-        yield {"url": page.url}
-        yield from page.follow_all(css="a")
-"""
 
 
 def records(path, kind):
@@ -182,18 +172,18 @@ def test_an_empty_crawl_leaves_valid_files(archived, project):
 
 
 def test_an_interrupted_crawl_leaves_valid_files(shop, project):
-    project.write("chain.py", CHAIN)
+    project.write("chain.py", ENDLESS)
     with project.start("crawl", "chain", *FLAGS) as process:
         wait_until(lambda: len(shop.paths) > 20)
         process.send_signal(signal.SIGINT)
         items = process.communicate()[0].splitlines()
     archived = {record.url for record in records(project.root / FILES["warc"], "response")}
     har = {entry["request"]["url"] for entry in entries(project.root / FILES["har"])}
-    assert items and {json.loads(item)["url"] for item in items} <= archived & har
+    assert items and {shop.url + json.loads(item)["path"] for item in items} <= archived & har
 
 
 def test_crawls_at_once_and_later_ones_share_a_file(shop, project):
-    project.write("chain.py", CHAIN)
+    project.write("chain.py", ENDLESS)
     command = ["crawl", "chain", *FLAGS, "-s", "max_pages=40"]
     for process in [project.start(*command) for _ in range(3)]:
         process.communicate()
@@ -229,7 +219,7 @@ def test_a_full_disk_fails_the_crawl_and_leaves_a_valid_file(shop, project, sett
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    project.write("chain.py", CHAIN)
+    project.write("chain.py", ENDLESS)
     ran = project.run("crawl", "chain", "-s", f"{setting}={name}", preexec_fn=limit)
     assert ran.status == 1 and f"cannot write the {setting} file" in ran.stderr
     path = project.root / name
@@ -239,7 +229,7 @@ def test_a_full_disk_fails_the_crawl_and_leaves_a_valid_file(shop, project, sett
 
 
 def test_a_callers_files_stay_in_the_projects_folder(serve, shop, tmp_path):
-    daemon = serve(chain=CHAIN)
+    daemon = serve(chain=ENDLESS)
     folder = daemon.data / "projects/shop"
     assert daemon.crawl("chain", settings=FILES | {"max_pages": 1})["state"] == "finished"
     daemon.parse("chain", f"{shop.url}/b", settings=FILES).ok()
@@ -258,13 +248,16 @@ def test_a_callers_files_stay_in_the_projects_folder(serve, shop, tmp_path):
 
 
 def test_a_resumed_job_adds_to_its_files(serve, shop):
-    daemon = serve(chain=CHAIN)
+    daemon = serve(chain=ENDLESS)
     job = daemon.submit("chain", settings=FILES | {"max_pages": 60, "min_delay": 0.02})
     wait_until(lambda: len(shop.paths) > 20)
     daemon.stop(signal.SIGKILL)
     daemon.start()
     assert daemon.wait(job)["attempts"] == 2
-    folder, wanted = daemon.data / "projects/shop", {item["url"] for item in daemon.items(job)}
+    folder, wanted = (
+        daemon.data / "projects/shop",
+        {shop.url + item["path"] for item in daemon.items(job)},
+    )
     assert {record.url for record in records(folder / FILES["warc"], "response")} == wanted
     assert {entry["request"]["url"] for entry in entries(folder / FILES["har"])} == wanted
     assert len(wanted) == 60

@@ -15,6 +15,7 @@ import threading
 import pytest
 import trustme
 from support.build import NETWEIR, ROOT
+from support.chain import ENDLESS
 from support.daemon import PATIENCE, Daemon
 from support.project import wait_until
 from support.scrapyd import egg_of
@@ -25,16 +26,6 @@ from websockets.sync.client import connect
 
 PAGE = (ROOT / "docs/production.md").read_text()
 TOKEN = "a-long-token-for-the-tests"
-CHAIN = """
-    class Chain(netweir.Spider):
-        name, start_urls = "chain", [SITE + "/page/1"]
-        settings = netweir.Settings(throttle=False, obey_robots=False)
-
-        def parse(self, page):
-            yield {"path": page.css("h1::text").get()}
-            for link in page.css("a::attr(href)").getall():
-                yield page.follow(link)
-"""
 
 
 def block(language, having="", **changes):
@@ -70,7 +61,7 @@ def test_systemd_accepts_the_unit_and_its_command_serves(tmp_path, project, shop
     settings = configparser.ConfigParser()
     settings.read(unit)
     flags = settings["Service"]["ExecStart"].replace("--dir /var/lib/netweir", "")
-    project.write("chain.py", CHAIN)
+    project.write("chain.py", ENDLESS)
     daemon = Daemon(tmp_path / "daemon", *shlex.split(flags)[2:])
     try:
         daemon.submit("chain")
@@ -83,7 +74,7 @@ def test_the_containers_command_needs_a_token(tmp_path, project):
     text = block("dockerfile", root=("/srv/shop", project.root), data=("/data", tmp_path / "data"))
     lines = dict(line.split(" ", 1) for line in text.splitlines() if line)
     env = dict(pair.split("=") for pair in lines["ENV"].split())
-    project.write("chain.py", CHAIN)
+    project.write("chain.py", ENDLESS)
     refused = project.run(*json.loads(lines["CMD"]), env=env)
     assert refused.status == 2 and "NETWEIR_TOKEN" in refused.stderr
 
@@ -126,7 +117,7 @@ class Front:
 
 @pytest.fixture
 def front(serve, tmp_path):
-    daemon = serve("--allow-deploy", env={"NETWEIR_TOKEN": TOKEN}, chain=CHAIN)
+    daemon = serve("--allow-deploy", env={"NETWEIR_TOKEN": TOKEN}, chain=ENDLESS)
     authority, folder = trustme.CA(), tmp_path / "nginx"
     folder.mkdir()
     issued = authority.issue_cert("localhost")
@@ -178,7 +169,7 @@ def test_the_token_and_the_origin_checks_hold_through_nginx(front, shop):
         front.socket(f"/parse?spider=chain&url={shop.url}/", origin="https://other.test")
 
     # Larger than nginx takes by default.
-    egg = egg_of(shop, chain=CHAIN, _filler=f"# {os.urandom(2 << 20).hex()}")
+    egg = egg_of(shop, chain=ENDLESS, _filler=f"# {os.urandom(2 << 20).hex()}")
     fields = [(b'"project"', b"eggs"), (b'"version"', b"1"), (b'"egg"; filename="e"', egg)]
     part = b"--cut\r\nContent-Disposition: form-data; name=%s\r\n\r\n%s\r\n"
     body = b"".join(part % field for field in fields) + b"--cut--\r\n"
@@ -195,7 +186,7 @@ def test_a_backup_of_a_live_service_restores_and_its_job_goes_on(serve, database
     backup, restore = ("pg_dump", "pg_restore") if database.is_postgres else ("sqlite3", "install")
     if not shutil.which(backup):
         pytest.skip(f"{backup} is not installed")
-    daemon = serve(chain=CHAIN)
+    daemon = serve(chain=ENDLESS)
     job = daemon.submit("chain")
     wait_until(lambda: len(daemon.items(job)) == 2)
     run(backup)

@@ -1,8 +1,19 @@
-"""A spider that reads the shop's pages one after another, so that its job can be caught midway."""
+"""Spiders that read the shop's pages one after another, so that a job can be caught midway."""
 
 from support.project import wait_until
 
 PAGES = 60
+
+#: It goes on for as long as the pages have links.
+ENDLESS = """
+    class Chain(netweir.Spider):
+        name, start_urls = "chain", [SITE + "/page/1"]
+        settings = netweir.Settings(throttle=False, obey_robots=False)
+
+        def parse(self, page):
+            yield {"path": page.css("h1::text").get()}
+            yield from page.follow_all(css="a")
+"""
 
 
 def chain(item='{"n": n}'):
