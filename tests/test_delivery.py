@@ -9,6 +9,7 @@ import threading
 from urllib.parse import unquote
 
 import boto3
+import netweir
 import pyarrow.parquet
 import pytest
 from moto.s3.models import S3Backend, s3_backends
@@ -45,6 +46,12 @@ def s3():
     yield client
     server.stop()
     s3_backends.reset()
+
+
+def lose_bucket(s3, name, site):
+    """The bucket is there as a crawl begins, and goes when that first fetches its page."""
+    s3.create_bucket(Bucket=name)
+    site["/one"] = [lambda _: s3.delete_bucket(Bucket=name) and "<h1>/one</h1>", "<h1>/one</h1>"]
 
 
 def files(folder):
@@ -166,6 +173,7 @@ def test_the_command_delivers_or_says_where_the_items_are(project, shop, s3, tmp
     spools = tmp_path / "spools"
     spools.mkdir()
     options = {"env": s3.env | {"TMPDIR": str(spools)}, "cwd": project.root / "spiders"}
+    lose_bucket(s3, "command", shop)
     ran = project.run("crawl", "pages", **options)
     [spool] = spools.iterdir()
     assert ran.status == 1 and "NoSuchBucket" in ran.stderr and str(spool) in ran.stderr
@@ -198,16 +206,18 @@ def test_google_and_azure_are_configured_as_the_docs_say(project, shop, other_si
     project.write("pages.py", spider(shop, ["gs://google/a.jsonl", "az://azure/a.jsonl"]))
     ran = project.run("crawl", "pages", env=env)
     assert ran.status == 0, ran.stderr
-    assert [(unquote(put.path), json.loads(put.body)) for put in other_site.visits] == [
+    puts = [visit for visit in other_site.visits if visit.method == "PUT"]
+    assert [(unquote(put.path), json.loads(put.body)) for put in puts] == [
         ("/google/a.jsonl", ITEM),
         ("/azure/a.jsonl", ITEM),
     ]
-    assert other_site.visits[1].headers["Authorization"].startswith("SharedKey me:")
+    assert puts[1].headers["Authorization"].startswith("SharedKey me:")
 
 
 def test_a_checkpoint_keeps_a_crawl_until_it_is_delivered(project, shop, s3):
     project.write("pages.py", spider(shop, ["s3://resumed/a.jsonl"]))
     command = ["crawl", "pages", "-s", "checkpoint=state"]
+    lose_bucket(s3, "resumed", shop)
     assert project.run(*command, env=s3.env).status == 1
     s3.create_bucket(Bucket="resumed")
     assert project.run(*command, env=s3.env).status == 0
@@ -234,6 +244,39 @@ def test_a_wrong_feed_is_refused_before_the_crawl(project, site, feed, cause):
     ran = project.run("crawl", "pages", "-s", f"feeds={feed}", env=env)
     assert ran.status == 2 and cause in ran.stderr and "ses/ame" not in ran.stderr
     assert not site.visits
+
+
+def test_a_missing_bucket_is_refused_before_the_crawl(project, shop, s3):
+    project.write("pages.py", spider(shop, ["s3://misspelt/a.jsonl"]))
+    ran = project.run("crawl", "pages", env=s3.env)
+    assert ran.status == 2 and "NoSuchBucket" in ran.stderr and not shop.visits
+
+
+@pytest.mark.parametrize(("code", "status"), [("InvalidAccessKeyId", 2), ("AccessDenied", 0)])
+def test_wrong_keys_are_refused_and_keys_that_only_write_are_not(
+    project, shop, other_site, code, status
+):
+    refusal = Reply(f"<Error><Code>{code}</Code></Error>", 403)
+    other_site["*"] = lambda it: Reply(headers={"ETag": '"1"'}) if it.method == "PUT" else refusal
+    project.write("pages.py", spider(shop, ["s3://bucket/a.jsonl"]))
+    ran = project.run("crawl", "pages", env=KEYS | {"AWS_ENDPOINT_URL": other_site.url})
+    assert (ran.status, code in ran.stderr, not shop.visits) == (status, *[status == 2] * 2)
+
+
+@pytest.mark.parametrize("setting", ['feeds=["a.json"]', 'checkpoint="saved"'])
+def test_a_setting_that_the_constructor_sets_too_late_is_refused(crawl, site, setting):
+    source = f"""
+        class Late(netweir.Spider):
+            start_urls = [SITE]
+            def __init__(self):
+                self.settings = netweir.Settings({setting})
+    """
+    assert "constructor cannot change it" in crawl(source, status=1).stderr and not site.visits
+
+
+def test_one_feed_outside_a_list_is_told_how_to_be_written():
+    with pytest.raises(ValueError, match=r"feeds must be a list, even of one .* square brackets"):
+        netweir.Settings(feeds="a.json")
 
 
 def test_the_example_in_the_docs_works_from_a_script(project, site, capfd):

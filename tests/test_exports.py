@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support.build import ROOT
+from support.chain import ENDLESS
 from support.project import wait_until
 
 FORMATS = ["jsonl", "json", "csv", "xml"]
@@ -186,3 +187,13 @@ def test_the_example_in_the_docs_is_what_comes_out(export):
     for format in ("csv", "xml"):
         data = export(blocks["python"], f"a.{format}")
         assert data.decode().splitlines() == blocks[format].splitlines()
+
+
+@pytest.mark.parametrize(("others", "status"), [([], 0), (["-o", "all.jsonl"], 1)])
+def test_a_reader_that_leaves_is_a_failure_if_it_cuts_a_file_short(project, shop, others, status):
+    project.write("chain.py", ENDLESS)
+    with project.start("crawl", "chain", "-o", "-", *others) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        stderr = process.stderr.read()
+    assert process.returncode == status, stderr

@@ -70,6 +70,8 @@ SEMICOLONS = 'name;price;note\nCafé crème;1,50;\nThé à la menthe;2;"a ""b"";
         "trailing delimiter on rows": CSV.replace("\n", ",\n").replace("note,", "note"),
         "padded header": CSV.replace("name,price", " name ,price "),
         "header again": CSV + "name,price,note\n",
+        "totals": CSV + "Total,3.50,\n",
+        "totals apart": SEMICOLONS + ';;\n"Grand total (2 items):";3,50 €\r\n;;\n',
         "ctrl-z": CSV + "\x1a",
         "gzip": gzip.compress(CSV.encode()),
     }
@@ -96,6 +98,23 @@ def test_whatever_pythons_csv_module_writes_is_read_back():
         writer.writerows(rows)
         filled = [row for row in rows if "".join(row.values()).strip()]
         assert read(Rows(), text.getvalue()) == (filled, []), text.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "warns"),
+    [
+        (["Total", "1.9"], {}, True),
+        (["Total Recall", "9"], {}, False),
+        (["Total", "3"], {"keep_totals": "true"}, False),
+        (["x\nTotal,3", "5"], {}, False),
+    ],
+)
+def test_a_last_row_that_may_be_no_total_is_kept(caplog, last, options, warns):
+    rows, text = [["Esso", "1"], ["Shell", "2"], last], io.StringIO()
+    csv.writer(text).writerows([["name", "price"], *rows])
+    items, errors = read(Rows(**options), text.getvalue())
+    assert ([[*item.values()] for item in items], errors) == (rows, [])
+    assert ("line 4 is labelled as totals" in caplog.text) == warns
 
 
 def test_a_declared_or_given_encoding_is_used():

@@ -337,3 +337,22 @@ def test_a_callers_meta_steers_the_download(serve, site):
     assert call("/moved", dont_redirect=True).ok()["stats"]["statuses"] == {"302": 1}
     assert call("/private", handle_httpstatus_list=[403]).ok()["stats"]["statuses"] == {"403": 1}
     assert "meta's download_timeout" in call("/a", download_timeout=-1).problem(400)
+
+
+def test_a_call_sees_what_earlier_ones_changed_in_the_class_but_not_in_their_instance(serve, shop):
+    source = """
+        class Changes(netweir.Spider):
+            start_urls, pipelines, rules = [SITE], [], []
+            settings = netweir.Settings(obey_robots=False)
+
+            def parse(self, page):
+                yield {"mark": hasattr(self, "mark")}
+                self.mark, self.pipelines = True, [lambda item: {"own": True}]
+                if "change" in page.url:
+                    Changes.pipelines.append(lambda item: item | {"piped": True})
+    """
+    daemon = serve("--realtime-workers", "1", changes=source)
+    paths = ["/a", "/b", "/change", "/c"]
+    replies = [daemon.parse("Changes", shop.url + path, pipelines=True).ok() for path in paths]
+    wanted = [{"mark": False}] * 3 + [{"mark": False, "piped": True}]
+    assert [item for reply in replies for item in reply["items"]] == wanted

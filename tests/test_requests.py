@@ -25,3 +25,9 @@ def test_a_copy_has_its_own_meta():
     copy = request.copy()
     copy.meta["tries"] += 1
     assert (request.meta, copy.meta, copy.priority) == ({"tries": 1}, {"tries": 2}, 3)
+
+
+def test_of_a_list_of_cookies_those_of_other_domains_are_left_out():
+    domains = {"a": ".Shop.test", "b": "www.shop.test", "c": None, "d": "bank.test", "e": "op.test"}
+    cookies = [{"name": name, "value": 1, "domain": domain} for name, domain in domains.items()]
+    assert [*Request("https://www.shop.test/", cookies=cookies).cookies] == ["a", "b", "c"]

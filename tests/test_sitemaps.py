@@ -256,3 +256,14 @@ def test_parse_with_rules_sends_a_page_where_sitemap_rules_would(project, shop):
     """
     project.write("books.py", source)
     assert "{'kind': 'book'}" in project.run("parse", "-r", f"{shop.url}/book/1").stdout
+
+
+def test_a_list_of_urls_that_is_missing_is_an_error(crawl, site):
+    site["/urls.txt"], site["/"] = Reply("", 404), "<h1>Home</h1>"
+    ran = crawl("""
+        class Listed(netweir.Spider):
+            start_urls = [SITE, netweir.UrlFeed(SITE + "/urls.txt")]
+            def parse(self, page):
+                return {"url": page.url}
+    """)
+    assert "the list of URLs has status 404" in ran.stderr and "1 error" in ran.stderr

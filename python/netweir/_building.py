@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 import types
 
 from netweir import _docstrings, _native
-from netweir._loading import written
+from netweir._loading import settings_of_spider, written
 from netweir.expect import Expect
 from netweir.login import Login
 from netweir.rules import Follow, as_list
@@ -114,10 +115,32 @@ def login_of(spider: Spider) -> dict[str, Any] | None:
     raise TypeError(f"login must be a netweir.Login(...), not a {type(spider.login).__name__}")
 
 
-def declared(
-    spider: Spider,
-) -> tuple[tuple[Settings, list[Follow], list[int], bool, bool, bool, object], list[str]]:
-    """Its settings, rules, statuses; whether it has `parse`, `closed`, parts; `expect`; domains."""
+def refuse_late_settings(given: type[Spider] | Spider, spider: Spider, names: list[str]) -> None:
+    """Raise if the instance has changed one of these settings, which have been read by now."""
+    early, late = settings_of_spider(given), settings_of_spider(spider)
+    for name in names:
+        if late.get(name) and late[name] != early.get(name):
+            raise ValueError(
+                f"setting {name} is read before the spider is made, so its constructor cannot "
+                "change it; put it in the class's settings, or give it with the run"
+            )
+
+
+#: The attributes that `declared` reads.
+sources = operator.attrgetter(
+    *("settings", "rules", "allowed_domains", "handle_httpstatus_list", "expect"),
+    *("pipelines", "middlewares", "spider_middlewares", "skip_error_pages"),
+    *("sitemap_rules", "sitemap_follow", "__class__.parse", "__class__.closed"),
+)
+
+
+def copy_sources(spider: Spider) -> tuple[object, ...]:
+    """What `sources` gives for as long as they stay as they are."""
+    return tuple(it.copy() if isinstance(it, (list, set, dict)) else it for it in sources(spider))
+
+
+def declared(spider: Spider) -> dict[str, object]:
+    """What the engine needs to know of it, checked."""
     if not isinstance(spider.settings, Settings):
         kind = type(spider.settings).__name__
         raise TypeError(f"settings must be a netweir.Settings(...), not a {kind}")
@@ -141,12 +164,17 @@ def declared(
         from netweir import _sitemaps
 
         _sitemaps.declared(spider)
-    domains, statuses = as_list(spider.allowed_domains), as_list(spider.handle_httpstatus_list)
-    parses, closes = _overrides(spider, "parse"), _overrides(spider, "closed")
     parts = spider.pipelines or spider.middlewares or spider.spider_middlewares
-    has_parts = bool(parts or spider.skip_error_pages)
-    domains, expect = [*map(str, domains)], spider.expect and vars(spider.expect)
-    return (spider.settings, rules, statuses, parses, closes, has_parts, expect), domains
+    return {
+        "settings": spider.settings,
+        "rules": rules,
+        "domains": [*map(str, as_list(spider.allowed_domains))],
+        "statuses": as_list(spider.handle_httpstatus_list),
+        "expect": spider.expect and vars(spider.expect),
+        "parses": _overrides(spider, "parse"),
+        "closes": _overrides(spider, "closed"),
+        "has_parts": bool(parts or spider.skip_error_pages),
+    }
 
 
 def _overrides(spider: Spider, name: str) -> bool:

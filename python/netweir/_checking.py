@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import AsyncIterable, Awaitable
 
 from netweir import _docstrings, _logs, _values
 from netweir._built_in_contracts import CONTRACTS
 from netweir._native import Notice, Page, Request, check_item
 from netweir._queueing import Gathering
+from netweir._steps import run
 from netweir.contracts import Contract
 from netweir.errors import FeedError
 from netweir.rules import as_list
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from netweir._docstrings import Line
+    from netweir._steps import Steps
     from netweir.spider import Spider
 
 
@@ -106,35 +107,28 @@ class _Case:
     def _never_arrived(self, request: Request, error: Exception) -> None:
         self._expect("@url", f"the page never reached its callback: {error}")
 
-    def _arrived(self, page: Page, /, **cb_kwargs: Any) -> Awaitable[None] | None:
+    def _arrived(self, page: Page, /, **cb_kwargs: Any) -> Any:
+        return run(self._calling(page, cb_kwargs))
+
+    def _calling(self, page: Page, cb_kwargs: dict[str, Any]) -> Steps:
         self._run_hooks("pre", page)
         self._expect("callback", "the callback did not end")
         try:
             with self.queued.taking():
                 result = self.spider._call_back(self.method, page, **cb_kwargs)
-                if _values.kind_of_result(result) == "async":
-                    return self._await(result)
-                output = _outputs(result) + self.queued.requests
-        except (Exception, SystemExit) as error:
-            self._note("callback", "error", error)
-        else:
-            self._run_hooks("post", output)
-        self._report()
-        return None
-
-    async def _await(self, result: object) -> None:
-        try:
+            if _values.kind_of_result(result) == "async":
+                result = yield self._gathered(result)
             with self.queued.taking():
-                while isinstance(result, Awaitable):
-                    result = await result
-                if isinstance(result, AsyncIterable):
-                    result = [each async for each in result]
                 output = _outputs(result) + self.queued.requests
         except (Exception, SystemExit) as error:
             self._note("callback", "error", error)
         else:
             self._run_hooks("post", output)
         self._report()
+
+    async def _gathered(self, result: object) -> list[object]:
+        with self.queued.taking():
+            return [each async for each in _values.async_outputs(result)]
 
     def _run_hooks(self, when: str, subject: object) -> None:
         for contract in self.contracts:

@@ -242,7 +242,7 @@ def _describe(cls: type[Spider], file: str) -> dict[str, Any]:
         "callbacks": sorted(functions | parses),
         "contracts": [*_docstrings.contracted(cls)],
         "reserved": [*_OF_EVERY_SPIDER, *methods],
-        "settings": changed_settings(cls.settings) if isinstance(cls.settings, Settings) else {},
+        "settings": settings_of_spider(cls),
     }
 
 
@@ -264,6 +264,11 @@ def settings_of(module_name: str) -> dict[str, Any]:
     if not isinstance(settings, Settings):
         raise TypeError(f"{module_name} must define SETTINGS = netweir.Settings(...)")
     return changed_settings(settings)
+
+
+def settings_of_spider(spider: type[Spider] | Spider) -> dict[str, Any]:
+    """The fields that it changes. A class whose `settings` is a property changes none."""
+    return changed_settings(spider.settings) if isinstance(spider.settings, Settings) else {}
 
 
 def changed_settings(settings: Settings) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import AsyncIterable, Awaitable
+from collections.abc import AsyncIterable
 from types import GeneratorType
 
 from netweir import _values
 from netweir._native import Notice
 from netweir._queueing import Gathering
 from netweir._steps import bound, hooks, is_async
+from netweir._values import async_outputs
 from netweir.errors import CloseSpider
 
 TYPE_CHECKING = False
@@ -42,7 +43,7 @@ class _Layer:
         """The outputs after this layer: async if they or the layer are."""
         waits = isinstance(outputs, AsyncIterable)
         if self.waiting and (waits or not self.plain):
-            outputs = _waited(lambda given: self.waiting(*page, given), _as_async(outputs))  # type: ignore[misc]
+            outputs = _waited(self.waiting, *page, async_outputs(outputs))
         elif self.plain and waits:
             outputs = _gathered(self.plain, page, outputs)
         elif self.plain:
@@ -120,7 +121,7 @@ class OutputChain:
 
     def _piped(self, outputs: Any) -> Any:
         if self._pipelines.is_async or isinstance(outputs, AsyncIterable):
-            return self._pipelines.apply_async(_as_async(outputs))
+            return self._pipelines.apply_async(async_outputs(outputs))
         return self._pipelines.apply(outputs)
 
 
@@ -138,7 +139,7 @@ def _stream(result: object) -> Any:
     """A callback's result as an iterable or an async one."""
     if _values.kind_of_result(result) != "async":
         return _values.outputs(result)
-    return _waited(lambda given: given, result)
+    return async_outputs(result)
 
 
 def _caught(make: Hook) -> Any:
@@ -160,9 +161,8 @@ def _with_queued(make: Hook) -> Any:
 def _after(first: list[Any], rest: Any) -> Any:
     if not first:
         return rest
-    return (
-        _as_async(rest, first) if isinstance(rest, AsyncIterable) else itertools.chain(first, rest)
-    )
+    join = _after_async if isinstance(rest, AsyncIterable) else itertools.chain
+    return join(first, rest)
 
 
 def _aside(outputs: Iterable[object], notices: list[Notice]) -> Iterator[object]:
@@ -222,24 +222,17 @@ def _lazily(hook: Hook, *args: object) -> Iterator[object]:
     yield from _values.outputs(hook(*args))
 
 
-async def _waited(make: Hook, given: object) -> AsyncIterator[object]:
-    result = make(given)
-    while isinstance(result, Awaitable):
-        result = await result
-    async for output in _as_async(result):
+async def _waited(hook: Hook, *args: object) -> AsyncIterator[object]:
+    """The same, for an async hook."""
+    async for output in async_outputs(hook(*args)):
         yield output
 
 
-async def _as_async(outputs: Any, first: Iterable[object] = ()) -> AsyncIterator[object]:
+async def _after_async(first: list[Any], rest: AsyncIterable[object]) -> AsyncIterator[object]:
     for output in first:
         yield output
-    if isinstance(outputs, AsyncIterable):
-        async for output in outputs:
-            if output is not None:
-                yield output
-    else:
-        for output in _values.outputs(outputs):
-            yield output
+    async for output in rest:
+        yield output
 
 
 async def _gathered(

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterable, Awaitable, Iterable
-from typing import Any
+from collections.abc import Awaitable
 
-from netweir import _building, _queueing
+from netweir import _building, _queueing, _values
 from netweir._native import Request
 from netweir.spider import Spider
 
@@ -22,22 +21,20 @@ def periodic_requests(spider: Spider) -> list[Request] | Awaitable[list[Request]
         return True
 
     def take_all(result: object) -> list[Request]:
-        for output in result if isinstance(result, Iterable) else [result]:
+        for output in _values.outputs(result):
             take(output)
         return found
 
-    async def take_later(result: Any) -> list[Request]:
+    async def take_later(result: object) -> list[Request]:
         _queueing.taker.set(take)
-        if not isinstance(result, AsyncIterable):
-            return take_all(await result)
-        async for output in result:
+        async for output in _values.async_outputs(result):
             take(output)
         return found
 
     before = _queueing.taker.set(take)
     try:
         result = _building.starter(twin)()
-        is_async = isinstance(result, (AsyncIterable, Awaitable))
+        is_async = _values.kind_of_result(result) == "async"
         return take_later(result) if is_async else take_all(result)
     finally:
         _queueing.taker.reset(before)

@@ -15,6 +15,7 @@ from netweir.item import Item
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import AsyncIterator
     from typing import Any
 
 
@@ -85,6 +86,19 @@ def outputs(result: Any) -> Iterable[object]:
     return filter(_is_something, result if kind_of_result(result) == "many" else (result,))
 
 
+async def async_outputs(result: Any) -> AsyncIterator[object]:
+    """The same, for a callback of any kind."""
+    while isinstance(result, Awaitable):
+        result = await result
+    if isinstance(result, AsyncIterable):
+        async for output in result:
+            if output is not None:
+                yield output
+    else:
+        for output in outputs(result):
+            yield output
+
+
 _is_something = functools.partial(operator.is_not, None)
 
 
@@ -102,10 +116,16 @@ def form(value: Any) -> str:
     return urlencode([(name, each) for name, each in pairs if each is not None], doseq=True)
 
 
-def cookies(value: Any) -> list[tuple[str, str]]:
-    """Cookies as names and values, from a mapping or from Scrapy's list of dicts."""
+def cookies(value: Any, host: str | None) -> list[tuple[str, str]]:
+    """Names and values, from a mapping or from Scrapy's list of dicts less those of other hosts."""
     if isinstance(value, Mapping):
         return [(str(name), str(each)) for name, each in value.items()]
     if isinstance(value, (str, bytes)):
         raise TypeError("must be a dict of names and values")
-    return [(str(cookie["name"]), str(cookie["value"])) for cookie in value]
+    # A list that a browser exported has the sessions of every site.
+    own = (cookie for cookie in value if _covers(cookie.get("domain"), host))
+    return [(str(cookie["name"]), str(cookie["value"])) for cookie in own]
+
+
+def _covers(domain: object, host: str | None) -> bool:
+    return not domain or f".{host}".endswith(f".{str(domain).lower().lstrip('.')}")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import AsyncIterable, Awaitable
+from types import GeneratorType
 
 from netweir import _native
 from netweir._native import Notice
 from netweir._steps import is_async
-from netweir._values import kind_of_result
+from netweir._values import async_outputs, kind_of_result, outputs
 from netweir.errors import CloseSpider, FeedError
-from netweir.rules import as_list
+from netweir.rules import as_list, is_on
 from netweir.spider import Spider
 
 TYPE_CHECKING = False
@@ -96,6 +95,8 @@ class CSVFeedSpider(_FeedSpider):
     headers: Sequence[str] | None = None
     #: The line of the header, from 1. By default it is the first that is no title.
     header_line: int | None = None
+    #: Whether a last row of totals is a row like the others.
+    keep_totals: bool = False
 
     def parse(self, page: Page, *args: Any, **cb_kwargs: Any) -> Any:
         """Read the page as a feed."""
@@ -117,9 +118,16 @@ class CSVFeedSpider(_FeedSpider):
             raise ValueError(f"header_line must be a line number, from 1, not {line!r}")
         delimiter = _character("delimiter", self.delimiter) if self.delimiter else None
         quote = _character("quotechar", self.quotechar or '"')
-        rows = _native.Rows(page, delimiter, quote, names, int(line) if line else None)
+        header_line = int(line) if line else None
+        rows = _native.Rows(page, delimiter, quote, names, header_line, is_on(self.keep_totals))
         if rows.title:
             self.logger.info("%s: passed over %s above the header", page.url, rows.title)
+        match rows.totals:
+            case (number, True):
+                self.logger.info("%s: passed over the totals on line %d", page.url, number)
+            case (number, False):
+                note = "%s: line %d is labelled as totals but adds up no column, so it is a row"
+                self.logger.warning(note, page.url, number)
         return rows
 
 
@@ -137,23 +145,11 @@ def _require(spider: Spider, hook: Callable[..., Any]) -> None:
 
 
 def _outputs(result: Any) -> Iterable[Any]:
-    if result is None:
-        return ()
-    kind = "many" if inspect.isgenerator(result) else kind_of_result(result)
-    if kind == "async":
+    if type(result) is GeneratorType:
+        return result
+    if kind_of_result(result) == "async":
         raise TypeError("a feed's callback that gives a coroutine must itself be `async def`")
-    return result if kind == "many" else (result,)
-
-
-async def _async_outputs(result: Any) -> AsyncIterator[Any]:
-    while isinstance(result, Awaitable):
-        result = await result
-    if isinstance(result, AsyncIterable):
-        async for output in result:
-            yield output
-    else:
-        for output in _outputs(result):
-            yield output
+    return outputs(result)
 
 
 def _each(page: Page, records: Iterable[Any], call: Any, process: Any) -> Iterator[Any]:
@@ -167,7 +163,7 @@ def _each(page: Page, records: Iterable[Any], call: Any, process: Any) -> Iterat
                 result = process(page, list(_outputs(result)))
             if type(result) is dict:
                 yield result
-            else:
+            elif result is not None:
                 yield from _outputs(result)
         except CloseSpider:
             raise
@@ -185,8 +181,8 @@ async def _each_async(
         try:
             result = call(page, record)
             if process:
-                result = process(page, [output async for output in _async_outputs(result)])
-            async for output in _async_outputs(result):
+                result = process(page, [output async for output in async_outputs(result)])
+            async for output in async_outputs(result):
                 yield output
         except CloseSpider:
             raise

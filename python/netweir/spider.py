@@ -9,7 +9,7 @@ import sys
 import types
 
 from netweir import _logs, _native, _queueing
-from netweir.errors import CrawlFailed
+from netweir.errors import CrawlFailed, FeedError
 from netweir.rules import as_iterable, as_list
 from netweir.settings import Settings
 from netweir.stats import Stats
@@ -137,6 +137,8 @@ class Spider:
         raise TypeError("_parse_sitemap cannot be called; give it as a request's callback")
 
     def _parse_url_feed(self, page: _native.Page) -> Iterable[_native.Request]:
+        if page.status >= 300:
+            raise FeedError(f"the list of URLs has status {page.status}")
         lines = (line.strip("\ufeff \t") for line in page.text.splitlines())
         return map(_native.Request._unchecked, filter(None, lines))
 
@@ -186,10 +188,9 @@ class Spider:
         # Relative paths in the settings start at the root of this file's project.
         file = getattr(sys.modules.get(self.__module__), "__file__", None) or ""
         file = file and os.path.realpath(file)
-        folder = getattr(self.settings, "checkpoint", None)
-        checkpoint = (folder, _lasting(self._arguments)) if folder else None
+        arguments = _lasting(self._arguments) if getattr(self.settings, "checkpoint", None) else ""
         with _logs.captured(), whole_imports():
-            stats, reason, error = _native.run(self, self.name, file, output, overwrite, checkpoint)
+            stats, reason, error = _native.run(self, self.name, file, output, overwrite, arguments)
         stats["finish_reason"] = reason
         if reason == "interrupted":
             raise KeyboardInterrupt

@@ -1,11 +1,11 @@
 //! `netweir crawl`.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{Checkpoint, Exit, Feeds, run_to_files, target};
+use super::{Exit, Outputs, run_to_files, target};
 use crate::crawl::{Cause, Host, Reason};
-use crate::export::{Destination, Writer};
+use crate::export::Destination;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,53 +31,26 @@ pub fn run(args: Args, host: &'static dyn Host) -> Result<(), Exit> {
         .overwrite_output
         .into_iter()
         .map(|path| Destination::parse(path, true));
-    let mut destinations: Vec<_> = added
+    let destinations: Vec<_> = added
         .chain(replaced)
         .collect::<Result<_, _>>()
         .map_err(Exit::Usage)?;
-    let is_unnamed = destinations.is_empty();
-    if is_unnamed {
-        destinations.push(Destination::default());
-    }
-    let open = |to: &Destination| Writer::open(to).map_err(|cause| Exit::Usage(cause.to_string()));
-    let mut writers = destinations
-        .iter()
-        .filter(|to| to.path.is_none())
-        .map(open)
-        .collect::<Result<Vec<_>, _>>()?;
-    if !writers.is_empty() {
+    let unusable = |cause: std::io::Error| Exit::Usage(cause.to_string());
+    let mut outputs = Outputs::new(destinations).map_err(unusable)?;
+    if !outputs.writers.is_empty() {
         // What the spider prints must not land among the items.
         nix::unistd::dup2_stdout(std::io::stderr())
             .map_err(|cause| Exit::Failed(cause.to_string()))?;
     }
     let spider = args.options.find(&args.spider, host)?;
     let plan = args.options.plan_for(Some(&spider), host)?;
-    let feeds = Feeds::open(&plan, &spider.settings).map_err(Exit::Usage)?;
-    if is_unnamed && feeds.is_some() {
-        writers.clear();
-    }
-    let folder = [&plan.settings, &spider.settings]
-        .into_iter()
-        .find_map(|settings| settings.get("checkpoint"));
-    let claim = |folder| Checkpoint::claim(Path::new(folder), &plan.file, &plan.spider, &plan.args);
-    let checkpoint = folder.and_then(|folder| folder.as_str()).map(claim);
-    let mut checkpoint = checkpoint.transpose().map_err(Exit::Usage)?;
-    for to in &mut destinations {
-        if let Some(checkpoint) = &mut checkpoint {
-            checkpoint
-                .adopt(to)
-                .map_err(|cause| Exit::Usage(cause.to_string()))?;
-        }
-        to.check("-O").map_err(Exit::Usage)?;
-    }
-    for file in destinations.iter().filter(|to| to.path.is_some()) {
-        writers.push(open(file)?);
-    }
+    (outputs.open(&plan, &spider.settings, &plan.args, "-O")).map_err(unusable)?;
+    let has_one = outputs.writers.len() == 1 && outputs.feeds.is_none();
     host.catch_signals();
-    let outcome = match run_to_files(host, plan, writers, feeds, checkpoint) {
+    let outcome = match run_to_files(host, plan, outputs) {
         Ok((_, outcome)) => outcome,
-        // The reader, such as `head`, has had enough.
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => return Ok(()),
+        // The reader, such as `head`, has had enough. Any other output would now lack items.
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe && has_one => return Ok(()),
         Err(cause) => return Err(Exit::Failed(cause.to_string())),
     };
     match outcome.fault {

@@ -10,6 +10,7 @@ mod demo;
 mod feeds;
 mod generate;
 mod learn;
+mod outputs;
 mod parse;
 mod portia;
 mod progress;
@@ -25,9 +26,8 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use serde::{Deserialize, Serialize};
 
-pub use checkpoint::Checkpoint;
 pub use console::{Console, Fetched, Visit};
-pub use feeds::Feeds;
+pub use outputs::Outputs;
 pub use run::run_to_files;
 pub use target::{typed_file, typed_url};
 pub use visit::run_trial;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 
+use super::Outputs;
 use super::progress::Progress;
-use super::{Checkpoint, Feeds};
 use crate::crawl::{
     Batch, Cause, Engine, Fault, Host, Mode, Outcome, Overrun, Plan, Reason, drive,
 };
@@ -17,10 +17,10 @@ use crate::model::{Stats, printable};
 pub fn run_to_files(
     host: &'static dyn Host,
     mut plan: Plan,
-    mut writers: Vec<Writer>,
-    mut feeds: Option<Feeds>,
-    checkpoint: Option<Checkpoint>,
+    outputs: Outputs,
 ) -> io::Result<(Stats, Outcome)> {
+    let (mut writers, mut feeds) = (outputs.writers, outputs.feeds);
+    let checkpoint = outputs.checkpoint;
     let progress = Progress::new(&plan.spider);
     drive(host, |engine| async move {
         let mut journal = None;

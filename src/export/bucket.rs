@@ -17,6 +17,19 @@ use crate::model::Cloud;
 /// Some stores need every part but the last to be of one size. S3 takes 10,000 of them.
 const PART_BYTES: usize = 8 << 20;
 
+/// How the three stores say that the keys are wrong, or that the bucket is not there.
+const HOPELESS: [&str; 9] = [
+    "401 Unauthorized",
+    "AuthenticationFailed",
+    "ContainerNotFound",
+    "ExpiredToken",
+    "InvalidAccessKeyId",
+    "InvalidToken",
+    "NoSuchBucket",
+    "SignatureDoesNotMatch",
+    "invalid_grant",
+];
+
 pub struct Upload {
     store: Box<dyn ObjectStore>,
     key: Path,
@@ -28,41 +41,32 @@ pub struct Upload {
 
 impl Upload {
     pub fn open(cloud: Cloud, bucket: &str, key: &str) -> io::Result<Upload> {
-        // Enough for a hiccup. The service waits out anything longer, and shows it on the job.
+        // Enough for a hiccup. The service waits out anything longer.
         let retry = RetryConfig {
             max_retries: 3,
             retry_timeout: Duration::from_mins(1),
             ..RetryConfig::default()
         };
         // Plain HTTP is used only if the operator's endpoint says so.
-        let store: Box<dyn ObjectStore> = match cloud {
+        let store: object_store::Result<Box<dyn ObjectStore>> = match cloud {
             Cloud::Amazon => {
                 let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-                Box::new(
-                    builder
-                        .with_allow_http(true)
-                        .with_retry(retry)
-                        .build()
-                        .map_err(told)?,
-                )
+                let store = builder.with_allow_http(true).with_retry(retry).build();
+                store.map(|store| Box::new(store) as _)
             }
             Cloud::Google => {
                 let builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket);
-                Box::new(builder.with_retry(retry).build().map_err(told)?)
+                let store = builder.with_retry(retry).build();
+                store.map(|store| Box::new(store) as _)
             }
             Cloud::Azure => {
                 let builder = MicrosoftAzureBuilder::from_env().with_container_name(bucket);
-                Box::new(
-                    builder
-                        .with_allow_http(true)
-                        .with_retry(retry)
-                        .build()
-                        .map_err(told)?,
-                )
+                let store = builder.with_allow_http(true).with_retry(retry).build();
+                store.map(|store| Box::new(store) as _)
             }
         };
         Ok(Upload {
-            store,
+            store: store.map_err(told)?,
             key: Path::parse(key).map_err(io::Error::other)?,
             part: Vec::new(),
             begun: None,
@@ -100,6 +104,23 @@ impl Write for Upload {
 }
 
 impl Draft for Upload {
+    /// By a read, which leaves nothing behind. Keys that may only write are denied that, and an
+    /// outage may be over by the end of the crawl, so neither is an error.
+    fn rehearse(&self) -> io::Result<()> {
+        let read = self.store.get_range(&self.key, 0..1);
+        let patient = async { tokio::time::timeout(Duration::from_secs(5), read).await };
+        match self
+            .runtime
+            .block_on(patient)
+            .map(|read| read.map_err(told))
+        {
+            Ok(Err(cause)) if HOPELESS.iter().any(|it| cause.to_string().contains(it)) => {
+                Err(cause)
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn publish(&mut self) -> io::Result<()> {
         if self.begun.is_none() {
             let whole = std::mem::take(&mut self.part).into();

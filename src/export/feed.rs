@@ -16,6 +16,11 @@ pub type TakePage<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
 
 /// What is written to it shows nowhere before `publish`, and is taken back if it is dropped.
 pub(super) trait Draft: Write {
+    /// Finds what would stop `publish`, beyond what opening it has found.
+    fn rehearse(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     fn publish(&mut self) -> io::Result<()>;
 }
 
@@ -52,9 +57,9 @@ pub fn deliver(
     draft.publish()
 }
 
-/// Finds what would stop a delivery, as far as that takes no request.
+/// Finds what would stop a delivery, and writes nothing.
 pub fn rehearse(feed: &Feed, job: &str) -> io::Result<()> {
-    open(feed, job).map(drop)
+    open(feed, job)?.rehearse()
 }
 
 fn open(feed: &Feed, job: &str) -> io::Result<Box<dyn Draft>> {

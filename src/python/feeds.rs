@@ -98,6 +98,7 @@ impl Rows {
         quote: u8,
         headers: Option<Vec<String>>,
         header_line: Option<usize>,
+        keep_totals: bool,
     ) -> PyResult<Rows> {
         let py = page.py();
         if !(quote.is_ascii() && delimiter.is_none_or(|delimiter| delimiter.is_ascii())) {
@@ -108,6 +109,7 @@ impl Rows {
             quote,
             headers,
             header_line,
+            keep_totals,
         };
         let rows = feeds::Rows::new(page.get().inner(), &options);
         let rows = rows.map_err(|why| feed_error(py, why))?;
@@ -130,6 +132,11 @@ impl Rows {
     #[getter]
     fn title(&self) -> Option<&str> {
         self.rows.title()
+    }
+
+    #[getter]
+    fn totals(&self) -> Option<(usize, bool)> {
+        self.rows.totals()
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

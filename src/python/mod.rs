@@ -2,6 +2,7 @@
 
 mod console;
 mod crawl;
+mod declared;
 mod errors;
 mod feeds;
 mod form;

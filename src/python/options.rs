@@ -77,7 +77,6 @@ pub fn apply<'py>(
                 "body" | "data" | "json" => body = Some(read_body(name, &value)?),
                 "auth" => auth = Some(basic_auth(&value)?),
                 "headers" => details.get_or_insert_default().headers = read_headers(&value)?,
-                "cookies" => details.get_or_insert_default().cookies = read_cookies(&value)?,
                 "dont_filter" => details.get_or_insert_default().dont_filter = value.is_truthy()?,
                 "allow_redirects" => {
                     details.get_or_insert_default().dont_redirect = !value.is_truthy()?
@@ -108,13 +107,7 @@ pub fn apply<'py>(
             }
             Ok(())
         };
-        read().map_err(|error: PyErr| {
-            let py = options.py();
-            PyErr::from_type(
-                error.get_type(py),
-                format!("Request's {name}: {}", error.value(py)),
-            )
-        })?;
+        read().map_err(|error| of_keyword(options.py(), name, error))?;
     }
     if let Some((bytes, content_type)) = body {
         let details = details.get_or_insert_default();
@@ -139,6 +132,11 @@ pub fn apply<'py>(
         details.get_or_insert_default().method = method;
     }
     Ok(())
+}
+
+pub fn of_keyword(py: Python<'_>, name: &str, error: PyErr) -> PyErr {
+    let message = format!("Request's {name}: {}", error.value(py));
+    PyErr::from_type(error.get_type(py), message)
 }
 
 /// Clears what `replace` was given None for, and the type of a body that it is about to replace.
@@ -276,9 +274,13 @@ pub fn headers_object<'py>(py: Python<'py>, headers: &HeaderMap) -> PyResult<Bou
     imported!(py, "netweir.headers", "Headers")?.call1((pairs.collect::<Vec<_>>(),))
 }
 
-pub fn read_cookies(value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, String)>> {
+/// `host` is the request's, for cookies that name their domain.
+pub fn read_cookies(
+    value: &Bound<'_, PyAny>,
+    host: Option<&str>,
+) -> PyResult<Vec<(String, String)>> {
     let cookies: Vec<(String, String)> = imported!(value.py(), "netweir._values", "cookies")?
-        .call1((value,))?
+        .call1((value, host))?
         .extract()?;
     check_cookies(&cookies).map_err(value_error)?;
     Ok(cookies)

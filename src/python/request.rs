@@ -117,7 +117,7 @@ impl Request {
                     .unbind(),
             ))
         };
-        let mut query = None;
+        let (mut query, mut cookies) = (None, None);
         options::apply(changes, &mut self.details, |name, value| {
             match name {
                 "url" => self.target = Target::read(value)?,
@@ -126,10 +126,17 @@ impl Request {
                 "priority" => self.priority = value.extract()?,
                 "meta" => self.meta = copy(value)?,
                 "cb_kwargs" => self.cb_kwargs = copy(value)?,
+                "cookies" => cookies = Some(value.clone()),
                 _ => query = Some(options::form(value)?),
             }
             Ok(())
         })?;
+        if let Some(cookies) = cookies {
+            let url = self.target.url();
+            let read = options::read_cookies(&cookies, url.as_ref().and_then(Url::host_str));
+            self.details.get_or_insert_default().cookies =
+                read.map_err(|error| options::of_keyword(changes.py(), "cookies", error))?;
+        }
         if let Some((query, mut url)) = query
             .filter(|query| !query.is_empty())
             .and_then(|query| Some((query, self.target.url()?)))
@@ -186,7 +193,8 @@ impl Request {
             details.get_or_insert_default().headers = options::read_headers(headers.bind(py))?;
         }
         if let Some(cookies) = &self.cookies {
-            details.get_or_insert_default().cookies = options::read_cookies(cookies.bind(py))?;
+            details.get_or_insert_default().cookies =
+                options::read_cookies(cookies.bind(py), None)?;
         }
         Ok(details)
     }

@@ -1,5 +1,6 @@
 //! `Spider.run`: one crawl, inside the caller's own program.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
@@ -8,12 +9,13 @@ use pyo3::types::PyDict;
 use super::errors::value_error;
 use super::host::PythonHost;
 use super::{imported, json};
-use crate::cli::Checkpoint;
+use crate::cli::{Outputs, run_to_files};
 use crate::crawl::{Mode, Plan};
-use crate::export::{Destination, Writer};
+use crate::export::Destination;
 use crate::model::Object;
 
-/// Gives the stats, the reason for the end, and the error of a failed crawl.
+/// Gives the stats, the reason for the end, and the error of a failed crawl. `arguments` stands
+/// for what the spider's constructor was given.
 #[pyfunction]
 pub fn run<'py>(
     spider: Bound<'py, PyAny>,
@@ -21,24 +23,12 @@ pub fn run<'py>(
     file: PathBuf,
     output: Option<PathBuf>,
     overwrite: bool,
-    checkpoint: Option<(PathBuf, String)>,
+    arguments: String,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<String>)> {
     let py = spider.py();
-    let is_unnamed = output.is_none();
-    let destination = output.map_or(Ok(Destination::default()), |path| {
-        Destination::parse(path, overwrite)
-    });
-    let mut destination = destination.map_err(value_error)?;
-    let claim = |(folder, args): (PathBuf, String)| {
-        let args = Object::from_iter([(String::new(), args.into())]);
-        Checkpoint::claim(&folder, &file, &name, &args)
-    };
-    let mut checkpoint = checkpoint.map(claim).transpose().map_err(value_error)?;
-    if let Some(checkpoint) = &mut checkpoint {
-        checkpoint.adopt(&mut destination)?;
-    }
-    destination.check("overwrite=True").map_err(value_error)?;
-    let writer = Writer::open(&destination)?;
+    let destination = output.map(|path| Destination::parse(path, overwrite));
+    let destination = destination.transpose().map_err(value_error)?;
+    let mut outputs = Outputs::new(Vec::from_iter(destination))?;
     let plan = Plan {
         spider: name,
         file,
@@ -50,22 +40,19 @@ pub fn run<'py>(
         start_urls: None,
         mode: Mode::Plain,
     };
-    let mut own = Object::new();
-    if let Ok(feeds) = spider
-        .getattr("settings")
-        .and_then(|all| all.getattr("feeds"))
-    {
-        own.insert("feeds".into(), json::from_python(&feeds)?);
+    let own = imported!(py, "netweir._loading", "settings_of_spider")?.call1((&spider,))?;
+    let args = Object::from_iter([(String::new(), arguments.into())]);
+    match outputs.open(&plan, &json::from_python(&own)?, &args, "overwrite=True") {
+        Err(cause) if cause.kind() == ErrorKind::InvalidInput => return Err(value_error(cause)),
+        opened => opened?,
     }
-    let feeds = crate::cli::Feeds::open(&plan, &own).map_err(value_error)?;
-    let writers = Vec::from_iter((!is_unnamed || feeds.is_none()).then_some(writer));
     let host = PythonHost::leak(Vec::new(), Some(spider.unbind()));
     // Python lets only its main thread handle signals.
     let caught = imported!(py, "netweir._process", "catch_break_ins")?.call0();
     if caught.is_ok() {
         host.take_break_ins();
     }
-    let ended = py.detach(|| crate::cli::run_to_files(host, plan, writers, feeds, checkpoint));
+    let ended = py.detach(|| run_to_files(host, plan, outputs));
     host.release(py)?;
     let (stats, outcome) = ended?;
     Ok((

@@ -7,11 +7,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::errors::Raised;
+use super::imported;
 use super::page::Page;
 use super::request::{Live, Request};
-use super::spider::{PySpider, exception};
+use super::spider::PySpider;
 use crate::crawl::{Course, Moment, Reply};
-use crate::model;
+use crate::model::{self, Failure, FailureKind};
 
 type Continuation = Box<dyn FnOnce(Python<'_>, PyResult<Bound<'_, PyAny>>) + Send + Sync>;
 
@@ -105,5 +106,23 @@ fn raised(py: Python<'_>, error: &PyErr) -> Course {
         Raised::Stop(reason) => Course::Stop(reason),
         Raised::Ignore(why) => Course::Ignore(why),
         Raised::Error(error) => Course::Raised(error),
+    }
+}
+
+/// A failure as errbacks and middlewares are given it.
+pub fn exception(
+    py: Python<'_>,
+    failure: Failure,
+    page: Option<Page>,
+) -> PyResult<Bound<'_, PyAny>> {
+    match failure.kind {
+        FailureKind::Ignored => {
+            imported!(py, "netweir.errors", "IgnoreRequest")?.call1((failure.message,))
+        }
+        kind => imported!(py, "netweir.errors", "FetchError")?.call1((
+            failure.message,
+            kind.name(),
+            page,
+        )),
     }
 }

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 
 use crate::api;
 use crate::cli::database;
-use crate::model::settings;
+use crate::model::{parse_range, settings};
 
 #[derive(clap::Args)]
 #[command(
@@ -131,13 +131,6 @@ fn parse_node_name(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
     let is_fit = (1..=128).contains(&name.chars().count()) && !name.contains(char::is_control);
     (is_fit.then(|| name.to_owned())).ok_or("write one line of 1 to 128 characters")
-}
-
-fn parse_range(text: &str) -> Result<IpNet, &'static str> {
-    let range = text
-        .parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-    range.map_err(|_| "write an IP address or a range, such as 10.0.0.0/8")
 }
 
 fn parse_python(text: &str) -> Result<(String, PathBuf), &'static str> {

@@ -19,6 +19,7 @@ pub struct CsvOptions {
     pub headers: Option<Vec<String>>,
     /// Counted from 1.
     pub header_line: Option<usize>,
+    pub keep_totals: bool,
 }
 
 pub struct Dialect {

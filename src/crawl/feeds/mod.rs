@@ -10,6 +10,7 @@ mod nodes;
 mod records;
 mod rows;
 mod sitemap;
+mod totals;
 
 use bytestring::ByteString;
 use encoding_rs::Encoding;

@@ -4,6 +4,7 @@ use bytestring::ByteString;
 
 use super::dialect::{CsvOptions, Dialect};
 use super::records::{Record, Records};
+use super::totals::Totals;
 use super::{CUT_SHORT, Flaw, Lines, text_of};
 use crate::crawl::Page;
 
@@ -13,6 +14,7 @@ pub struct Rows {
     records: Records,
     /// The cells that a row must have: up to the last column with a name.
     least: usize,
+    totals: Option<Totals>,
     partial: bool,
     lines: Lines,
     ended: bool,
@@ -29,7 +31,9 @@ impl Rows {
         });
         let dialect = Dialect::of(&text, options)?;
         let last_named = dialect.names.iter().rposition(|name| !name.is_empty());
+        let totals = || Totals::of(&text, &dialect, options.quote);
         Ok(Rows {
+            totals: (!options.keep_totals).then(totals).flatten(),
             records: Records::new(&text, dialect.start, dialect.delimiter, options.quote),
             least: last_named.map_or(0, |last| last + 1),
             text,
@@ -50,6 +54,12 @@ impl Rows {
         self.dialect.title.as_deref()
     }
 
+    /// The line of a last row that is labelled as totals, and whether it is passed over.
+    pub fn totals(&self) -> Option<(usize, bool)> {
+        let Totals { start, adds_up } = self.totals.as_ref()?;
+        Some((Lines::default().at(&self.text, *start), *adds_up))
+    }
+
     /// The line on which the current row begins.
     pub fn line(&mut self) -> usize {
         self.lines.at(&self.text, self.records.start)
@@ -68,7 +78,7 @@ impl Rows {
     pub fn advance(&mut self) -> Option<Result<(), Flaw>> {
         while !self.ended {
             let problem = match self.records.advance() {
-                Some(Record::Sound) if self.repeats_header() => continue,
+                Some(Record::Sound) if self.repeats_header() || self.is_totals() => continue,
                 Some(Record::Sound) if self.fits() => return Some(Ok(())),
                 Some(Record::Sound) => format!(
                     "it has {} cells, and there are {} columns",
@@ -100,6 +110,10 @@ impl Rows {
         let (cells, most) = (&self.records.cells, self.names().len());
         cells.len() == most
             || (cells.len() >= self.least && cells.iter().skip(most).all(|c| c.trim().is_empty()))
+    }
+
+    fn is_totals(&self) -> bool {
+        (self.totals.as_ref()).is_some_and(|it| it.adds_up && it.start == self.records.start)
     }
 
     /// Files that were joined have their header again. In one column it may as well be a value.

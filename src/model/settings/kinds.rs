@@ -8,9 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use crate::model::Browser;
-
-use crate::model::Feed;
+use crate::model::{Browser, Feed};
 
 /// Longer than any crawl, and short enough that no deadline overflows.
 const LONGEST_SECONDS: f64 = 1e9;
@@ -307,7 +305,13 @@ impl<K: Kind> Kind for Many<K> {
     type Value = Vec<K::Value>;
 
     fn read(&self, value: &Value) -> Result<Self::Value, String> {
-        let values = value.as_array().ok_or("must be a list")?;
+        // The error leaves out the value, which may hold a password.
+        let values = match value {
+            Value::Array(values) => values,
+            Value::Object(_) => return Err("must be a list, not a dict".into()),
+            Value::Null => return Err("must be a list; write [] for none".into()),
+            _ => return Err("must be a list, even of one value; put it in square brackets".into()),
+        };
         values.iter().map(|value| self.0.read(value)).collect()
     }
 

@@ -1,19 +1,18 @@
 //! Builds the spider that a plan names, and reads what it declares.
 
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyIterator;
 
 use super::PythonHost;
-use crate::crawl::{Cause, Context, Expect, Mode, Opened, Plan, Refusal};
+use crate::crawl::{Cause, Context, Mode, Opened, Plan, Refusal};
 use crate::model::{Callback, CrawlError, Hosts, Request, Settings, parse_url};
 use crate::python::crawl::Crawl;
+use crate::python::declared::{Declared, allowed_domains};
 use crate::python::errors::{describe, locate, value_error};
 use crate::python::request::Live;
-use crate::python::rule::Rule;
 use crate::python::spider::PySpider;
 use crate::python::{feeds, imported, json, options, settings};
 
@@ -26,8 +25,77 @@ pub(super) struct Class {
     is_guarded: bool,
     /// Its `netweir.Settings`, and the same in the engine's terms.
     settings: Option<(Py<PyAny>, Arc<Settings>)>,
-    /// What its instances with no arguments declare, if that is the same for all.
-    declared: Option<PyOnceLock<(Py<PyAny>, Hosts)>>,
+    /// Whether all its instances with no arguments declare what the class does.
+    is_plain: bool,
+    /// What the last of those declared.
+    declared: Mutex<Option<Arc<Declared>>>,
+}
+
+impl Class {
+    fn read(object: Bound<'_, PyAny>, plan: &Plan) -> PyResult<Class> {
+        let py = object.py();
+        let (domains, urls, own): (_, _, Option<Bound<PyAny>>) =
+            imported!(py, "netweir._building", "of_class")?
+                .call1((&object,))?
+                .extract()?;
+        let is_plain = imported!(py, "netweir._building", "is_plain")?.call1((&object,))?;
+        Ok(Class {
+            is_plain: is_plain.is_truthy()?,
+            declared: Mutex::default(),
+            key: (plan.file.clone(), plan.spider.clone()),
+            is_guarded: !object.getattr("names_hosts")?.is_truthy()?,
+            object: object.unbind(),
+            named: hosts(domains, urls)?,
+            settings: own
+                .map(|own| PyResult::Ok((own.clone().unbind(), read_settings(&own)?)))
+                .transpose()?,
+        })
+    }
+
+    fn instance<'py>(&self, plan: &Plan, crawl: &Bound<'py, Crawl>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, context) = (crawl.py(), &crawl.get().context);
+        let state = (context.saved_state.as_ref())
+            .map(|state| imported!(py, "pickle", "loads")?.call1((&state[..],)));
+        let args = json::to_python(py, &plan.args)?;
+        let parts = (&self.object, args, crawl, state.transpose()?);
+        imported!(py, "netweir._building", "build")?.call1(parts)
+    }
+
+    /// Whether the plan's instance has nothing that the class has not.
+    fn stands_for(&self, plan: &Plan) -> bool {
+        self.is_plain && plan.args.is_empty()
+    }
+
+    fn declared(&self, plan: &Plan, spider: &Bound<'_, PyAny>) -> PyResult<Arc<Declared>> {
+        if !self.stands_for(plan) {
+            return Declared::of(spider).map(Arc::new);
+        }
+        let kept = || self.declared.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = kept().clone();
+        match last {
+            Some(last) if last.is_current(spider) => Ok(last),
+            _ => {
+                let declared = Arc::new(Declared::to_keep(spider)?);
+                *kept() = Some(declared.clone());
+                Ok(declared)
+            }
+        }
+    }
+
+    /// The hosts that the spider's own code names.
+    fn named(&self, plan: &Plan, spider: &Bound<'_, PyAny>) -> PyResult<Hosts> {
+        if !plan.trusted && self.is_guarded {
+            return Ok(Hosts::sealed());
+        }
+        let mut named = self.named.clone();
+        if !self.stands_for(plan) && (plan.trusted || !plan.has_args()) {
+            let (domains, urls) = imported!(spider.py(), "netweir._building", "names_of_instance")?
+                .call1((spider,))?
+                .extract()?;
+            named.extend(hosts(domains, urls)?);
+        }
+        Ok(named)
+    }
 }
 
 impl PythonHost {
@@ -49,21 +117,7 @@ impl PythonHost {
             None => imported!(py, "netweir._loading", "find")?
                 .call1((plan.file.as_os_str(), &plan.spider))?,
         };
-        let (domains, urls, own): (_, _, Option<Bound<PyAny>>) =
-            imported!(py, "netweir._building", "of_class")?
-                .call1((&object,))?
-                .extract()?;
-        let is_plain = imported!(py, "netweir._building", "is_plain")?.call1((&object,))?;
-        let class = Arc::new(Class {
-            declared: is_plain.is_truthy()?.then(PyOnceLock::new),
-            key: (plan.file.clone(), plan.spider.clone()),
-            is_guarded: !object.getattr("names_hosts")?.is_truthy()?,
-            object: object.unbind(),
-            named: hosts(domains, urls)?,
-            settings: own
-                .map(|own| PyResult::Ok((own.clone().unbind(), read_settings(&own)?)))
-                .transpose()?,
-        });
+        let class = Arc::new(Class::read(object, plan)?);
         classes().push(class.clone());
         Ok(class)
     }
@@ -75,137 +129,110 @@ impl PythonHost {
         plan: &Plan,
         context: Arc<Context>,
     ) -> PyResult<(Opened, Option<Arc<PySpider>>)> {
-        let crawl = Py::new(py, Crawl::of(context.clone()))?;
+        let crawl = Bound::new(py, Crawl::of(context.clone()))?;
         crawl.get().make_current();
         let class = self.class(py, plan)?;
-        let mut probed = probed(py, plan)?;
-        let adopt = |own: Arc<Settings>| {
-            let settings = match plan.settings.is_empty() {
-                true => own,
-                false => own.with(&plan.settings).map_err(value_error)?.into(),
-            };
-            context.log.adopt(&settings);
-            imported!(py, "netweir._logs", "set_level")?.call1((settings.log_level as i32,))?;
-            PyResult::Ok(settings)
-        };
+        let probed = probed(py, plan)?;
         // Before the constructor, which may log.
-        let of_class = class
-            .settings
-            .as_ref()
-            .map(|(_, own)| adopt(own.clone()))
+        let of_class = (class.settings.as_ref())
+            .map(|(_, own)| adopt(py, own.clone(), plan, &context))
             .transpose()?;
-
-        let state = context
-            .saved_state
-            .as_ref()
-            .map(|state| imported!(py, "pickle", "loads")?.call1((&state[..],)));
-        let parts = (
-            &class.object,
-            json::to_python(py, &plan.args)?,
-            &crawl,
-            state.transpose()?,
-        );
-        let spider = imported!(py, "netweir._building", "build")?.call1(parts)?;
-        let declare = || {
-            let declare = imported!(py, "netweir._building", "declared")?;
-            let (declared, domains): (_, _) = declare.call1((&spider,))?.extract()?;
-            PyResult::Ok((declared, hosts(domains, None)?))
-        };
-        let (fresh, kept) = (PyOnceLock::new(), class.declared.as_ref());
-        let kept = kept.filter(|_| plan.args.is_empty());
-        let (declared, allowed_domains) = kept.unwrap_or(&fresh).get_or_try_init(py, declare)?;
-        let declared: Declared = declared.bind(py).extract()?;
+        let spider = class.instance(plan, &crawl)?;
+        let declared = class.declared(plan, &spider)?;
         let settings = match (of_class, &class.settings) {
-            (Some(settings), Some((own, _))) if own.is(&declared.0) => settings,
-            _ => adopt(read_settings(&declared.0)?)?,
+            (Some(settings), Some((own, _))) if own.is(&declared.settings) => settings,
+            _ => {
+                refuse_late_settings(&class, &spider, plan)?;
+                adopt(
+                    py,
+                    read_settings(declared.settings.bind(py))?,
+                    plan,
+                    &context,
+                )?
+            }
         };
         if !plan.settings.is_empty() {
             imported!(py, "netweir._building", "show_changes")?
                 .call1((&spider, json::to_python(py, &plan.settings)?))?;
         }
-
-        let mut named = class.named.clone();
-        if kept.is_none() && (plan.trusted || !plan.has_args()) {
-            let (domains, urls) = imported!(py, "netweir._building", "names_of_instance")?
-                .call1((&spider,))?
-                .extract()?;
-            named.extend(hosts(domains, urls)?);
-        }
-        if !plan.trusted && class.is_guarded {
-            named = Hosts::sealed();
-        }
-        if let Mode::Probe(probe) = &plan.mode
-            && probe.rules
-            && let Some(request) = probed.as_ref().or(probe.request.as_ref())
-            && request.callback == Callback::Default
-            && spider.getattr("sitemap_rules")?.is_truthy()?
-        {
-            let listed = feeds::sitemaps(&spider)?.callback_for(&request.url);
-            probed = Some(Request {
-                callback: listed.map_err(value_error)?.unwrap_or_default(),
-                ..request.clone()
-            });
-        }
-        let Declared(_, follows, handled_statuses, parses, closes, has_parts, expect) = declared;
-        let compiled = |follow: &Py<PyAny>| {
-            Ok(follow
-                .bind(py)
-                .getattr("_compiled")?
-                .cast::<Rule>()?
-                .get()
-                .0
-                .clone())
-        };
-        let rules = follows.iter().map(compiled).collect::<PyResult<_>>()?;
+        let named = class.named(plan, &spider)?;
+        let probed = as_listed(&spider, plan, probed)?;
         let login = imported!(py, "netweir._building", "login_of")?.call1((&spider,))?;
-        let mut spider = PySpider::new(
-            self,
-            spider.unbind(),
-            crawl,
-            follows,
-            closes,
-            settings.callback_timeout,
-        );
-        spider.read_rate(py)?;
-        let hooks = has_parts
+        let timeout = settings.callback_timeout;
+        let mut spider = PySpider::new(self, spider, crawl.unbind(), declared.clone(), timeout)?;
+        let hooks = (declared.has_parts)
             .then(|| spider.add_parts(py, plan.uses_pipelines()))
             .transpose()?;
         let spider = Arc::new(spider);
         let opened = Opened {
-            rules,
+            rules: declared.rules.clone(),
             spider: spider.clone(),
             hooks: hooks.unwrap_or_default(),
-            expect: expect
-                .as_ref()
-                .map(json::from_python::<Expect>)
-                .transpose()?
-                .unwrap_or_default()
-                .feeding(&settings.feeds),
+            expect: declared.expect.clone().feeding(&settings.feeds),
             settings,
-            allowed_domains: allowed_domains.clone(),
+            allowed_domains: declared.allowed_domains.clone(),
             named,
-            parses,
-            handled_statuses,
+            parses: declared.parses,
+            handled_statuses: declared.handled_statuses.clone(),
             probed,
             login: (!login.is_none())
                 .then(|| json::from_python(&login))
                 .transpose()?,
         };
-        Ok((opened, has_parts.then_some(spider)))
+        Ok((opened, declared.has_parts.then_some(spider)))
     }
 }
 
-/// What `_building.declared` returns, before the domains.
-#[derive(FromPyObject)]
-struct Declared<'py>(
-    Bound<'py, PyAny>,
-    Vec<Py<PyAny>>,
-    Vec<u16>,
-    bool,
-    bool,
-    bool,
-    Option<Bound<'py, PyAny>>,
-);
+/// The spider's own settings with the plan's changes, to which the log is now held.
+fn adopt(
+    py: Python<'_>,
+    own: Arc<Settings>,
+    plan: &Plan,
+    context: &Context,
+) -> PyResult<Arc<Settings>> {
+    let settings = match plan.settings.is_empty() {
+        true => own,
+        false => own.with(&plan.settings).map_err(value_error)?.into(),
+    };
+    context.log.adopt(&settings);
+    imported!(py, "netweir._logs", "set_level")?.call1((settings.log_level as i32,))?;
+    Ok(settings)
+}
+
+/// A whole crawl's feeds and checkpoint are taken from the class, before there is an instance.
+fn refuse_late_settings(class: &Class, spider: &Bound<'_, PyAny>, plan: &Plan) -> PyResult<()> {
+    if matches!(plan.mode, Mode::Probe(_) | Mode::Trial(_)) {
+        return Ok(());
+    }
+    // The service has no use for a checkpoint.
+    let names = ["feeds"]
+        .into_iter()
+        .chain(plan.trusted.then_some("checkpoint"));
+    let names: Vec<_> = (names.filter(|name| !plan.settings.contains_key(*name))).collect();
+    let refuse = imported!(spider.py(), "netweir._building", "refuse_late_settings")?;
+    refuse.call1((&class.object, spider, names)).map(drop)
+}
+
+/// A probe by the rules goes to the callback that `sitemap_rules` has for its URL.
+fn as_listed(
+    spider: &Bound<'_, PyAny>,
+    plan: &Plan,
+    probed: Option<Request>,
+) -> PyResult<Option<Request>> {
+    if let Mode::Probe(probe) = &plan.mode
+        && probe.rules
+        && let Some(request) = probed.as_ref().or(probe.request.as_ref())
+        && request.callback == Callback::Default
+        && spider.getattr("sitemap_rules")?.is_truthy()?
+    {
+        let listed = feeds::sitemaps(spider)?.callback_for(&request.url);
+        return Ok(Some(Request {
+            callback: listed.map_err(value_error)?.unwrap_or_default(),
+            ..request.clone()
+        }));
+    }
+    Ok(probed)
+}
 
 /// A caller's `meta` steers the download as a spider's own does.
 fn probed(py: Python<'_>, plan: &Plan) -> PyResult<Option<Request>> {
@@ -251,8 +278,7 @@ fn read_settings(object: &Bound<'_, PyAny>) -> PyResult<Arc<Settings>> {
 
 /// `urls` may be millions, so they are not copied.
 pub fn hosts(domains: Vec<String>, urls: Option<Bound<'_, PyIterator>>) -> PyResult<Hosts> {
-    let mut hosts = Hosts::from_domains(domains)
-        .map_err(|cause| value_error(format!("allowed_domains: {cause}")))?;
+    let mut hosts = allowed_domains(domains)?;
     for url in urls.into_iter().flatten() {
         if let Ok(url) = parse_url(url?.extract()?) {
             hosts.add_origin(&url);
