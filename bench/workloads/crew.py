@@ -19,6 +19,8 @@ from .pacing import counted, submit
 HEAVY_PAGES, DEEP_PAGES = 3000, 30_000
 #: On the slow site each worker has this many requests under way, and so many seconds of work.
 LATENCY, AT_ONCE, SECONDS = 0.1, 8, 15
+#: In a shorter job, most statements are those of workers joining and of sharing out the last pages.
+DEEP_SECONDS = 60
 ITEMS, PAGES, STATEMENTS = "items/s", "pages/s", "statements for ten pages"
 ONE_WORKER, ONE_NODE = "workers=1", "one node"
 
@@ -89,8 +91,8 @@ def tree(rig: Rig, count: int, pages: int, env: dict[str, str], **settings: Any)
         return Sample(figures, each_once(port, job_id, pages))
 
 
-def slow(count: int, rig: Rig) -> Sample:
-    pages = round(count * SECONDS * AT_ONCE / LATENCY)
+def slow(count: int, seconds: int, rig: Rig) -> Sample:
+    pages = round(count * seconds * AT_ONCE / LATENCY)
     with slow_site() as site:
         return tree(rig, count, pages, {"BENCH_SLOW_SITE": site}, concurrency=AT_ONCE)
 
@@ -106,14 +108,24 @@ WORKLOADS = [
     Workload(
         "workers-nodes",
         f"One job on a site that answers in {LATENCY} s, {AT_ONCE} requests at once on each node",
-        [Side("eight nodes", OURS, partial(slow, 8)), Side(ONE_NODE, OURS, partial(slow, 1))],
-        [Target(PAGES, ONE_NODE, "at least", 7), Target(STATEMENTS, None, "at most", 1)],
+        [
+            Side("eight nodes", OURS, partial(slow, 8, SECONDS)),
+            Side(ONE_NODE, OURS, partial(slow, 1, SECONDS)),
+        ],
+        [Target(PAGES, ONE_NODE, "at least", 7)],
         partial(counted, 1),
     ),
     Workload(
         "workers-statements",
         f"One job of {DEEP_PAGES:,} quick pages on three nodes",
         [Side("ours", OURS, lambda rig: tree(rig, 3, DEEP_PAGES, {}))],
+        [Target(STATEMENTS, None, "at most", 1)],
+        partial(counted, 1),
+    ),
+    Workload(
+        "workers-statements-slow",
+        f"One job on the slow site and eight nodes, with a queue of {DEEP_SECONDS} s",
+        [Side("ours", OURS, partial(slow, 8, DEEP_SECONDS))],
         [Target(STATEMENTS, None, "at most", 1)],
         partial(counted, 1),
     ),
