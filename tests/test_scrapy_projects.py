@@ -203,6 +203,15 @@ def test_items_are_as_scrapys_feeds_have_them_and_a_bad_one_costs_only_itself(sh
     assert 'an item was left out: field "bad"' in ran.stderr
 
 
+def test_a_crawl_with_no_items_leaves_the_last_good_feed(shop_project, shop):
+    command = ["crawl", "books", "-s", 'feeds=["latest.json"]']
+    assert shop_project.run(*command).status == 0
+    shop["/"] = "<h1>A new design</h1>"
+    ran = shop_project.run(*command)
+    assert ran.status == 1 and "the feeds were left as they are" in ran.stderr
+    assert by_price(json.loads((shop_project.root / "latest.json").read_text())) == BOOKS
+
+
 def test_an_interrupt_closes_the_spider_and_keeps_its_items(shop_project, shop):
     shop_project.write(
         "slow.py",

@@ -63,8 +63,8 @@ impl Expect {
         let items = stats.items;
         // A redesign seldom raises, and must not put an empty file in place of the last good one.
         if items == 0 && self.items.is_none() && self.replaces_a_feed {
-            let why = "there were no items, so the feeds were left as they are; \
-                       if that is no fault, give the spider expect = netweir.Expect(items=0)";
+            let why = "there were no items, so the feeds were left as they are; if that is no fault, \
+                       put {job} in their names, or give a Netweir spider expect = netweir.Expect(items=0)";
             return Some(why.into());
         }
         if let Some(fewest) = self.items.filter(|fewest| items < *fewest) {

@@ -159,7 +159,8 @@ impl ScrapyRun {
         );
         // `start()` may give items by itself, from a file or from downloads that it awaits.
         let needed_no_page = pages == 0 && errors == 0 && items > 0;
-        let judged = verdict::judge(&reason, stats, &Expect::default());
+        let expect = Expect::default().feeding(&self.intake.limits.feeds);
+        let judged = verdict::judge(&reason, stats, &expect);
         let fault = fault.or(judged.filter(|_| !needed_no_page));
         Outcome { reason, fault }
     }
