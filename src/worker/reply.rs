@@ -104,9 +104,11 @@ pub fn with_items(reply: &impl Serialize, lines: &[u8]) -> Vec<u8> {
     serde_json::to_writer(&mut json, reply).expect("a reply is plain data");
     // Quotes inside the first member are escaped, so the first match is the list.
     let list = memchr::memmem::find(&json, ITEMS).expect("a reply has items") + ITEMS.len();
-    let lines = lines.strip_suffix(b"\n").unwrap_or_default().iter();
-    let items = lines.map(|&byte| if byte == b'\n' { b',' } else { byte });
-    json.splice(list..list, items);
+    let (rest, lines) = (json.split_off(list), lines.strip_suffix(b"\n"));
+    let lines = lines.unwrap_or_default();
+    json.extend_from_slice(lines);
+    memchr::memchr_iter(b'\n', lines).for_each(|at| json[list + at] = b',');
+    json.extend_from_slice(&rest);
     json
 }
 

@@ -208,7 +208,7 @@ fn peak_memory() -> u64 {
 
 /// Compact JSON as one line of ASCII with a space after each `,` and `:`, which scripts search.
 pub fn as_python_writes(json: &[u8]) -> Bytes {
-    let mut out = Vec::with_capacity(json.len() + json.len() / 8);
+    let mut out = Vec::with_capacity(json.len() + json.len() / 2);
     let mut rest = json;
     while let Some((&byte, after)) = rest.split_first() {
         out.push(byte);
@@ -216,13 +216,12 @@ pub fn as_python_writes(json: &[u8]) -> Bytes {
         match byte {
             b',' | b':' if rest.first() != Some(&b' ') => out.push(b' '),
             b'"' => {
-                let mut end = 0;
-                while let Some(&byte) = rest.get(end) {
-                    end += 1 + usize::from(byte == b'\\');
-                    if byte == b'"' {
-                        break;
-                    }
-                }
+                let is_escaped = |at: usize| {
+                    let slashes = rest[..at].iter().rev().take_while(|byte| **byte == b'\\');
+                    slashes.count() % 2 == 1
+                };
+                let quote = memchr::memchr_iter(b'"', rest).find(|at| !is_escaped(*at));
+                let end = quote.map_or(rest.len(), |at| at + 1);
                 write_ascii(&rest[..end], &mut out);
                 rest = &rest[end..];
             }
