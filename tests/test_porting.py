@@ -150,7 +150,7 @@ def test_a_wrong_query_is_explained(serve, site, products):
     daemon = serve(products=products())
     assert "%26" in daemon.get(f"/parse?url={site.url}/?q=a&page=2").problem(400)
     assert "%26" not in daemon.get(f"/parse?url={site.url}/&page=2").problem(400)
-    assert "this route takes none" in daemon.post("/schedules/nightly/run?wait=2").problem(400)
+    assert "this route takes none" in daemon.post("/schedules/nightly/pause?wait=2").problem(400)
 
 
 def test_git_passes_over_the_data_folder(serve, products):
