@@ -65,6 +65,17 @@ def test_a_job_skips_the_page_and_keeps_every_other_item(run, site, harm):
         assert 'fragile.py", line' in error["example"]["traceback"]
 
 
+def test_a_crash_report_is_kept_however_long_the_worker_takes_to_die(run):
+    # Dumping core takes long enough for the report's lines to be stored before the death is seen.
+    report = (
+        "os.write(2, b'Fatal Python error: slow\\n'); __import__('faulthandler').dump_traceback()"
+    )
+    job, _ = run(spider(f"{report}; time.sleep(0.6); os._exit(1)"))
+    traceback = job["stats"]["error_kinds"]["crash"]["example"]["traceback"]
+    assert traceback.startswith("Fatal Python error: slow\n")
+    assert 'fragile.py", line' in traceback
+
+
 def test_async_callbacks_beside_the_bad_ones_are_not_blamed(run):
     bad = ["/3", "/7", "/11", "/20"]
     job, paths = run(spider("ctypes.string_at(0)", "async ", bad))

@@ -22,7 +22,7 @@ use super::{Service, redact, turns};
 use crate::crawl::{
     Batch, Cause, Committed, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
-use crate::model::{Fingerprint, Level, Log};
+use crate::model::{Fingerprint, Level, Log, printable};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease, Order};
 use crate::worker::messages::{Role, ToJob};
 use crate::worker::wire::{Inbox, Outbox};
@@ -288,13 +288,13 @@ impl<'a> Attempt<'a> {
     ) -> (String, Vec<Strike>, String) {
         let how = process.finish_off().await;
         self.note(&output.last_words());
-        let printed = self.log.take();
-        let (how, mut strikes) = board.inquest(how, &crash_report(&printed));
+        let report = self.log.scrub(&output.crash_report());
+        let (how, mut strikes) = board.inquest(how, &printable(&report));
         let by_us = self.service.stopping.is_cancelled() || self.halt.initialized();
         if by_us || how == DIED_WITH_TEMPLATE {
             strikes.clear();
         }
-        (how, strikes, printed)
+        (how, strikes, self.log.take())
     }
 
     async fn strike(&self, struck: &mut Vec<Strike>, more: Vec<Strike>) -> Option<()> {
@@ -407,15 +407,6 @@ fn is_scrapys(past: &Committed) -> bool {
 
 fn judged(reason: Reason, fault: Option<Fault>) -> Ending {
     Ending::Judged(Outcome { reason, fault })
-}
-
-/// What Python's fault handler printed, from the log lines that hold it.
-fn crash_report(log: &str) -> String {
-    let printed = log
-        .lines()
-        .filter_map(|line| Some(line.split_once(" [output] ")?.1));
-    let report = printed.skip_while(|line| !line.starts_with("Fatal Python error"));
-    report.take(40).flat_map(|line| [line, "\n"]).collect()
 }
 
 /// Two logs as one, in the order of the times that begin their entries.

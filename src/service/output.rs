@@ -12,9 +12,15 @@ const LONGEST_LINE: usize = 1 << 20;
 /// What a pipe holds.
 const PIPE_BYTES: usize = 64 << 10;
 
+/// How Python's fault handler begins its report, and how many lines of that are worth showing.
+const REPORT_START: &str = "Fatal Python error";
+const REPORT_LINES: usize = 40;
+
 pub struct Output {
     pipe: pipe::Receiver,
     unfinished: Vec<u8>,
+    /// Kept here, since its lines may be stored and gone before the worker's death is seen.
+    report: String,
 }
 
 impl Output {
@@ -24,6 +30,7 @@ impl Output {
         let output = Output {
             pipe: pipe::Receiver::from_owned_fd(reader.into())?,
             unfinished: Vec::new(),
+            report: String::new(),
         };
         Ok((output, writer.into()))
     }
@@ -55,6 +62,12 @@ impl Output {
         self.lines_so_far() + &self.take(self.unfinished.len())
     }
 
+    /// What Python's fault handler printed last, among the lines that have been read.
+    pub fn crash_report(&self) -> String {
+        let lines = self.report.lines().filter(|line| !line.trim().is_empty());
+        (lines.take(REPORT_LINES).flat_map(|line| [line, "\n"])).collect()
+    }
+
     fn take_lines(&mut self) -> String {
         match memchr::memrchr(b'\n', &self.unfinished) {
             Some(at) => self.take(at + 1),
@@ -64,6 +77,12 @@ impl Output {
     }
 
     fn take(&mut self, length: usize) -> String {
-        String::from_utf8_lossy(self.unfinished.drain(..length).as_slice()).into_owned()
+        let text = String::from_utf8_lossy(self.unfinished.drain(..length).as_slice()).into_owned();
+        match text.rfind(REPORT_START) {
+            Some(at) => text[at..].clone_into(&mut self.report),
+            None if (1..PIPE_BYTES).contains(&self.report.len()) => self.report += &text,
+            None => {}
+        }
+        text
     }
 }
