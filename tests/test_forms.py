@@ -62,6 +62,8 @@ def test_the_entries_are_a_browsers(controls, expected):
         "<div><form id=f><input name=a></div><input name=b></form><input name=x>",
         "<form id=f><div><input name=a></form><input name=b></div><input name=x>",
         "<form id=f><input name=a><form id=inner><input name=b></form><input name=x></form>",
+        "<svg><title/><style/></svg><form id=f><input name=a><input name=b></form><input name=x>",
+        "<svg/><div><form id=f><input name=a><script/></form></script></div><input name=b>",
     ],
 )
 @pytest.mark.parametrize("query", [None, "#f", "[name=b]", "//input[@name='a']"])

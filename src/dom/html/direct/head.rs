@@ -86,10 +86,10 @@ impl Builder<'_> {
         let is_metadata = tags::classes(start.tag) & tags::METADATA != 0;
         self.mode = loop {
             match (self.mode, start.tag) {
-                (Mode::Body, _) | (Mode::BeforeHead | Mode::Head, HTML) => {
+                (Mode::Body, _)
+                | (Mode::BeforeHead | Mode::Head | Mode::HeadNoscript | Mode::AfterHead, HTML) => {
                     return self.body_start(start);
                 }
-                (Mode::HeadNoscript | Mode::AfterHead, HTML) => return self.body_start(start),
                 (Mode::BeforeHtml, HTML) => break Mode::BeforeHead,
                 (Mode::BeforeHead, HEAD) => break Mode::Head,
                 (Mode::Head, NOSCRIPT) => break Mode::HeadNoscript,
