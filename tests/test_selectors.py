@@ -238,6 +238,13 @@ def wide():
         ("//dt[id(.)]", 0),
         ("//dt[not(@n < //dt/@n)]", 1),
         ("//dt[not(../dt/@n < @n)]", 1),
+        ("//dt[not(@n < preceding-sibling::dt/@n)]", ROWS),
+        ("//dt[not(following-sibling::dt/@n > @n)]", 1),
+        ("//dt[not(@n > following::dt/@n)]", ROWS),
+        ("//dt/following-sibling::dd[last() - 1]", 1),
+        ("//dd/preceding::dt[position() > last() - 3]", 3),
+        ("//dd[(preceding-sibling::dt)[last()]/@n = 7]", 1),
+        ("//dt[(following-sibling::dt)[2]/@n = 7]", 1),
         ("//dt[../h1]", 0),
         ("//dt[../p]", ROWS),
         ("dd:nth-child(4n)", ROWS // 2),
@@ -252,7 +259,15 @@ def test_wide_pages_are_searched_in_one_pass(wide, query, count):
     assert len(found) == count
 
 
-@pytest.mark.parametrize("path", ["preceding-sibling::*/@n", "preceding::dt/@n", "../dt/@n"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "preceding-sibling::*/@n",
+        "preceding::dt/@n",
+        "../dt/@n",
+        "preceding-sibling::*[last() - 2]/@n",
+    ],
+)
 def test_each_row_of_a_wide_page_finds_the_first_without_the_rest(wide, path):
     assert {row.xpath(path).get() for row in wide.css("dd")} == {"0"}
 

@@ -81,6 +81,8 @@ substring-after('a-b-c', '-') ; substring-after('abc', '') ; substring-before('a
 string-length('héé') ; //a[string-length() = 1] ; normalize-space(//li[@title]) ; normalize-space()
 translate('--aaa--', 'abc-a', 'ABC') ; name() ; name(//a/@*) ; local-name(//my-card) ; name(//no)
 name(//comment()) ; namespace-uri(//svg) ; id('main g') ; id(//ul/@id)/li[1] ; id('no')
+id('g main g') ; id(//@id) ; normalize-space('a') ; normalize-space('a  b') ; normalize-space('a ')
+normalize-space(' a') ; normalize-space('a b') ; normalize-space(//a) ; (//li)[2][a] ; (@*)[last()]
 //*[has-class('item')] ; //*[has-class('wide', 'dark')] ; //*[has-class(concat('sa', 'le'))]
 //a[re:test(@href, '^/\w$')] ; //a[re:test(., 'bOLD', 'i')] ; //li[re:test(., string(a))]
 re:replace(//h1, '(\d)', '', '<\1>') ; re:replace('aXbx', 'x', 'gi', '') ; //a[re:match(., 'B')]
@@ -192,6 +194,7 @@ def random_path(rng, depth=0):
         while rng.random() < 0.4:
             tests = ["1", "2", "last()", "position() < 3", "@k = 1", "@k = '2'"]
             tests += ["position() > 1", "position() > 1 and position() <= 3", "last() - 1"]
+            tests += ["position() > last() - 2", "position() = last()", "position() < last() - 1"]
             if depth == 0:
                 inner = random_path(rng, 1)
                 tests += [inner, f"not({inner})", f"count({inner}) = 1", f"{inner}/@k = 0"]
@@ -252,10 +255,35 @@ def test_a_query_from_every_node_agrees_though_its_indexes_are_kept(seed):
             selector.xpath("/r/*[@k = 2][not(.//*[@k = 1])]").drop()
 
 
+FROM_THE_END = table("""
+last() ; last() - 1 ; last() - 1.5 ; last() - $n ; last() - 500 ; last() - 1 - 1 ; last() - @k
+position() = last() - 2 ; position() > last() - 3 ; position() >= last() - 2.5 ; last() - $text
+position() > last() ; position() >= last() - 3][2 ; position() > last() - 4][@k = 1][last() ; 2
+""")
+
+
+@pytest.mark.parametrize("axis", sorted(set(AXES.split())))
+def test_positions_from_the_end_agree_in_a_step_and_after_brackets(axis):
+    both = wide_trees(random.Random(7))
+    nodes = [selector.xpath("//*[@k = 1]") for selector in both]
+    shapes = "{}::*[{}]/@n", "({}::*)[{}]/@n", "({}::a[@k > 0])[{}]/@n", "({}::*[2])[{}]/@n"
+    for shape, test in itertools.product(shapes, FROM_THE_END):
+        query, values = shape.format(axis, test), {"n": 2, "text": "1"}
+        ours, theirs = ([it.xpath(query, **values).getall() for it in own] for own in nodes)
+        assert ours == theirs, query
+        # Within one run, steps are indexed even if they have variables.
+        query = f"//*[preceding::none or sum({query}) mod 2 = 1]/@n"
+        ours, theirs = (it.xpath(query, **values).getall() for it in both)
+        assert ours == theirs, query
+
+
 @pytest.mark.parametrize("axis", sorted(set(AXES.split())))
 def test_comparisons_with_many_nodes_agree(axis):
     both = wide_trees(random.Random(5))
     tests = [f". = {axis}::*", f"{axis}::a = node()", f"not(. = {axis}::b[@k = 1])", ". = //c"]
+    for sign in "<", "<=", ">", ">=":
+        tests += [f"@k {sign} {axis}::*/@k", f"{axis}::a[@k > 0]/*/@n {sign} .//@n"]
+        tests += [f"@n {sign} {axis}::*[3]/@k", f"{axis}::*/@k {sign} {axis}::b/@k"]
     for test in *tests, f"string(@k) = {axis}::*/@n", f"*/@k = {axis}::*/*[@k = //a/@k][1]/@n":
         ours, theirs = (it.xpath(f"//*[{test}]").getall() for it in both)
         assert ours == theirs, test

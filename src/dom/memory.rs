@@ -77,12 +77,21 @@ impl View<'_> {
         if searched < price {
             return None;
         }
+        self.keys_among(name, MOST_KEPT.min(searched / price))
+    }
+
+    pub(super) fn keys_at_once(&self, name: &str) -> Arc<Keys> {
+        self.keys_among(name, usize::MAX).expect("there is room")
+    }
+
+    /// The index, which is made now unless the document already has `most` of them.
+    fn keys_among(&self, name: &str, most: usize) -> Option<Arc<Keys>> {
         let qualified = self.namespaces.is_some();
         self.doc.kept(|Kept { keys, .. }| {
             if let Some(known) = keys.iter().find(|it| *it.0 == *name && it.1 == qualified) {
                 return Some(known.2.clone());
             }
-            (keys.len() < MOST_KEPT.min(searched / price)).then(|| {
+            (keys.len() < most).then(|| {
                 let new = Arc::new(Keys::of(self, name));
                 keys.push((name.into(), qualified, new.clone()));
                 new

@@ -29,7 +29,7 @@ impl<'a> Evaluator<'a> {
             StartsWith => Value::Boolean(string(0).starts_with(&*string(1))),
             Lang => Value::Boolean(self.has_language(cx.node, &string(0))),
             HasClass => Value::Boolean(self.view.attribute(cx.node, "class").is_some_and(|all| {
-                let all = format!(" {} ", normalize_space(&all));
+                let all = format!(" {} ", normalize_space(all));
                 (0..args.len()).all(|index| all.contains(&format!(" {} ", string(index))))
             })),
             HasSameNode => Value::Boolean(!self.node_function(Intersection, args, cx).is_empty()),
@@ -52,7 +52,7 @@ impl<'a> Evaluator<'a> {
             LocalName => Value::Text(name().local),
             NamespaceUri => Value::Text(name().uri.into()),
             Concat => Value::Text(Cow::Owned((0..args.len()).map(string).collect())),
-            NormalizeSpace => Value::Text(normalize_space(&string(0)).into()),
+            NormalizeSpace => Value::Text(normalize_space(string(0))),
             Translate => Value::Text(translate(&string(0), &string(1), &string(2)).into()),
             SubstringBefore | SubstringAfter => {
                 let text = string(0);
@@ -141,29 +141,21 @@ impl<'a> Evaluator<'a> {
             Some(all) => all.join(" ").into(),
             None => self.to_text(value),
         };
-        let mut wanted: HashSet<&str> = lists.split_ascii_whitespace().collect();
-        let doc = self.view.doc;
-        let name = if doc.is_xml() { "xml:id" } else { "id" };
-        let ids = match self.view.keys(name) {
-            Some(keys) => {
-                let find = |key: &&str| keys.clone().find(key, 0..doc.len());
-                let mut ids: Vec<_> = wanted.iter().flat_map(find).collect();
-                ids.sort_unstable();
-                ids
-            }
-            None => {
-                doc.count_search(doc.len());
-                (0..doc.len()).collect()
-            }
+        let mut wanted: Vec<&str> = lists.split_ascii_whitespace().collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let view = &self.view;
+        let name = if view.doc.is_xml() { "xml:id" } else { "id" };
+        // One search would read as many attributes as making the index does.
+        let keys = view.keys_at_once(name);
+        let find = |key: &str| {
+            let ids = keys.clone().find(key, 0..view.doc.len());
+            let mut nodes = ids.filter(|&id| view.sees(id)).map(Node::new);
+            nodes.find(|&node| view.attribute(node, name).is_some_and(|id| id == key))
         };
-        let all = ids.into_iter().filter(|&id| self.view.sees(id));
-        all.map(Node::new)
-            .filter(|&node| {
-                self.view
-                    .attribute(node, name)
-                    .is_some_and(|id| wanted.remove(&*id))
-            })
-            .collect()
+        let mut found: Vec<_> = wanted.into_iter().filter_map(find).collect();
+        found.sort_unstable();
+        found
     }
 
     fn has_language(&self, node: Node, wanted: &str) -> bool {
@@ -222,12 +214,17 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn normalize_space(text: &str) -> String {
+fn normalize_space(text: Cow<str>) -> Cow<str> {
+    // Most labels need no change, and so no copy.
+    let next = |last: u8, byte: u8| (byte > b' ' || byte == b' ' && last != b' ').then_some(byte);
+    if (text.bytes().try_fold(b' ', next)).is_some_and(|last| last != b' ') {
+        return text;
+    }
     let mut out = String::with_capacity(text.len());
     for word in text.split(is_space).filter(|word| !word.is_empty()) {
         out.extend([if out.is_empty() { "" } else { " " }, word]);
     }
-    out
+    out.into()
 }
 
 fn translate(text: &str, from: &str, to: &str) -> String {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
 use super::eval::{Context, Evaluator, Value};
-use super::plan::{Axis, Expr, Start, Step, Type};
+use super::plan::{Expr, Start, Step, Type};
 use crate::dom::view::Node;
 
 /// Fewer nodes than this are compared one by one.
@@ -38,7 +38,6 @@ struct Side<'a, F> {
 impl<'a> Evaluator<'a> {
     /// Whether a string of `one` is that of a node of `many`, if `many` can be looked up.
     pub(super) fn join(&self, one: &'a Expr, many: &'a Expr, cx: Context) -> Option<bool> {
-        let goes_down = |step: &Step| matches!(step.axis, Axis::Child | Axis::Attribute);
         match many {
             _ if !matches!(one.kind(), Type::Nodes | Type::Text) => None,
             Expr::Once(..) => {
@@ -55,7 +54,7 @@ impl<'a> Evaluator<'a> {
             }
             Expr::Path(Start::Context, steps) => {
                 let (first, steps) = steps.split_first()?;
-                let is_plain = first.ranked.is_empty() && steps.iter().all(goes_down);
+                let is_plain = first.ranked.is_empty() && steps.iter().all(Step::goes_down);
                 let (ids, part) = is_plain.then(|| self.indexed(first, cx.node))??;
                 let side = Side {
                     address: ids.as_ptr().addr(),

@@ -182,7 +182,7 @@ impl<'q> Parser<'q> {
                     need_nodes(&expr, offset, "a predicate")?;
                     let is_fixed = matches!(expr, Expr::Once(..));
                     let predicates = self.predicates()?;
-                    expr = self.once_if(is_fixed, Expr::Filter(Box::new(expr), predicates));
+                    expr = self.once_if(is_fixed, filter(expr, predicates));
                 }
                 if !matches!(self.peek(0), Token::Symbol("/" | "//")) {
                     return Ok(expr);
@@ -372,6 +372,25 @@ fn need_nodes(expr: &Expr, offset: usize, user: &str) -> Parsed<()> {
         Type::Nodes => Ok(()),
         _ => Err((offset, format!("{user} needs nodes, and this is a value"))),
     }
+}
+
+/// `(nodes)[predicates]`. Where the nodes are one step's, that takes the predicates if it can,
+/// since a step need not find all its nodes first.
+fn filter(mut nodes: Expr, mut predicates: Vec<Expr>) -> Expr {
+    if let Expr::Path(Start::Context | Start::Root, steps) = &mut nodes
+        && let [step] = &mut steps[..]
+        && step.ranked.is_empty()
+        && (!step.axis.is_reverse() || matches!(predicates[0], Expr::Call(Function::Last, _)))
+    {
+        if step.axis.is_reverse() {
+            // The last in the document is the nearest.
+            predicates[0] = Expr::Number(1.0);
+        }
+        let all = step.filters.drain(..).chain(predicates).collect();
+        *step = Step::with(step.axis, step.test.clone(), all);
+        return nodes;
+    }
+    Expr::Filter(Box::new(nodes), predicates)
 }
 
 /// Adds a step that follows `/`, or `//` if `anywhere`.

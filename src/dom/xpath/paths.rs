@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::axes::{ALL, STOP, Visit, give};
 use super::eval::{Context, Evaluator, Value};
-use super::plan::{Axis, Comparison, Expr, Function, Step};
+use super::plan::{Axis, Comparison, Expr, Function, Operator, Step};
 use crate::dom::view::Node;
 
 impl<'a> Evaluator<'a> {
@@ -23,13 +23,14 @@ impl<'a> Evaluator<'a> {
         let split = step.ranked.iter().position(needs_all);
         let (early, late) = step.ranked.split_at(split.unwrap_or(step.ranked.len()));
         let mut waiting = Vec::new();
-        if let Expr::Call(Function::Last, _) = step.ranked[0]
-            && let Some(mut listed) = self.listed(step, from)
+        if let Some(tail) = self.reach_back(&step.ranked[0], from)
+            && let Some(listed) = self.listed(step, from)
         {
-            waiting.extend(match step.axis.is_reverse() {
-                true => listed.next(),
-                false => listed.next_back(),
-            });
+            match step.axis.is_reverse() {
+                true => waiting.extend(listed.take(tail)),
+                false => waiting.extend(listed.rev().take(tail)),
+            }
+            waiting.reverse();
         } else {
             let start = |predicate| (predicate, 0, self.reach(predicate, from));
             let mut ranks: Vec<_> = early.iter().map(start).collect();
@@ -71,12 +72,41 @@ impl<'a> Evaluator<'a> {
             },
             limit => limit,
         };
-        if let Expr::Number(_) | Expr::Variable(_) = limit
-            && let Value::Number(limit) = self.value(limit, Context::at(from))
-        {
-            return limit as usize;
+        self.fixed(limit, from).unwrap_or(usize::MAX)
+    }
+
+    /// How many of the last nodes a predicate can hold at, if it counts from the end alone, so
+    /// that the nodes before those make no difference: `last() - 1`, `position() > last() - 3`.
+    fn reach_back(&self, predicate: &'a Expr, from: Node) -> Option<usize> {
+        use Comparison::{Equal, Greater, GreaterOrEqual};
+        let limit = match predicate {
+            Expr::Compare(Equal | Greater | GreaterOrEqual, sides)
+                if let [Expr::Call(Function::Position, _), limit] = &**sides =>
+            {
+                limit
+            }
+            limit => limit,
+        };
+        match limit {
+            Expr::Call(Function::Last, _) => Some(1),
+            Expr::Arithmetic(first, rest)
+                if let Expr::Call(Function::Last, _) = **first
+                    && let [(Operator::Subtract, back)] = &rest[..] =>
+            {
+                self.fixed(back, from)?.checked_add(1)
+            }
+            _ => None,
         }
-        usize::MAX
+    }
+
+    /// The whole part of a number that is the same at every node.
+    fn fixed(&self, expr: &'a Expr, from: Node) -> Option<usize> {
+        if let Expr::Number(_) | Expr::Variable(_) = expr
+            && let Value::Number(number) = self.value(expr, Context::at(from))
+        {
+            return Some(number as usize);
+        }
+        None
     }
 
     /// How many nodes a step selects. Any answer of `enough` or more means "at least `enough`".

@@ -262,6 +262,11 @@ impl Step {
         }
     }
 
+    /// Whether it goes one level down, so that no two nodes lead to the same one.
+    pub fn goes_down(&self) -> bool {
+        matches!(self.axis, Axis::Child | Axis::Attribute)
+    }
+
     pub fn has_predicates(&self) -> bool {
         !self.filters.is_empty() || !self.ranked.is_empty()
     }

@@ -1,9 +1,11 @@
 //! Tests that read much of the page, and the same part of it for many context nodes:
-//! `contains(.., 'x')`, and `. < //td` or `. < ../td`, which is how XPath finds a maximum.
+//! `contains(.., 'x')`, and `. < //td`, `. < ../td` or `. < preceding-sibling::td`, which is how
+//! XPath finds a maximum.
 
+use super::axes::{ALL, STOP};
 use super::eval::{Context, Evaluator, Value};
 use super::number;
-use super::plan::{Axis, Comparison, Expr, Start, Type};
+use super::plan::{Axis, Comparison, Expr, Start, Step, Type};
 use crate::dom::view::Node;
 
 /// Below a node with fewer descendants than this, the work is cheaper than remembering it.
@@ -31,6 +33,36 @@ impl<'a> Evaluator<'a> {
         Some(answer)
     }
 
+    /// Folds the nodes of a path that starts along an axis whose far end all its nodes share. Each
+    /// node on it keeps the result from there to that end, so that none is read twice.
+    fn fold_along(
+        &self,
+        steps: &'a [Step],
+        from: Node,
+        fold: impl Fn(f64, &[Node]) -> f64,
+    ) -> Option<f64> {
+        use Axis::{Following, FollowingSibling, PrecedingSibling};
+        let (first, rest) = steps.split_first().filter(|_| self.indexes.is_spent())?;
+        let is_along = matches!(first.axis, Following | FollowingSibling | PrecedingSibling);
+        if !is_along || !first.ranked.is_empty() || !rest.iter().all(Step::goes_down) {
+            return None;
+        }
+        let answers = self.answers.get_or_init(Default::default);
+        let key = |node| (steps.as_ptr().addr(), node);
+        let (mut unread, mut known) = (Vec::new(), None);
+        self.walk(first, from, &mut |node| {
+            known = answers.borrow().get(&key(node)).copied();
+            unread.extend(known.is_none().then_some(node));
+            if known.is_none() { ALL } else { STOP }
+        });
+        let mut result = known.unwrap_or(f64::NAN);
+        for node in unread.into_iter().rev() {
+            result = fold(result, &self.follow(&[node], rest));
+            answers.borrow_mut().insert(key(node), result);
+        }
+        Some(result)
+    }
+
     pub(super) fn contains(&self, text: &'a Expr, part: &'a Expr, cx: Context) -> bool {
         let work = || self.string(text, cx).contains(&*self.string(part, cx));
         let is_fixed = matches!(part, Expr::Literal(_) | Expr::Variable(_));
@@ -55,10 +87,20 @@ impl<'a> Evaluator<'a> {
         if matches!(one.kind(), Type::Boolean | Type::Unknown) {
             return None;
         }
-        let extreme = Value::Number(self.shared(many, cx, || {
+        let fold = |start: f64, nodes: &[Node]| {
             let number = |&node: &Node| number::parse(&self.view.string(node));
-            self.nodes(many, cx).iter().map(number).fold(f64::NAN, pick)
-        })?);
+            nodes.iter().map(number).fold(start, pick)
+        };
+        let extreme = Value::Number(match many {
+            // Against a single value, the plain search can stop at the first node that will do.
+            Expr::Path(Start::Context, steps)
+                if one.kind() == Type::Nodes
+                    && let Some(extreme) = self.fold_along(steps, cx.node, fold) =>
+            {
+                extreme
+            }
+            _ => self.shared(many, cx, || fold(f64::NAN, &self.nodes(many, cx)))?,
+        });
         let one = self.value(one, cx);
         Some(match self.strings(&one) {
             Some(list) => comparison.of_list(list, &extreme),
