@@ -65,3 +65,61 @@ def test_what_is_not_json_gives_nothing_and_a_bad_query_is_an_error():
         page("<p>").jmespath("a[")
     with pytest.raises(ValueError, match=r"length\(\) takes .* not \(number\)"):
         page(DATA).jmespath("length(z)")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(
+            "0",
+            "-0",
+            "-0.0",
+            "0.0",
+            "-7",
+            "1.0",
+            "1E2",
+            "0.1",
+            "5e-324",
+            "1e400",
+            "1e-400",
+            "-1e-400",
+        ),
+        *(str(sign * 2**bits + by) for sign in (1, -1) for bits in (63, 64) for by in (-1, 0, 1)),
+        *(
+            "2.2250738585072011e-308",
+            "9007199254740993.0",
+            "NaN",
+            "-Infinity",
+            "[true, false, null]",
+        ),
+        *(
+            r'"é\u00e9\n\u0000"',
+            r'"\ud83d\ude00"',
+            r'"\ud83d"',
+            r'{"\udc00": 1}',
+            "[" * 200 + "]" * 200,
+        ),
+        *(
+            r'[{"b": 1, "a": {"b": 2}, "\u0062": 3}, {"a": {}, "": []}]',
+            "01",
+            "[1,]",
+            '"\t"',
+            "1} 2",
+        ),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_json_is_read_as_python_reads_it(value):
+    text = f' {{"v": {value}}}\n'
+    page = netweir.Page(
+        "http://shop.test/", body=text.encode(), headers={"content-type": "application/json"}
+    )
+    try:
+        expected = json.loads(text)
+    except json.JSONDecodeError as error:
+        with pytest.raises(json.JSONDecodeError) as raised:
+            page.json()
+        assert str(raised.value) == str(error)
+        assert page.jmespath("@").get() is None
+    else:
+        assert repr(page.json()) == repr(page.jmespath("@").get()) == repr(expected)

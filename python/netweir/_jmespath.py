@@ -7,7 +7,7 @@ import json
 from re import Pattern
 from typing import Any, SupportsIndex
 
-from netweir._native import JmesPath, extract_matches
+from netweir._native import JmesPath, extract_matches, load_json
 
 _NOT_JSON: Any = object()
 _compile = functools.lru_cache(256)(JmesPath)
@@ -15,7 +15,7 @@ _compile = functools.lru_cache(256)(JmesPath)
 
 def load(text: str) -> JsonSelector:
     try:
-        return JsonSelector(json.loads(text.removeprefix("\ufeff")), loaded=True)
+        return JsonSelector(load_json(text.removeprefix("\ufeff")), loaded=True)
     except (json.JSONDecodeError, RecursionError):
         return JsonSelector(_NOT_JSON)
 

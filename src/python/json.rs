@@ -61,9 +61,9 @@ pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound
 }
 
 pub fn loads<'py>(py: Python<'py>, json: &str) -> PyResult<Bound<'py, PyAny>> {
-    match json {
-        "{}" => Ok(PyDict::new(py).into_any()),
-        _ => imported!(py, "json", "loads")?.call1((json,)),
+    match super::json_values::read(py, json) {
+        Some(value) => Ok(value),
+        None => imported!(py, "json", "loads")?.call1((json,)),
     }
 }
 

@@ -10,6 +10,7 @@ mod host;
 mod item;
 mod jmespath;
 mod json;
+mod json_values;
 mod notice;
 mod options;
 mod page;

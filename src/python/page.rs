@@ -267,7 +267,7 @@ impl Page {
         if let Some(decoded) = self.decoded.get() {
             return Ok(decoded);
         }
-        let decoded = imported!(py, "json", "loads")?.call1((self.text(py),))?;
+        let decoded = super::json::loads(py, self.page.text())?;
         Ok(self.decoded.get_or_init(|| decoded.unbind()))
     }
 

@@ -20,6 +20,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Selector>()?;
     module.add_class::<SelectorList>()?;
     module.add_function(wrap_pyfunction!(extract_matches, module)?)?;
+    module.add_function(wrap_pyfunction!(load_json, module)?)?;
     module.add_function(wrap_pyfunction!(parse, module)?)
 }
 
@@ -48,6 +49,16 @@ fn extract_matches<'py>(
     replace_entities: bool,
 ) -> PyResult<Bound<'py, PyList>> {
     regex::Extractor::new(pattern, replace_entities)?.all(&[text])
+}
+
+/// `json.loads`, for the same.
+#[pyfunction]
+fn load_json<'py>(text: &Bound<'py, PyString>) -> PyResult<Bound<'py, PyAny>> {
+    match text.to_str() {
+        Ok(json) => super::json::loads(text.py(), json),
+        // It has a lone surrogate.
+        Err(_) => imported!(text.py(), "json", "loads")?.call1((text,)),
+    }
 }
 
 /// Runs a JMESPath query on the JSON in each text.
