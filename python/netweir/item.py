@@ -29,8 +29,8 @@ def number(text: str | None, decimal: str | None = None) -> float | None:
 
 
 _NATIVE: dict[object, str] = {None: "str", str: "str", int: "int", float: "float", number: "number"}
-# `super()` would be half the cost of setting a field.
-_put = dict.__setitem__
+# Both cost less than `super()`, and the first, which does for a new key, far less than the second.
+_add, _put = dict.setdefault, dict.__setitem__
 
 
 class Extractor:
@@ -84,6 +84,9 @@ class Field(dict[str, "Any"]):
     """A field that a callback fills. It holds any metadata; `serializer` is applied on output."""
 
 
+_FIELDS = (Field, Extractor)
+
+
 class Item(dict[str, "Any"]):
     """A dict whose class names its fields. With any `Field()` among them, it takes no other key."""
 
@@ -95,17 +98,21 @@ class Item(dict[str, "Any"]):
     _shape: ClassVar[_native.Shape]
 
     def __init_subclass__(cls) -> None:
-        own = {name: f for name, f in vars(cls).items() if isinstance(f, (Extractor, Field))}
+        own = {name: f for name, f in vars(cls).items() if isinstance(f, _FIELDS)}
         # Taken off the class, so that a field called `items` or `values` hides no method.
         for name in own:
             delattr(cls, name)
-        parents = [base.fields for base in reversed(cls.__bases__) if issubclass(base, Item)]
-        cls.fields = {name: field for fields in (*parents, own) for name, field in fields.items()}
-        plain = {name: f for name, f in cls.fields.items() if isinstance(f, Field)}
-        cls._extractors = {name: f for name, f in cls.fields.items() if isinstance(f, Extractor)}
+        cls.fields = {}
+        for base in reversed(cls.__bases__):
+            cls.fields |= base.fields if issubclass(base, Item) else {}
+        cls.fields |= own
+        # Most are a bare `Field()`, which is false and has nothing to read.
+        described = {name: f for name, f in cls.fields.items() if f}
+        plain = {name: f for name, f in described.items() if isinstance(f, Field)}
+        cls._extractors = {name: f for name, f in described.items() if isinstance(f, Extractor)}
         cls._serializers = {name: f["serializer"] for name, f in plain.items() if "serializer" in f}
-        cls._closed = bool(plain)
-        if any({"input_processor", "output_processor"} & f.keys() for f in plain.values()):
+        cls._closed = len(cls._extractors) < len(cls.fields)
+        if any("input_processor" in f or "output_processor" in f for f in plain.values()):
             # A loader from `itemloaders` itself would otherwise pass over them without a word.
             with contextlib.suppress(ModuleNotFoundError):
                 import netweir.loader  # noqa: F401
@@ -121,7 +128,8 @@ class Item(dict[str, "Any"]):
         if name not in self.fields and self._closed:
             hint = _native.suggestion(str(name), list(self.fields))
             raise KeyError(f"{type(self).__name__} has no field {name!r}{hint}")
-        _put(self, name, value)
+        if _add(self, name, value) is not value:
+            _put(self, name, value)
 
     def update(self, *args: Any, **values: Any) -> None:
         """As a dict's, with each key checked."""
