@@ -189,20 +189,28 @@ fn leaf<'d>(
         finders.insert(at, best.finder.clone());
         spares.extend(learner.spares(case, &ranked));
     }
-    let is_right = |finders: &[Finder]| {
-        cases
-            .iter()
-            .all(|case| matches!(case.judge(finders, many), Verdict::Right(_)))
+    // What they find in the first case, if they are right in all.
+    let check = |finders: &[Finder]| {
+        let mut first = None;
+        for case in cases {
+            let found = find(finders, case.example.scope, many);
+            if !matches!(case.weigh(&found), Verdict::Right(_)) {
+                return None;
+            }
+            first.get_or_insert(found);
+        }
+        first
     };
-    if !is_right(&finders) {
+    let Some(mut found) = check(&finders) else {
         return Err(format!(
             "field {name}: no one query finds all its values; are they of one kind?"
         ));
-    }
+    };
     for spare in spares {
         finders.push(spare);
-        if !is_right(&finders) {
-            finders.pop();
+        match check(&finders) {
+            Some(now) => found = now,
+            None => _ = finders.pop(),
         }
     }
     treatment.learn(examples, |it| {
@@ -212,7 +220,7 @@ fn leaf<'d>(
             .collect()
     });
     // Places are comparable only within one page.
-    taken.extend(find(&finders, examples[0].scope, many));
+    taken.extend(found);
     Ok(Leaf {
         many,
         treatment,
@@ -282,6 +290,9 @@ impl<'d> Learner<'_, 'd> {
         let query = Selector::xpath(&proposal.xpath)?;
         let mut finder = Finder::new(query, proposal.by, spot.reading.clone(), home);
         let mut matches = finder.matches(scope, self.many);
+        if !matches.contains(&spot.place) {
+            return None;
+        }
         let mut cost = proposal.cost;
         if !self.many && scope.is_page() && finder.home.keep_from(&matches, spot.place) {
             let all = matches.len();

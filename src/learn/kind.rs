@@ -1,5 +1,6 @@
 //! Whether a page is of a sample's kind, and a match stands where the sample's value stood.
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::apply::Reader;
@@ -286,6 +287,9 @@ fn landmarks(values: &[Place], sheet: &Sheet) -> Vec<String> {
     let is_named = |it: &Place| it.name() == "body" || !text::sign(*it).contains('.');
     let above = shared.upwards().filter(is_named);
     let mut sources: Vec<_> = above.filter_map(|it| landmark(it, sheet)).take(2).collect();
+    // Siblings of one sign are twins.
+    let family = |it: &Place| (it.parent().map(|it| it.range().start), text::sign(*it));
+    let families: HashSet<_> = values.iter().map(family).collect();
     for top in shared.upwards().take_while(|top| top.name() != "html") {
         let mut level = vec![top];
         for depth in 0..3 {
@@ -299,12 +303,7 @@ fn landmarks(values: &[Place], sheet: &Sheet) -> Vec<String> {
             });
             level.truncate(200);
             let beside = |place: &&Place| {
-                let is_twin = |value: &Place| {
-                    value.parent() == place.parent() && text::sign(*value) == text::sign(**place)
-                };
-                !values
-                    .iter()
-                    .any(|value| place.holds(*value) || is_twin(value))
+                !families.contains(&family(place)) && !values.iter().any(|it| place.holds(*it))
             };
             for source in level
                 .iter()
