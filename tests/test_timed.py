@@ -298,3 +298,22 @@ def test_a_sample_spider_has_min_items_unless_it_is_turned_off(crawl, shop, leas
     """
     ran = crawl(source, min_items=least, min_items_period=0.5, min_delay=0.05, max_time=2)
     assert ran.items and f"({reason})" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("least", "feed", "is_delivered"),
+    [(None, "latest.jsonl", False), (200, "latest.jsonl", True), (None, "{job}.jsonl", True)],
+)
+def test_only_a_stop_that_was_asked_for_replaces_a_feed(
+    crawl, project, shop, least, feed, is_delivered
+):
+    source = """
+        class Pages(netweir.SampleSpider):
+            samples = [netweir.Sample(SITE + "/page/1", {"title": "/page/1"})]
+            start_urls, links = [SITE + "/page/7", SITE + "/stall"], "none"
+    """
+    (project.root / "latest.jsonl").write_text("whole")
+    options = {"min_items": least, "min_items_period": 5, "feeds": feed, "obey_robots": False}
+    ran = crawl(source, status=0 if is_delivered else 1, **options)
+    assert "too_few_items" in ran.stderr and ("set min_items=0" in ran.stderr) != is_delivered
+    assert any("/page/7" in it.read_text() for it in project.root.glob("*.jsonl")) == is_delivered

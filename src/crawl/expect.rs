@@ -43,6 +43,11 @@ impl Expect {
         self
     }
 
+    /// Whether the items would replace a feed, and the spider does not say how many are enough.
+    pub fn guards_a_feed(&self) -> bool {
+        self.replaces_a_feed && self.items.is_none()
+    }
+
     /// Counts the expected fields that an item fills. Zero and false are values; blanks are not.
     pub fn tally(&self, item: &[u8], stats: &mut Stats) {
         if self.fields.is_empty() {
@@ -62,7 +67,7 @@ impl Expect {
     pub fn missed(&self, stats: &Stats) -> Option<String> {
         let items = stats.items;
         // A redesign seldom raises, and must not put an empty file in place of the last good one.
-        if items == 0 && self.items.is_none() && self.replaces_a_feed {
+        if items == 0 && self.guards_a_feed() {
             let why = "there were no items, so the feeds were left as they are; if that is no fault, \
                        put {job} in their names, or give a Netweir spider expect = netweir.Expect(items=0)";
             return Some(why.into());

@@ -159,9 +159,23 @@ impl Run {
                 ))
             }
             (Some(_), fault) | (None, fault @ Some(_)) => fault,
-            (None, None) => verdict::judge(&reason, &stats, &self.expect),
+            (None, None) => verdict::judge(&reason, &stats, &self.expect)
+                .or_else(|| self.cut_short_unasked(&reason)),
         };
         Outcome { reason, fault }
+    }
+
+    /// A slow site trips the default `min_items` as a loop does, and then items are missing.
+    fn cut_short_unasked(&self, reason: &Reason) -> Option<Fault> {
+        let is_unasked = *reason == Reason::TooFewItems && self.settings.min_items.is_none();
+        (is_unasked && self.expect.guards_a_feed()).then(|| {
+            let message = format!(
+                "a sample spider's default min_items stopped the crawl with pages left, so the \
+                 feeds were left as they are; set min_items=0 to crawl on, or \
+                 min_items={SAMPLE_MIN_ITEMS} to stop there and deliver"
+            );
+            Fault::new(Cause::Site, message)
+        })
     }
 }
 
