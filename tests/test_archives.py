@@ -261,3 +261,34 @@ def test_a_resumed_job_adds_to_its_files(serve, shop):
     assert {record.url for record in records(folder / FILES["warc"], "response")} == wanted
     assert {entry["request"]["url"] for entry in entries(folder / FILES["har"])} == wanted
     assert len(wanted) == 60
+
+
+FAILING_SYNC = """
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int fdatasync(int file) {
+    char link[64], path[4096] = {0};
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/out/a."))
+        return errno = EIO, -1;
+    return syscall(SYS_fdatasync, file);
+}
+"""
+
+
+def test_a_crawl_counts_for_nothing_until_its_archives_are_on_the_disk(
+    serve, project, shop, tmp_path
+):
+    library = tmp_path / "failing.so"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"]
+    subprocess.run(command, input=FAILING_SYNC, text=True, check=True)
+    env = {"LD_PRELOAD": str(library)}
+    # It has no end, so only a sync for its journal's sake can stop it.
+    job = serve(chain=ENDLESS, env=env).crawl("chain", settings={"warc": FILES["warc"]})
+    assert (job["state"], job["finish_reason"]) == ("failed", "archive_failed")
+    ran = project.run("crawl", "chain", "-s", "har=out/a.har", "-s", "max_pages=1", env=env)
+    assert ran.status == 1 and "cannot write the har file" in ran.stderr

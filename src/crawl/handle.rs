@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::sync::mpsc::error::SendError;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, Sleep};
 
 use super::journal::Snapshot;
@@ -35,6 +36,8 @@ pub struct Crawl {
     phase: Phase,
     timer: Pin<Box<Sleep>>,
     next_tick: Instant,
+    /// A batch that waits for its pages to be safe in the archives.
+    held: Option<Box<(Batch, JoinHandle<()>)>>,
 }
 
 enum Phase {
@@ -147,6 +150,7 @@ impl Crawl {
             phase,
             timer: Box::pin(tokio::time::sleep_until(next_tick)),
             next_tick,
+            held: None,
         }
     }
 
@@ -162,6 +166,11 @@ impl Crawl {
             return batch;
         }
         loop {
+            if let Some(held) = &mut self.held {
+                let _ = (&mut held.1).await;
+                let batch = self.held.take().expect("it was there").0;
+                return self.released(batch);
+            }
             while !self.has_batch()
                 && let Ok(event) = self.events.try_recv()
             {
@@ -173,10 +182,13 @@ impl Crawl {
                 self.next_tick = now + TICK;
             }
             let wake = match self.advance(now, tick) {
-                Ok(mut batch) => {
-                    self.context.scrub_batch(&mut batch);
-                    return batch;
-                }
+                Ok(batch) => match self.run().and_then(|run| run.sync_archives(&batch)) {
+                    Some(sync) => {
+                        self.held = Some((batch, sync).into());
+                        continue;
+                    }
+                    None => return self.released(batch),
+                },
                 Err(wake) => wake.map_or(self.next_tick, |wake| wake.min(self.next_tick)),
             };
             if self.timer.deadline() != wake {
@@ -241,8 +253,23 @@ impl Crawl {
         whole
     }
 
+    fn run(&self) -> Option<&Run> {
+        match &self.phase {
+            Phase::Running(run) => Some(run),
+            _ => None,
+        }
+    }
+
     fn has_batch(&self) -> bool {
-        matches!(&self.phase, Phase::Running(run) if run.has_batch())
+        self.run().is_some_and(Run::has_batch)
+    }
+
+    fn released(&self, mut batch: Batch) -> Batch {
+        if let Some(run) = self.run() {
+            run.vouch_for_archives(&mut batch);
+        }
+        self.context.scrub_batch(&mut batch);
+        batch
     }
 
     fn handle(&mut self, event: Event) {

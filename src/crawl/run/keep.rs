@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::Run;
 use crate::crawl::frontier::{SiteId, Ticket};
-use crate::crawl::{Cause, Fault, Mode, Plan, Project, Reason, Refusal};
+use crate::crawl::{Batch, Cause, Fault, Mode, Plan, Project, Reason, Refusal};
 use crate::fetch::{Archives, Cache, Keeping, Target};
 use crate::model::{CrawlError, Level, Request, Secrets, Settings};
 
@@ -107,6 +108,25 @@ impl Run {
         self.context.stats().cached += 1;
         self.replied(ticket, response, None, now);
         true
+    }
+
+    /// What must end before the batch goes out, so that a power cut leaves no gap in the archives.
+    pub fn sync_archives(&self, batch: &Batch) -> Option<JoinHandle<()>> {
+        let is_lasting = batch.outcome.is_some() || !batch.ledger.is_empty();
+        self.fetcher.archives().filter(|_| is_lasting)?.sync()
+    }
+
+    /// Fails a crawl whose archives have failed since it read its last page.
+    pub fn vouch_for_archives(&self, batch: &mut Batch) {
+        if let Some(outcome) = &mut batch.outcome
+            && outcome.fault.is_none()
+            && outcome.reason.is_judged()
+            && let Some(why) = self.fetcher.archives().and_then(Archives::failure)
+        {
+            outcome.reason = Reason::ArchiveFailed;
+            outcome.fault = Some(Fault::new(Cause::Spider, why));
+            batch.largest_drop = None;
+        }
     }
 
     /// A crawl stops before it reads a page that its archives lack, and may then be resumed.

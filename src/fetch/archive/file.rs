@@ -7,6 +7,7 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::{Exchange, Target};
@@ -38,6 +39,15 @@ pub struct ArchiveFile {
     format: Box<dyn Format>,
     /// `None` once closed.
     open: Mutex<Option<Open>>,
+    is_unsynced: AtomicBool,
+    /// Apart from `open`, so that a sync holds up no write, and can follow the close.
+    syncing: Mutex<Option<Syncing>>,
+}
+
+struct Syncing {
+    file: File,
+    /// Those that have gained a name for the file's sake, until the first sync.
+    folders: Vec<PathBuf>,
 }
 
 struct Open {
@@ -52,11 +62,17 @@ impl ArchiveFile {
             path: target.path,
             format,
             open: Mutex::default(),
+            is_unsynced: true.into(),
+            syncing: Mutex::default(),
         };
+        let new = archive.path.ancestors().take_while(|path| !path.exists());
+        let folders = new.filter_map(Path::parent).map(Into::into).collect();
         let open = archive.begin(target.confined);
-        let open = open.map_err(|cause| archive.failure(cause))?;
+        let open = open.and_then(|open| Ok((open.file.try_clone()?, open)));
+        let (file, open) = open.map_err(|cause| archive.failure(cause))?;
         Ok(ArchiveFile {
             open: Some(open).into(),
+            syncing: Some(Syncing { file, folders }).into(),
             ..archive
         })
     }
@@ -100,6 +116,7 @@ impl ArchiveFile {
             return Ok(());
         };
         let added = open.file.lock().and_then(|()| self.append(open, &addition));
+        self.is_unsynced.store(true, Ordering::SeqCst);
         (added.and(open.file.unlock())).map_err(|cause| self.failure(cause))
     }
 
@@ -121,6 +138,25 @@ impl ArchiveFile {
         }
         let joint = format.joint(&open.file, end, open.left_at.is_none())?;
         open.write(end, &[&joint, addition], format.tail())
+    }
+
+    pub fn is_unsynced(&self) -> bool {
+        self.is_unsynced.load(Ordering::SeqCst)
+    }
+
+    /// Puts all that has been added on the disk. It blocks.
+    pub fn sync(&self) -> Result<(), String> {
+        let mut syncing = self.syncing.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_due = self.is_unsynced.swap(false, Ordering::SeqCst);
+        let Some(Syncing { file, folders }) = syncing.as_mut().filter(|_| is_due) else {
+            return Ok(());
+        };
+        file.sync_data().map_err(|cause| self.failure(cause))?;
+        for folder in folders.drain(..) {
+            // Not every folder may be read, and not every file system syncs one.
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
     }
 
     pub fn close(&self) {

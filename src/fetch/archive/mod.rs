@@ -1,7 +1,8 @@
 //! Writes a crawl's exchanges to WARC and HAR files, without their credentials.
 //!
 //! An exchange is in the files before the crawl sees its response, so a slow disk slows the crawl
-//! and no page is read that they lack. The work is done off the runtime's thread.
+//! and no page is read that they lack. It is on the disk before a journal has its page as finished.
+//! The work is done off the runtime's thread.
 
 mod file;
 mod har;
@@ -18,6 +19,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 use url::Url;
 
 use super::private;
@@ -104,6 +106,18 @@ impl Archives {
         if let Err(why) = written.unwrap_or_else(cut_short) {
             let _ = self.0.failure.set(why);
         }
+    }
+
+    /// Starts to put what has been added on the disk, if anything has. A fault is then the `failure`.
+    pub fn sync(&self) -> Option<JoinHandle<()>> {
+        let shared = self.0.clone();
+        let is_due = shared.files.iter().any(ArchiveFile::is_unsynced);
+        let sync = move || {
+            if let Err(why) = shared.files.iter().try_for_each(ArchiveFile::sync) {
+                let _ = shared.failure.set(why);
+            }
+        };
+        is_due.then(|| tokio::task::spawn_blocking(sync))
     }
 
     /// Why an exchange is missing from a file, if one is.
