@@ -5,6 +5,7 @@ import threading
 import pytest
 from support.project import wait_until
 from support.site import Reply, redirect
+from support.unattended import killed
 
 SESSIONS = """
     class Sessions(netweir.Spider):
@@ -62,6 +63,37 @@ def test_the_sessions_outlast_a_pause(serve, site):
     daemon.post(f"/jobs/{job}/resume").ok()
     daemon.wait(job)
     assert merged(daemon.items(job)) == APART
+
+
+def test_a_session_for_each_request_is_stored_once_and_outlasts_a_crash(serve, site):
+    source = """
+        class Many(netweir.Spider):
+            settings = netweir.Settings(throttle=False)
+
+            def start(self):
+                for n in range(600):
+                    yield netweir.Request(f"{SITE}/in?{n}", meta={"cookiejar": n})
+
+            def parse(self, page):
+                n = page.meta["cookiejar"]
+                yield page.follow(f"/who?{n}", self.who, meta={"cookiejar": n}, priority=-1)
+                yield {"in": n}
+
+            def who(self, page):
+                yield {page.meta["cookiejar"]: page.text}
+    """
+    answer, go_on = site.pages["/who"], threading.Event()
+    site["/in"] = lambda it: Reply(headers={"Set-Cookie": f"u={it.path.partition('?')[2]}"})
+    site["/who"] = lambda visit: go_on.wait(60) and answer(visit)
+    daemon = serve(many=source)
+    job = daemon.submit("Many")
+    wait_until(lambda: daemon.job(job)["stats"]["items"] > 400, 60)
+    with killed(daemon):
+        go_on.set()
+    daemon.wait(job)
+    assert merged(daemon.items(job)) | {"in": 0} == {"in": 0} | {
+        str(n): f"u={n}" for n in range(600)
+    }
 
 
 def one_by_one(*steps):

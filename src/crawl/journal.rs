@@ -64,6 +64,8 @@ pub enum Entry<'a> {
     Abandoned,
     /// The misses so far are unfinished again, and out of the stats.
     Reopened,
+    /// A named cookie jar that has left the snapshot: its name, and its contents.
+    Shelved(&'a str, &'a str),
 }
 
 /// What a request that gave nothing has added to the stats.

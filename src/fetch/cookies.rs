@@ -2,6 +2,8 @@
 //!
 //! A site is a registrable domain by the public suffix list, and no cookie reaches past its site.
 
+mod named;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -35,14 +37,19 @@ struct Sites {
     /// Counts uses, so that what has gone unused longest is dropped first.
     clock: u64,
     /// Where the form was, once there has been a login.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     login_page: Option<Url>,
     /// What a login in the browser left in web storage, as JSON.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     storage: Option<String>,
-    /// The sessions that the spider keeps apart, which are saved with this one.
-    #[serde(default)]
+    /// The spider's other sessions that are open, which are saved with this one.
+    #[serde(default, skip_serializing_if = "HashMap::is_empty")]
     named: HashMap<Arc<str>, Arc<Jar>>,
+    #[serde(default, skip_serializing)]
+    shelf: named::Shelf,
+    /// It was taken from a shelf, and has not changed since.
+    #[serde(skip)]
+    is_as_shelved: bool,
     /// The changes that the job's other workers have not had, if it has any.
     #[serde(skip)]
     news: Option<Changes>,
@@ -121,6 +128,7 @@ impl Jar {
         let entry = Entry { cookie, port, set };
         let copy = (is_own && sites.news.is_some()).then(|| (name.into(), entry.clone()));
         if site.insert(entry) {
+            sites.is_as_shelved = false;
             self.changed.store(true, Ordering::Relaxed);
             if let Some(news) = &mut sites.news {
                 news.extend(copy);
@@ -166,7 +174,7 @@ impl Jar {
         }
     }
 
-    /// The whole jar, if it has changed since it was last saved.
+    /// All but the shelf, if it has changed since it was last saved.
     pub fn save_if_changed(&self) -> Option<Bytes> {
         let sites = self.sites();
         let all = sites.named.values().map(|jar| &**jar).chain([self]);
@@ -175,11 +183,6 @@ impl Jar {
             let saved = serde_json::to_vec(&*sites);
             saved.expect("cookies are plain data").into()
         })
-    }
-
-    pub fn save(&self) -> Bytes {
-        let saved = serde_json::to_vec(&*self.sites());
-        saved.expect("cookies are plain data").into()
     }
 
     /// Keeps each change from now on, until `news` takes it.
@@ -192,6 +195,7 @@ impl Jar {
     pub fn news(&self) -> Option<Bytes> {
         let sites = &mut *self.sites();
         let mut all: News = vec![(None, std::mem::take(sites.news.as_mut()?))];
+        all.append(&mut sites.shelf.news);
         for (name, jar) in &sites.named {
             let changes = jar.sites().news.as_mut().map(std::mem::take);
             all.push((Some(name.clone()), changes.unwrap_or_default()));
@@ -224,15 +228,6 @@ impl Jar {
 
     fn sites(&self) -> std::sync::MutexGuard<'_, Sites> {
         self.sites.lock().expect("no holder panics")
-    }
-
-    pub fn named(&self, name: &Arc<str>) -> Arc<Jar> {
-        let mut sites = self.sites();
-        let jar = sites.named.entry(name.clone()).or_default().clone();
-        if sites.news.is_some() {
-            jar.share();
-        }
-        jar
     }
 
     pub fn clear(&self) {
@@ -301,7 +296,9 @@ impl Jar {
 
     /// Deletes the cookie that is `name=value`.
     pub fn forget(&self, url: &Url, pair: &str) {
-        if let Some(site) = self.sites().by_name.get_mut(site_of(url)) {
+        let sites = &mut *self.sites();
+        if let Some(site) = sites.by_name.get_mut(site_of(url)) {
+            sites.is_as_shelved = false;
             (site.entries).retain(|it| Some(it.cookie.name_value()) != pair.split_once('='));
             self.changed.store(true, Ordering::Relaxed);
         }

@@ -91,7 +91,7 @@ impl Fetcher {
         &self.defaults.user_agent
     }
 
-    /// The whole jar, session cookies too, if it has changed since the last call.
+    /// The jar but for its shelf, session cookies too, if it has changed since the last call.
     pub fn changed_cookies(&self) -> Option<Bytes> {
         self.jar.save_if_changed()
     }

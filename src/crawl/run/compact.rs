@@ -69,7 +69,10 @@ impl Run {
             lasting,
             base,
         } = &self.compaction;
-        let size = || self.seen.len() * SEEN_BYTES + self.agenda.size() + lasting.len();
+        let jar = self.fetcher.jar();
+        let size = || {
+            self.seen.len() * SEEN_BYTES + self.agenda.size() + lasting.len() + jar.shelved_bytes()
+        };
         if !self.agenda.has_been_used() || base.is_some() || *weight < LEAST_WEIGHT + 3 * size() {
             return;
         }
@@ -82,6 +85,7 @@ impl Run {
         for entry in seen.chain(self.agenda.entries()).chain(own) {
             encode(&mut entries, &entry);
         }
+        jar.all_shelved(|name, packed| encode(&mut entries, &Entry::Shelved(name, packed)));
         self.compaction.base = Some(Written {
             last_id,
             open: *open,

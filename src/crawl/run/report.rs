@@ -290,10 +290,15 @@ impl Run {
     }
 
     fn cut(&mut self, log: String, stats: Stats) -> Batch {
-        if (self.report.is_journalled() || self.context.is_trial)
-            && let Some(cookies) = self.fetcher.changed_cookies()
-        {
-            self.report.snapshot.cookies = Some(cookies);
+        if self.report.is_journalled() {
+            if let Some(cookies) = self.fetcher.changed_cookies() {
+                self.report.snapshot.cookies = Some(cookies);
+            }
+            let shelved =
+                |name: &str, packed: &str| self.report.note(&Entry::Shelved(name, packed));
+            self.fetcher.jar().newly_shelved(shelved);
+        } else if self.context.is_trial && self.fetcher.changed_cookies().is_some() {
+            self.report.snapshot.cookies = Some(self.fetcher.all_cookies());
         }
         self.report.last_sent_id = self.last_id;
         let mut batch = self.report.cut(log, stats);

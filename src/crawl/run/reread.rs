@@ -183,6 +183,7 @@ impl Run {
                 Entry::Given(items) => self.keep_given(items),
                 Entry::Appointed(appointment) => self.agenda.put(appointment.into_owned()),
                 Entry::Period(period) => self.period = period,
+                Entry::Shelved(name, packed) => self.fetcher.jar().reshelve(name, packed),
                 Entry::Source(source) => self.keep_source(source),
                 Entry::Fired(key, next) => self.agenda.fired(key, next),
                 Entry::Joined(id, round) => self.agenda.join(id, round),

@@ -59,6 +59,11 @@ impl Fetcher {
         self.jar.save()
     }
 
+    /// The crawl's own, which holds the named ones.
+    pub fn jar(&self) -> &Jar {
+        &self.jar
+    }
+
     /// Has `cookie_news` give each change from now on, for the job's other workers.
     pub fn share_cookies(&self) {
         self.jar.share();

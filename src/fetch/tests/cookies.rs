@@ -107,3 +107,44 @@ fn the_jar_is_bounded_and_keeps_what_is_in_use() {
     assert_eq!(sent(&jar, "http://s0.test/"), "");
     assert_eq!(sent(&jar, site), line);
 }
+
+#[test]
+fn a_jar_for_each_request_is_saved_once_and_none_is_lost() {
+    let (jar, site) = (Jar::default(), "http://shop.test/");
+    let (other, mut journal, mut snapshot) = (Jar::default(), Vec::new(), None);
+    jar.share();
+    let mut batch = || {
+        snapshot = jar.save_if_changed().or(snapshot.take());
+        assert!(snapshot.as_ref().is_some_and(|it| it.len() < 50_000));
+        jar.newly_shelved(|name, packed| journal.push((name.to_owned(), packed.to_owned())));
+        jar.news().inspect(|news| other.take_news(news));
+    };
+    let named = |jar: &Jar, n: usize| jar.named(&n.to_string().into());
+    for n in 0..3000 {
+        set(&named(&jar, n), site, &format!("id={n}"));
+        named(&jar, n + 10_000);
+        if n % 500 == 499 {
+            batch();
+        }
+    }
+    set(&named(&jar, 0), site, "id=; Max-Age=0");
+    (1..3000).for_each(|n| drop(sent(&named(&jar, n), site)));
+    set(&named(&jar, 1), site, "id=new");
+    batch();
+    assert_eq!(journal.len(), 3001);
+
+    let (resumed, welcomed) = (Jar::default(), Jar::default());
+    resumed.restore(&snapshot.unwrap());
+    (journal.iter()).for_each(|(name, packed)| resumed.reshelve(name, packed));
+    welcomed.restore(&jar.save());
+    for jar in [jar, other, resumed, welcomed] {
+        for n in (0..3000).rev() {
+            let wanted = match n {
+                0 => String::new(),
+                1 => "id=new".into(),
+                _ => format!("id={n}"),
+            };
+            assert_eq!(sent(&named(&jar, n), site), wanted);
+        }
+    }
+}
