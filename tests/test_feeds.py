@@ -72,6 +72,7 @@ SEMICOLONS = 'name;price;note\nCafé crème;1,50;\nThé à la menthe;2;"a ""b"";
         "header again": CSV + "name,price,note\n",
         "totals": CSV + "Total,3.50,\n",
         "totals apart": SEMICOLONS + ';;\n"Grand total (2 items):";3,50 €\r\n;;\n',
+        "fence": f"\n```csv\r\n{CSV}```\n",
         "ctrl-z": CSV + "\x1a",
         "gzip": gzip.compress(CSV.encode()),
     }
@@ -115,6 +116,39 @@ def test_a_last_row_that_may_be_no_total_is_kept(caplog, last, options, warns):
     items, errors = read(Rows(**options), text.getvalue())
     assert ([[*item.values()] for item in items], errors) == (rows, [])
     assert ("line 4 is labelled as totals" in caplog.text) == warns
+
+
+def test_a_fence_is_no_part_of_a_single_column():
+    rows = [{"who": "Ann"}, {"who": "```"}, {"who": "Bo"}]
+    assert read(Rows(), "```\nwho\nAnn\n```\nBo\n```") == (rows, [])
+    assert read(Rows(headers=["who"]), "```csv\nAnn\n```\nBo\n```\n") == (rows, [])
+    assert read(Rows(), "who\nAnn\n```") == (rows[:2], [])
+    [], [error] = read(Rows(), "```csv\nwho\nAnn\n```\nEnjoy!")
+    assert "line 1: a Markdown fence" in error
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "said"),
+    [
+        ("name,weight,price|,kg,EUR|a,1,2.50|b,,3", {}, "passed over"),
+        ("name;length|-;[m]|a;1,5|b;2", {}, "passed over"),
+        ("weight|(kg)|1|2", {}, "passed over"),
+        ("name,weight|,kg|a,1|b,2", {"keep_units": True}, None),
+        ("name,weight|Nails,kg|a,1|b,2", {}, "may be units"),
+        ("name,size|,M|a,38|b,40", {}, "may be units"),
+        ("name,count|,-|a,1|b,2", {}, "may be units"),
+        ("code|EUR|840|826", {}, "may be units"),
+        ("name,unit|,kg|a,lb|b,2", {}, None),
+        ("name,count|a,-|b,1|c,2", {}, None),
+    ],
+)
+def test_a_row_of_units_is_left_out_only_if_it_can_be_nothing_else(caplog, lines, options, said):
+    caplog.set_level("INFO")
+    items, errors = read(Rows(**options), lines.replace("|", "\n"))
+    rows = [line.split(";" if ";" in lines else ",") for line in lines.split("|")]
+    first = 2 if said == "passed over" else 1
+    assert ([[*item.values()] for item in items], errors) == (rows[first:], [])
+    assert said in caplog.text if said else not caplog.text
 
 
 def test_a_declared_or_given_encoding_is_used():

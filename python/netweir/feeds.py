@@ -97,6 +97,8 @@ class CSVFeedSpider(_FeedSpider):
     header_line: int | None = None
     #: Whether a last row of totals is a row like the others.
     keep_totals: bool = False
+    #: Whether a row of units under the header is one too.
+    keep_units: bool = False
 
     def parse(self, page: Page, *args: Any, **cb_kwargs: Any) -> Any:
         """Read the page as a feed."""
@@ -119,9 +121,16 @@ class CSVFeedSpider(_FeedSpider):
         delimiter = _character("delimiter", self.delimiter) if self.delimiter else None
         quote = _character("quotechar", self.quotechar or '"')
         header_line = int(line) if line else None
-        rows = _native.Rows(page, delimiter, quote, names, header_line, is_on(self.keep_totals))
+        keeps = is_on(self.keep_totals), is_on(self.keep_units)
+        rows = _native.Rows(page, delimiter, quote, names, header_line, *keeps)
         if rows.title:
             self.logger.info("%s: passed over %s above the header", page.url, rows.title)
+        match rows.units:
+            case (number, True):
+                self.logger.info("%s: passed over the units on line %d", page.url, number)
+            case (number, False):
+                note = "%s: line %d may be units, and is given as a row (see keep_units)"
+                self.logger.warning(note, page.url, number)
         match rows.totals:
             case (number, True):
                 self.logger.info("%s: passed over the totals on line %d", page.url, number)

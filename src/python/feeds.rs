@@ -99,6 +99,7 @@ impl Rows {
         headers: Option<Vec<String>>,
         header_line: Option<usize>,
         keep_totals: bool,
+        keep_units: bool,
     ) -> PyResult<Rows> {
         let py = page.py();
         if !(quote.is_ascii() && delimiter.is_none_or(|delimiter| delimiter.is_ascii())) {
@@ -110,6 +111,7 @@ impl Rows {
             headers,
             header_line,
             keep_totals,
+            keep_units,
         };
         let rows = feeds::Rows::new(page.get().inner(), &options);
         let rows = rows.map_err(|why| feed_error(py, why))?;
@@ -137,6 +139,11 @@ impl Rows {
     #[getter]
     fn totals(&self) -> Option<(usize, bool)> {
         self.rows.totals()
+    }
+
+    #[getter]
+    fn units(&self) -> Option<(usize, bool)> {
+        self.rows.units()
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

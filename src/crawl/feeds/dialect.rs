@@ -3,6 +3,7 @@
 //! Where two readings fit equally well it chooses neither, and names the attribute that would.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use bytestring::ByteString;
 
@@ -20,6 +21,13 @@ pub struct CsvOptions {
     /// Counted from 1.
     pub header_line: Option<usize>,
     pub keep_totals: bool,
+    pub keep_units: bool,
+}
+
+impl CsvOptions {
+    pub(super) fn has_header(&self) -> bool {
+        self.headers.is_none() || self.header_line.is_some()
+    }
 }
 
 pub struct Dialect {
@@ -245,9 +253,11 @@ impl Reading {
 }
 
 impl Dialect {
-    pub fn of(text: &ByteString, options: &CsvOptions) -> Result<Dialect, String> {
-        refuse_other_formats(text)?;
-        let (stated, mut from) = excel_separator(text).map_or((None, 0), |(d, at)| (Some(d), at));
+    /// Of what the text has after `from`.
+    pub fn of(text: &ByteString, mut from: usize, options: &CsvOptions) -> Result<Dialect, String> {
+        refuse_other_formats(&text[from..])?;
+        let (stated, length) = excel_separator(&text[from..]).unzip();
+        from += length.unwrap_or(0);
         if let Some(line) = options.header_line {
             let missing = || format!("header_line is {line}, and the feed ends before that");
             from = start_of_line(text, line).ok_or_else(missing)?;
@@ -257,7 +267,6 @@ impl Dialect {
             Some(delimiter) => Reading::new(text, from, delimiter, options),
             None => Reading::best(text, from, options)?,
         };
-        let has_header = options.headers.is_none() || options.header_line.is_some();
         let mut dialect = Dialect {
             delimiter: reading.delimiter,
             names: options.headers.clone().unwrap_or_default(),
@@ -265,7 +274,7 @@ impl Dialect {
             start: from,
             title: None,
         };
-        if !has_header {
+        if !options.has_header() {
             return Ok(dialect);
         }
         let at = match options.header_line.is_some() || reading.records.is_empty() {
@@ -284,6 +293,12 @@ impl Dialect {
             ));
         }
         start.ok_or("the feed has no header and no rows")?;
+        if options.header_line.is_none() && opens_fence(&reading.records[at].cells.concat()) {
+            return Err(format!(
+                "line {}: a Markdown fence opens, and the feed does not end by closing it; set header_line",
+                Lines::default().at(text, reading.records[at].start)
+            ));
+        }
         // A header of one cell has no delimiter, so its rows have none either.
         if known.is_none() && reading.records[at].cells.len() == 1 {
             dialect.delimiter = 0;
@@ -304,6 +319,27 @@ impl Dialect {
         }
         Ok(dialect)
     }
+}
+
+fn opens_fence(line: &str) -> bool {
+    let language = line.trim().strip_prefix("```");
+    language.is_some_and(|it| {
+        it.trim_start_matches('`')
+            .chars()
+            .all(char::is_alphanumeric)
+    })
+}
+
+/// What lies inside a Markdown fence that is around the whole text, or else all of it.
+pub fn fenced(text: &str) -> Range<usize> {
+    let (blank, whole) = (text.len() - text.trim_start().len(), text.trim());
+    let inside = || {
+        let (first, last) = (whole.find(['\r', '\n'])?, whole.rfind(['\r', '\n'])? + 1);
+        let closing = whole[last..].trim_start();
+        let closes = closing.len() >= 3 && closing.bytes().all(|byte| byte == b'`');
+        (opens_fence(&whole[..first]) && closes).then_some(blank + first..blank + last)
+    };
+    inside().unwrap_or(0..text.len())
 }
 
 fn refuse_other_formats(text: &str) -> Result<(), String> {

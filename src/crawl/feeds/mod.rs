@@ -11,6 +11,7 @@ mod records;
 mod rows;
 mod sitemap;
 mod totals;
+mod units;
 
 use bytestring::ByteString;
 use encoding_rs::Encoding;

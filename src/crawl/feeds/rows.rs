@@ -2,9 +2,10 @@
 
 use bytestring::ByteString;
 
-use super::dialect::{CsvOptions, Dialect};
+use super::dialect::{CsvOptions, Dialect, fenced};
 use super::records::{Record, Records};
 use super::totals::Totals;
+use super::units::Units;
 use super::{CUT_SHORT, Flaw, Lines, text_of};
 use crate::crawl::Page;
 
@@ -15,6 +16,7 @@ pub struct Rows {
     /// The cells that a row must have: up to the last column with a name.
     least: usize,
     totals: Option<Totals>,
+    units: Option<Units>,
     partial: bool,
     lines: Lines,
     ended: bool,
@@ -29,10 +31,15 @@ impl Rows {
             // DOS programs end a file with Ctrl-Z.
             false => whole.trim_end_matches('\x1a'),
         });
-        let dialect = Dialect::of(&text, options)?;
+        let table = fenced(&text);
+        let text = text.slice_ref(&text[..table.end]);
+        let dialect = Dialect::of(&text, table.start, options)?;
         let last_named = dialect.names.iter().rposition(|name| !name.is_empty());
         let totals = || Totals::of(&text, &dialect, options.quote);
+        let units = || Units::of(&text, &dialect, options.quote);
+        let has_units = options.has_header() && !options.keep_units;
         Ok(Rows {
+            units: has_units.then(units).flatten(),
             totals: (!options.keep_totals).then(totals).flatten(),
             records: Records::new(&text, dialect.start, dialect.delimiter, options.quote),
             least: last_named.map_or(0, |last| last + 1),
@@ -60,6 +67,12 @@ impl Rows {
         Some((Lines::default().at(&self.text, *start), *adds_up))
     }
 
+    /// The line of a first row that looks like units, and whether it is passed over.
+    pub fn units(&self) -> Option<(usize, bool)> {
+        let Units { start, is_sure } = self.units.as_ref()?;
+        Some((Lines::default().at(&self.text, *start), *is_sure))
+    }
+
     /// The line on which the current row begins.
     pub fn line(&mut self) -> usize {
         self.lines.at(&self.text, self.records.start)
@@ -78,7 +91,7 @@ impl Rows {
     pub fn advance(&mut self) -> Option<Result<(), Flaw>> {
         while !self.ended {
             let problem = match self.records.advance() {
-                Some(Record::Sound) if self.repeats_header() || self.is_totals() => continue,
+                Some(Record::Sound) if self.repeats_header() || self.is_no_data() => continue,
                 Some(Record::Sound) if self.fits() => return Some(Ok(())),
                 Some(Record::Sound) => format!(
                     "it has {} cells, and there are {} columns",
@@ -112,8 +125,10 @@ impl Rows {
             || (cells.len() >= self.least && cells.iter().skip(most).all(|c| c.trim().is_empty()))
     }
 
-    fn is_totals(&self) -> bool {
-        (self.totals.as_ref()).is_some_and(|it| it.adds_up && it.start == self.records.start)
+    fn is_no_data(&self) -> bool {
+        let start = self.records.start;
+        (self.totals.as_ref()).is_some_and(|it| it.adds_up && it.start == start)
+            || (self.units.as_ref()).is_some_and(|it| it.is_sure && it.start == start)
     }
 
     /// Files that were joined have their header again. In one column it may as well be a value.
