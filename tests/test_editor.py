@@ -196,3 +196,25 @@ def test_one_record_of_another_list_is_corrected(serve, project, site, visitor):
     press(tab, "Pick cost in record 1")
     page.get_by_text("£2").click()
     expect(cells(tab, more)).to_have_text(["Ivanhoe", "£3", "Kim", "£5", "Nana", "£2"])
+
+
+def test_a_value_that_reads_in_two_ways_says_so_and_can_be_settled(serve, project, site, visitor):
+    site["/"] = "<h1>Anvil</h1><p class=weight>1.234</p><p class=added>03/04/2026</p>"
+    daemon = serve("--project", project.root, *LOOPBACK)
+    tab, page = begin(visitor, daemon, site.url + "/")
+    page.locator(".weight").click()
+    tab.get_by_label("Type of weight").select_option("number")
+    doubts = tab.locator("#results .warn")
+    expect(doubts).to_have_text([re.compile("may be 1.234 or 1234. Choose .* decimal mark")])
+    tab.get_by_label("Decimal mark of weight").select_option(",")
+    expect(cells(tab, site.url + "/")).to_have_text(["1234"])
+    page.locator(".added").click()
+    tab.get_by_label("Type of added").select_option("date")
+    expect(doubts).to_have_text([re.compile("2026-04-03 or 2026-03-04. Choose .* date order")])
+    tab.get_by_label("Date order of added").select_option("mdy")
+    expect(doubts).to_have_count(0)
+    save(tab, "anvils")
+    tab.reload()
+    expect(tab.get_by_label("Decimal mark of weight")).to_have_value(",")
+    [item] = daemon.items(daemon.crawl("anvils")["id"])
+    assert (item["weight"], item["added"]) == (1234, "2026-03-04 00:00:00")

@@ -10,7 +10,7 @@ use super::apply::{Item, Source};
 use super::locate::Sheet;
 use super::pick::{name_for, twin};
 use super::sample::{Given, Mark, Sample};
-use super::values::{Treatment, Type};
+use super::values::{DateOrder, Treatment, Type};
 use super::{Lesson, text};
 use crate::dom::Place;
 
@@ -53,6 +53,12 @@ pub enum Edit {
         field: String,
         to: Type,
     },
+    /// Says how to read the field's texts that read in two ways.
+    Settle {
+        field: String,
+        decimal: Option<char>,
+        date_order: Option<DateOrder>,
+    },
     Remove {
         field: String,
     },
@@ -63,6 +69,8 @@ pub enum Edit {
 pub struct Row {
     name: String,
     r#type: Type,
+    decimal: Option<char>,
+    date_order: Option<DateOrder>,
     cells: Vec<Cell>,
 }
 
@@ -101,6 +109,18 @@ fn marks_mut(given: &mut Given) -> Vec<&mut Mark> {
         Given::Group(fields) => (fields.iter_mut().flat_map(|it| marks_mut(&mut it.1))).collect(),
         Given::Records(all) => all.iter_mut().flat_map(marks_mut).collect(),
     }
+}
+
+/// Those of the field's marks, in any sample, that point at something.
+fn treatments<'s>(
+    samples: &'s mut [Sample],
+    field: &str,
+) -> impl Iterator<Item = &'s mut Treatment> {
+    let fields = everywhere(samples)
+        .flatten()
+        .filter(move |it| it.0 == field);
+    let marks = fields.flat_map(|it| marks_mut(&mut it.1));
+    (marks.filter(|mark| !mark.is_absent())).map(|mark| &mut mark.treatment)
 }
 
 fn is_nested(given: &Given) -> bool {
@@ -197,10 +217,12 @@ pub fn rows(samples: &[Sample], sample: &Sample, page: Source) -> Vec<Row> {
             ..Cell::default()
         };
         let cells = own.map(|it| it.map_or_else(lacking, cell)).collect();
-        let r#type = treatment_of(&model).sort;
+        let treatment = treatment_of(&model);
         Row {
             name,
-            r#type,
+            r#type: treatment.sort,
+            decimal: treatment.decimal,
+            date_order: treatment.date_order,
             cells,
         }
     };
@@ -227,11 +249,17 @@ pub fn apply(
                 *name = to.into();
             }
         }
-        Edit::Retype { field, to } => {
-            let fields = everywhere(samples).flatten().filter(|it| it.0 == field);
-            let marks = fields.flat_map(|it| marks_mut(&mut it.1));
-            for mark in marks.filter(|mark| !mark.is_absent()) {
-                mark.treatment.sort = to;
+        Edit::Retype { field, to } => treatments(samples, &field).for_each(|it| it.sort = to),
+        Edit::Settle {
+            field,
+            decimal,
+            date_order,
+        } => {
+            if !matches!(decimal, None | Some('.' | ',')) {
+                return Err("the decimal mark is a point or a comma".into());
+            }
+            for treatment in treatments(samples, &field) {
+                (treatment.decimal, treatment.date_order) = (decimal, date_order);
             }
         }
         Edit::Remove { field } => {

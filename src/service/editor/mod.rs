@@ -21,13 +21,14 @@ use crate::crawl::{Page, Samples};
 use crate::dom::Place;
 use crate::learn::draft::{Draft, address};
 use crate::learn::teach::{self, Edit, Row};
-use crate::learn::{Given, Sample, Source};
+use crate::learn::{Given, Item, Sample, Source};
 use crate::model::Object;
 pub use files::Saved;
 
 /// Each sample's own page, and a few more.
 const MOST_TRIES: usize = 40;
 const MOST_ITEMS: usize = 100;
+const MOST_DOUBTS: usize = 3;
 const MOST_SUGGESTIONS: usize = 4;
 
 pub struct Editor {
@@ -86,6 +87,8 @@ struct TriedPage {
     count: usize,
     /// The first of them.
     items: Vec<Object>,
+    /// Why some of their values are null.
+    doubts: Vec<String>,
     error: Option<String>,
 }
 
@@ -236,6 +239,7 @@ impl Service {
                 TriedPage {
                     url,
                     count: items.len(),
+                    doubts: doubts(&items),
                     items: (items.into_iter().take(MOST_ITEMS).map(|it| it.values)).collect(),
                     error,
                 }
@@ -259,6 +263,13 @@ impl Service {
             password: password.transpose()?,
         })
     }
+}
+
+fn doubts(items: &[Item]) -> Vec<String> {
+    let mut said = HashSet::default();
+    let all = items.iter().flat_map(|item| &item.doubts);
+    let distinct = all.filter(|why| said.insert(*why));
+    distinct.take(MOST_DOUBTS).cloned().collect()
 }
 
 /// The pages' links whose paths are most like the first sample's.

@@ -3,6 +3,10 @@
 import { element } from "./dom.js";
 
 const TYPES = ["text", "number", "price", "date", "url", "image", "safe html", "raw html", "geopoint"];
+const DECIMAL = ["decimal", "Decimal mark", { ".": "Point: 1,234.50", ",": "Comma: 1.234,50" }];
+const DATE_ORDER = ["date_order", "Date order", { dmy: "Day first: 25/03", mdy: "Month first: 03/25" }];
+/** For each type that can read a text in two ways: the option that settles it, its label and its choices. */
+const SETTLED_BY = { number: DECIMAL, price: DECIMAL, date: DATE_ORDER };
 const PLAIN = { spellcheck: "false", autocomplete: "off", autocapitalize: "off" };
 
 function on(type, made, act) {
@@ -13,7 +17,7 @@ function on(type, made, act) {
 /** `change` sends an edit now; `arm` has the next click on the page complete one. */
 export function fieldRows(fields, { change, arm }) {
   if (!fields.length) return [element("li", { class: "empty" }, "Each value that you click becomes a field.")];
-  return fields.map(({ name: field, type, cells }, number) => {
+  return fields.map(({ name: field, type, cells, decimal, date_order }, number) => {
     const control = (tag, key, label, attributes, ...children) =>
       element(tag, { "data-key": `${number}-${key}`, "aria-label": label, ...attributes }, ...children);
     const action = (key, label, text, act) => on("click", control("button", key, label, { class: "quiet", title: label }, text), act);
@@ -35,6 +39,15 @@ export function fieldRows(fields, { change, arm }) {
       });
     };
 
+    const settler = ([option, label, choices]) => {
+      const now = { decimal, date_order };
+      const all = [["", "As the site shows"], ...Object.entries(choices)];
+      const options = all.map(([value, text]) => new Option(text, value, false, value === (now[option] ?? "")));
+      const select = control("select", option, `${label} of ${field}`, {}, options);
+      on("change", select, (to) => change({ do: "settle", field, ...now, [option]: to || null }));
+      return element("label", { class: "value dim" }, label, select);
+    };
+
     const name = control("input", "name", `Name of ${field}`, { class: "name mono", value: field, ...PLAIN });
     const types = control("select", "type", `Type of ${field}`, {}, TYPES.map((one) => new Option(one, one, false, one === type)));
     const heading = element(
@@ -44,6 +57,6 @@ export function fieldRows(fields, { change, arm }) {
       !cells[0].is_nested && on("change", types, (to) => change({ do: "retype", field, to })),
       action("remove", `Remove ${field}`, "✕", () => change({ do: "remove", field })),
     );
-    return element("li", {}, heading, cells.flatMap(cell));
+    return element("li", {}, heading, cells.flatMap(cell), type in SETTLED_BY && settler(SETTLED_BY[type]));
   });
 }

@@ -154,7 +154,15 @@ function button(text, label, act) {
   return made;
 }
 
-function result({ url, count, items, error }) {
+/** The service's advice is for a spider's file. */
+function doubt(why) {
+  const text = why
+    .replace(/; name the decimal mark, as in Mark.*$/, ". Choose its field’s decimal mark under Fields.")
+    .replace(/; name the order, as in Mark.*$/, ". Choose its field’s date order under Fields.");
+  return element("p", { class: "notice warn" }, `A value is left out: ${text}`);
+}
+
+function result({ url, count, items, doubts = [], error }) {
   const isSample = samples.some((sample) => sample.url === url);
   const forget = () =>
     reported(async () => {
@@ -180,7 +188,7 @@ function result({ url, count, items, error }) {
     });
   }
   const nothing = element("p", { class: error ? "empty bad" : "empty" }, error ?? "No item: this page is not like a sample.");
-  return element("section", { "data-url": url }, heading, table ?? nothing);
+  return element("section", { "data-url": url }, heading, doubts.map(doubt), table ?? nothing);
 }
 
 function addTry(url) {
