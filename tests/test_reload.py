@@ -309,3 +309,30 @@ def test_descriptors_threads_and_mappings_stay_flat_over_calls_and_reloads(start
     for _ in range(2000):
         daemon.value()
     assert held_after([]) <= before + 5
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("'made.py'", "rewrites spiders/made.py"), ("f'made_{os.urandom(8).hex()}.py'", "adds")],
+)
+def test_an_import_that_writes_new_code_each_time_comes_to_rest(start, folder, name, said):
+    top = f"with open('spiders/' + {name}, 'w') as it: it.write(f'A = {{os.urandom(8)}}')"
+    replace(folder / "writer.py", spider(0, "writer", top))
+    daemon = start()
+    [error] = wait_until(daemon.errors, 90)
+    assert said in error["message"] and daemon.names() == ["books", "writer"]
+    reloads = daemon.output.count("reloaded")
+    replace(folder / "books.py", spider(1))
+    wait_until(lambda: daemon.value() == 1, 60)
+    assert daemon.output.count("reloaded") == reloads + 1 and daemon.errors() == [error]
+    replace(folder / "writer.py", spider(2, "writer"))
+    wait_until(lambda: not daemon.errors(), 60)
+    wait_until(lambda: daemon.value("writer") == 2, 60)
+
+
+def test_many_quick_edits_are_not_taken_for_an_imports(start, folder):
+    daemon = start()
+    for value in range(1, 15):
+        replace(folder / "books.py", spider(value))
+        wait_until(lambda: daemon.value() == value, 60)  # noqa: B023
+    assert not daemon.errors() and "an import" not in daemon.output

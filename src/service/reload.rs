@@ -3,12 +3,14 @@
 //! Changed contents make a new version. The old one is served until the new has loaded, and the
 //! swap is one assignment, so no call finds the project between the two.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::watch::Sender;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::listing::Listing;
 use super::loading::Loading;
@@ -24,6 +26,10 @@ const TOGETHER: Duration = Duration::from_millis(350);
 /// After a template could not be started.
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
+/// After this many reloads with no calm between them, loading itself may be what changes the files.
+const MOST_IN_A_ROW: u32 = 6;
+const CALM: Duration = Duration::from_secs(2);
+
 pub struct Reloader {
     launcher: Arc<Launcher>,
     listing: Sender<Option<Arc<Listing>>>,
@@ -35,6 +41,9 @@ pub struct Reloader {
     unread: Option<String>,
     unwatched: Option<String>,
     unstarted: Option<String>,
+    in_a_row: u32,
+    /// The files as loading left them, which is no edit, and the message that says so.
+    rewritten: Option<(Project, String)>,
 }
 
 impl Reloader {
@@ -60,6 +69,8 @@ impl Reloader {
             unread: None,
             unwatched: reading.unwatched,
             unstarted: None,
+            in_a_row: 0,
+            rewritten: None,
         };
         reloader.publish();
         Ok(reloader)
@@ -67,10 +78,12 @@ impl Reloader {
 
     pub async fn run(mut self) {
         loop {
+            let may_calm = self.in_a_row > 0 && self.loading.is_none();
             let step = OptionFuture::from(self.loading.as_mut().map(Loading::step));
             tokio::select! {
                 () = self.watch.cued() => self.reload().await,
-                () = tokio::time::sleep(RETRY_PAUSE), if self.unstarted.is_some() => {
+                () = sleep(CALM), if may_calm => self.in_a_row = 0,
+                () = sleep(RETRY_PAUSE), if self.unstarted.is_some() => {
                     self.reload().await;
                 }
                 Some(()) = step => {}
@@ -91,7 +104,7 @@ impl Reloader {
     async fn reload(&mut self) {
         let mut read = self.read().await;
         self.unstarted = None;
-        while let Some(project) = read.take().filter(|project| *project != self.current) {
+        while let Some(project) = read.take().filter(|project| self.is_edit(project)) {
             let version = match Version::start(&self.launcher, project.clone()).await {
                 Ok(version) => version,
                 Err(cause) => return self.unstarted = Some(cause),
@@ -113,7 +126,53 @@ impl Reloader {
             tracing::info!("project {}: reloaded", self.launcher.name);
             super::metrics::reloaded(&self.launcher.name);
             (self.current, self.loading) = (project, Some(loading));
+            self.in_a_row += 1;
+            if self.in_a_row >= MOST_IN_A_ROW || self.rewritten.is_some() {
+                self.in_a_row = 0;
+                self.rewritten = self.rewritten_by_loading().await;
+                read = self.read().await;
+            }
         }
+    }
+
+    fn is_edit(&self, project: &Project) -> bool {
+        *project != self.current && (self.rewritten.as_ref()).is_none_or(|left| *project != left.0)
+    }
+
+    /// Nothing tells who wrote a file. So this loads the project twice more, to be served to nobody,
+    /// and sees whether the same files change each time, and none while it rests.
+    async fn rewritten_by_loading(&mut self) -> Option<(Project, String)> {
+        self.publish();
+        while let Some(loading) = &mut self.loading {
+            loading.step().await;
+            self.publish();
+        }
+        let mut files = self.read().await?;
+        let changed = changes(&self.current, &files);
+        if changed.is_empty() {
+            return None;
+        }
+        for _ in 0..2 {
+            let (before, began) = (files, Instant::now());
+            let version = Version::start(&self.launcher, before.clone()).await.ok()?;
+            finish(&mut Loading::new(version, |_| false)).await;
+            files = self.read().await?;
+            if changes(&before, &files) != changed {
+                return None;
+            }
+            sleep(began.elapsed()).await;
+            self.read().await.filter(|rested| *rested == files)?;
+        }
+        let named = changed.iter().map(|file| match file {
+            Some(file) => format!("rewrites {}", file.display()),
+            None => "adds or removes a .py file".into(),
+        });
+        let message = format!(
+            "an import {} each time the project is loaded, so that change is not served; \
+             write generated code outside the folder",
+            named.collect::<Vec<_>>().join(" and ")
+        );
+        Some((files, message))
     }
 
     fn served(&self) -> Arc<Listing> {
@@ -129,7 +188,9 @@ impl Reloader {
         let has_news = self.loading.is_some();
         self.loading.take_if(|loading| loading.is_done());
         let troubles = [&self.unread, &self.unwatched, &self.unstarted];
-        let new = new.with_troubles(troubles.into_iter().flatten().map(|message| FileError {
+        let rewritten = self.rewritten.iter().map(|left| &left.1);
+        let troubles = troubles.into_iter().flatten().chain(rewritten);
+        let new = new.with_troubles(troubles.map(|message| FileError {
             file: self.current.relative(&self.current.folder).to_owned(),
             message: message.clone(),
         }));
@@ -148,6 +209,16 @@ impl Reloader {
             has_news
         });
     }
+}
+
+/// The files whose contents differ. `None` stands for all that have come or gone.
+fn changes(old: &Project, new: &Project) -> BTreeSet<Option<PathBuf>> {
+    let all = [old, new].map(|one| one.sources.iter().map(|source| one.relative(&source.0)));
+    let changed = |file| match (old.source(file), new.source(file)) {
+        (Some(old), Some(new)) => (old != new).then(|| Some(PathBuf::from(file))),
+        _ => Some(None),
+    };
+    all.into_iter().flatten().filter_map(changed).collect()
 }
 
 async fn finish(loading: &mut Loading) {
