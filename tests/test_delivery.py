@@ -301,3 +301,19 @@ def test_a_feed_that_is_forbidden_is_soon_given_up_and_its_webhook_says_so(serve
     other_site["*"] = Reply(headers={"ETag": '"1"'})
     daemon.post("/jobs/a/deliver").ok()
     assert {one["state"] for one in deliveries(daemon, "a")} == {"delivered"}
+
+
+def test_a_job_tells_of_wrong_keys_while_it_runs_and_not_of_an_outage(serve, site, other_site):
+    go_on = threading.Event()
+    site["/one"] = lambda _: go_on.wait(60) and "<h1>/one</h1>"
+    other_site["/down/a.jsonl"] = Reply(status=503)
+    other_site["/closed/a.jsonl"] = Reply("<Error><Code>InvalidAccessKeyId</Code></Error>", 403)
+    source = spider(site, ["s3://down/a.jsonl", "s3://closed/a.jsonl"])
+    source = source.replace("retries=0", "retries=0, timeout=90")
+    daemon = serve(pages=source, env=KEYS | {"AWS_ENDPOINT_URL": other_site.url})
+    job = daemon.submit("pages")
+    wait_until(lambda: "s3://closed/a.jsonl cannot be written" in daemon.log(job), 50)
+    assert "InvalidAccessKeyId" in daemon.output and "s3://down" not in daemon.log(job)
+    assert daemon.job(job)["state"] == "running" and other_site.visits_to("/down/a.jsonl")
+    go_on.set()
+    assert daemon.wait(job)["state"] == "finished" and daemon.items(job) == [ITEM]

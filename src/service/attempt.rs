@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{FutureExt, OptionFuture};
-use tokio::sync::SetOnce;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::crew::Seats;
@@ -22,7 +22,7 @@ use super::{Service, redact, turns};
 use crate::crawl::{
     Batch, Cause, Committed, Fault, Mode, Outcome, Plan, Reason, SharedBoard, Strike, missed_drop,
 };
-use crate::model::{Fingerprint, Level, Log, printable};
+use crate::model::{Feed, Fingerprint, Level, Log, printable};
 use crate::store::{Claim, Ending, Entry, Inputs, Lease, Order};
 use crate::worker::messages::{Role, ToJob};
 use crate::worker::wire::{Inbox, Outbox};
@@ -51,6 +51,8 @@ pub(super) struct Attempt<'a> {
     halt: &'a SetOnce<Reason>,
     /// What the worker printed and what we have to say, until the next entry.
     pub log: Log,
+    /// The log has a line that should not wait for the worker.
+    logged: Notify,
 }
 
 pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Option<()> {
@@ -68,11 +70,13 @@ pub async fn run(service: &Service, claim: Claim, halt: &SetOnce<Reason>) -> Opt
     let attempt = Attempt::new(service, (id, lease), &order, spider, halt);
     match found {
         Ok((served, spider)) => {
-            service
-                .plan_feeds(&attempt.id, lease, &order, &spider)
-                .await?;
+            let feeds = service.plan_feeds(&attempt.id, lease, &order, &spider);
+            let feeds = feeds.await?;
             let inputs = service.with_archives_placed(served, order.inputs);
-            attempt.run(&spider, inputs).await
+            tokio::select! {
+                ended = attempt.run(&spider, inputs) => ended,
+                never = attempt.rehearse(&feeds) => match never {},
+            }
         }
         Err(gone) => match service.leaves_to_others(&order).await? {
             true => attempt.end(judged(Reason::Suspended, None)).await,
@@ -99,7 +103,23 @@ impl<'a> Attempt<'a> {
             lease,
             halt,
             log: Log::new(Level::Info, secrets),
+            logged: Notify::new(),
         }
+    }
+
+    /// Tells early of a feed that will be refused. The job goes on, as its items can be delivered later.
+    async fn rehearse(&self, feeds: &[Feed]) -> Infallible {
+        for feed in feeds {
+            if let Some(cause) = self.service.rehearse_upload(feed, &self.id).await {
+                let message = format!(
+                    "as things are, {feed} cannot be written: {cause}; the job goes on, and keeps its items"
+                );
+                tracing::error!(job = self.id, "{message}");
+                self.log.write(Level::Error, message);
+                self.logged.notify_one();
+            }
+        }
+        std::future::pending().await
     }
 
     /// `None` as soon as nothing more can be stored.
@@ -255,6 +275,7 @@ impl<'a> Attempt<'a> {
                     self.note(&lines);
                     due.get_or_insert_with(|| Instant::now() + OUTPUT_DELAY);
                 }
+                () = self.logged.notified() => due = Some(Instant::now()),
                 Some(()) = OptionFuture::from(due.map(sleep_until)) => {
                     due = None;
                     self.store_log().await?;

@@ -30,6 +30,9 @@ const MOST_ATTEMPTS: i64 = 36;
 const MOST_WHEN_FORBIDDEN: i64 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
+/// A shorter job is spared the look at its buckets, since its delivery tells as soon.
+const BEFORE_REHEARSAL: Duration = Duration::from_secs(1);
+
 /// How many run at once: for one URL and its whole site, and for one feed and its bucket or the disk.
 const WEBHOOKS: [usize; 2] = [4, 64];
 const FEEDS: [usize; 2] = [1, 2];
@@ -90,10 +93,9 @@ impl Service {
         lease: Lease,
         order: &Order,
         spider: &Runnable,
-    ) -> Option<()> {
+    ) -> Option<Vec<Feed>> {
         // The run itself fails on a setting that is wrong.
-        let feeds = Feed::among([&order.inputs.settings, &spider.settings]).unwrap_or_default();
-        let mut targets = Vec::new();
+        let mut feeds = Feed::among([&order.inputs.settings, &spider.settings]).unwrap_or_default();
         if !feeds.is_empty() {
             let job = self.persist(|| self.store.job(id)).await?;
             let started = job.and_then(|job| job.started_at?.parse().ok());
@@ -108,10 +110,26 @@ impl Service {
                 time: started.unwrap_or_else(store::clock),
                 root: &root,
             };
-            targets.extend(feeds.iter().map(|feed| feed.of(&naming).to_string()));
+            feeds = feeds.iter().map(|feed| feed.of(&naming)).collect();
         }
+        let targets: Vec<_> = feeds.iter().map(Feed::to_string).collect();
         self.persist(|| self.store.plan_feeds(lease, &targets))
-            .await
+            .await?;
+        Some(feeds)
+    }
+
+    /// Why the store will refuse the feed, if it says so now. An outage is no such answer.
+    pub(super) async fn rehearse_upload(&self, feed: &Feed, job: &str) -> Option<io::Error> {
+        let (_, bucket) = feed.bucket.as_ref()?;
+        tokio::time::sleep(BEFORE_REHEARSAL).await;
+        // The turn goes with the thread, which a silent store holds after the job has ended.
+        let turn = self.courier.turn(format!("rehearsal {bucket}"), 1).await;
+        let (feed, job) = (feed.clone(), job.to_owned());
+        let rehearse = move || {
+            let _turn = turn;
+            export::rehearse(&feed, &job).err()
+        };
+        spawn_blocking(rehearse).await.ok()?
     }
 
     /// Gives each pending delivery its task, until the service stops.
