@@ -512,6 +512,25 @@ def test_a_caller_cannot_lead_it_to_an_address_that_it_does_not_name(daemon, hom
     assert not other_site.visits
 
 
+@pytest.mark.parametrize(("before", "is_own"), [("", True), ("proxy.", False)])
+def test_a_proxy_is_the_projects_own_only_if_its_whole_host_is_in_the_code(
+    serve, own_project, other_site, before, is_own
+):
+    other_site["*"] = "passed on"
+    own_project.site["/proxies"] = other_site.url
+    source = f"""
+        UNUSED = "{before}{other_site.url.removeprefix("http://")}"
+
+        class Listed(scrapy.Spider):
+            name, start_urls = "listed", [SITE + "/proxies"]
+            def parse(self, response):
+                yield response.follow("/book/1", lambda _: None, meta={{"proxy": response.text}})
+    """
+    own_project.write("listed.py", source)
+    job = serve("--project", own_project.root, env=ENV).crawl("listed")
+    assert (bool(other_site.visits), "address" not in job["stats"]["error_kinds"]) == (is_own,) * 2
+
+
 @pytest.mark.parametrize("setting", ["", "TWISTED_REACTOR_ENABLED = False"])
 def test_a_name_is_judged_by_the_address_that_it_has(serve, own_project, other_site, setting):
     own_project.add(

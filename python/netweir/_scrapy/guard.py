@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
+import re
 import urllib.parse
 import urllib.request
 from typing import TYPE_CHECKING, Any
@@ -121,8 +122,9 @@ def _place(url: str) -> str:
 
 @functools.lru_cache(256)
 def _is_in_code(place: str) -> bool:
-    spellings = [f"{place}{end}".encode() for end in "'\"/"]
-    return any(each in text for text in _loading.current.sources.values() for each in spellings)
+    # The end of a longer host is another host: 110.0.0.5 does not spell 10.0.0.5.
+    spelling = re.compile(rb"(?<![\w.:-])%b['\"/]" % re.escape(place.encode()))
+    return any(map(spelling.search, _loading.current.sources.values()))
 
 
 class _Unnamed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from itemadapter import ItemAdapter
@@ -38,7 +39,7 @@ _KINDS = {
 class Tally:
     def __init__(self, crawler: Crawler, intake: _native.Intake, probe: Probe | None) -> None:
         self._crawler, self._intake, self._probe = crawler, intake, probe
-        self._first: int | None = None
+        self._first: weakref.ref[Response] | None = None
         self._waiting: list[Deferred[None]] = []
         crawler.signals.connect(self._scraped, signals.item_scraped)
         crawler.signals.connect(self._dropped, signals.item_dropped)
@@ -73,7 +74,7 @@ class Tally:
 
     def _count(self, result: Any, request: Request) -> bool:
         if isinstance(result, Response):
-            self._first = self._first or id(result)
+            self._first = self._first or weakref.ref(result)
             if result.status not in _BLOCKS or self._handles(result.status, request):
                 return self._intake.page(result.status)
             message = f"the site blocked the request with status {result.status}"
@@ -123,7 +124,10 @@ class Tally:
 
     def _raised(self, failure: Any, response: Any) -> None:
         if response is None or isinstance(response, Response):
-            self._intake.raised(failure.value, _url_of(response), id(response) == self._first)
+            is_first = (
+                response is not None and self._first is not None and self._first() is response
+            )
+            self._intake.raised(failure.value, _url_of(response), is_first)
         else:
             # An errback's, whose request has been counted as failed.
             self._item_error(response, failure)
@@ -139,7 +143,6 @@ def _exported(item: object) -> object:
 
 
 async def _awaited(waiting: Deferred[None]) -> None:
-
     await maybe_deferred_to_future(waiting)
 
 
