@@ -173,19 +173,24 @@ def test_a_file_is_written_only_by_a_node_that_has_the_project(cluster, site, pr
 
 
 def test_a_frozen_nodes_late_upload_does_not_stay_in_place_of_a_later_jobs(cluster, site):
-    stored, lands = [], threading.Event()
+    stored, begun, lands = [], threading.Event(), threading.Event()
 
-    def put(visit):
+    def bucket(visit):
+        if visit.method != "PUT":
+            return Reply(status=404)
+        if not begun.is_set():
+            begun.set()
+            lands.wait(60)
         stored.append(json.loads(visit.body)["title"])
         return Reply(headers={"ETag": '"1"'})
 
     site["/one"] = ["<h1>Old</h1>", "<h1>New</h1>"]
-    site["/bucket/items.jsonl"] = [lambda visit: lands.wait(60) and put(visit), put]
+    site["/bucket/items.jsonl"] = bucket
     env = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_ENDPOINT_URL": site.url}
     source = spider(site, feeds=["s3://bucket/items.jsonl"])
     victim = cluster(*HASTY, pages=source, env=env)
     old = victim.submit("pages")
-    wait_until(lambda: "/bucket/items.jsonl" in site.paths)
+    wait_until(begun.is_set)
     with frozen(victim):
         heir = cluster(*HASTY, pages=source, env=env)
         deliveries(heir, old)
