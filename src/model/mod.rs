@@ -24,7 +24,9 @@ pub use browser::{Action, Browser, RunAt, Verb};
 pub use catalog::{Catalog, FileError, RouteInfo, SpiderInfo, SpiderKind};
 pub use cookie::check_cookies;
 pub use failure::{Failure, FailureKind};
-pub use feed::{Cloud, Feed, Naming};
+#[cfg(feature = "object_store")]
+pub use feed::Cloud;
+pub use feed::{Feed, Naming};
 pub use format::Format;
 pub use hosts::{Hosts, parse_range};
 pub use identity::Fingerprint;

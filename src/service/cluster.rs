@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -38,8 +38,6 @@ const FAREWELL: Duration = Duration::from_millis(800);
 pub(super) struct Cluster {
     pub identity: Identity,
     member: watch::Sender<Option<Arc<Member>>>,
-    /// What this node can do may have changed.
-    pub restock: Notify,
     leaving: CancellationToken,
     /// The one that has the wire, which outlasts the jobs.
     task: TaskTracker,
@@ -83,7 +81,6 @@ impl Cluster {
                 timeout,
             },
             member: watch::Sender::default(),
-            restock: Notify::new(),
             leaving: CancellationToken::new(),
             task: TaskTracker::new(),
         })

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
-use tokio::sync::{Mutex, Notify, OnceCell};
+use tokio::sync::{Mutex, OnceCell};
 use tokio::task::spawn_blocking;
 
 use super::egg::Unpacked;
@@ -44,8 +44,6 @@ type Slot = Arc<OnceCell<Arc<Listing>>>;
 pub(super) struct Deploys {
     /// Held from a change in the database until the project serves it.
     changing: Mutex<()>,
-    /// Another node may have saved a spider.
-    pub saved: Notify,
     /// The older versions that are in use, by egg.
     older: Arc<std::sync::Mutex<HashMap<i64, Slot>>>,
 }
@@ -217,12 +215,12 @@ impl Service {
                 self.bells.eggs.notified().await;
                 self.persist(|| self.load_stored(None)).await;
                 // A folder is served again once its egg is deleted.
-                self.deploys.saved.notify_one();
+                self.bells.saved.notify_one();
             }
         };
         let saved = async {
             loop {
-                self.deploys.saved.notified().await;
+                self.bells.saved.notified().await;
                 self.persist(|| self.follow_saved(false)).await;
             }
         };

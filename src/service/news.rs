@@ -57,6 +57,10 @@ pub(super) struct Bells {
     pub owed: Notify,
     /// A project may have another egg.
     pub eggs: Notify,
+    /// Another node may have saved a spider.
+    pub saved: Notify,
+    /// What this node can do may have changed.
+    pub restock: Notify,
     /// A caller may have asked a job of ours to stop.
     pub halts: Notify,
     /// Some work may have nobody doing it.
@@ -128,7 +132,7 @@ impl Service {
             News::Checks => bells.checks.notify_one(),
             News::Schedules => bells.rescheduled.notify_one(),
             News::Eggs => bells.eggs.notify_one(),
-            News::Saved => self.deploys.saved.notify_one(),
+            News::Saved => bells.saved.notify_one(),
             News::Rates(..) | News::Rest(..) => turns::hear(news),
             News::All => {
                 turns::hear(news);
@@ -136,7 +140,7 @@ impl Service {
                     self.hear(&news);
                 }
                 bells.doubts.notify_one();
-                self.cluster.restock.notify_one();
+                bells.restock.notify_one();
                 (self.news.watched().values()).for_each(|watched| watched.send_replace(()));
             }
         }

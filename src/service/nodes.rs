@@ -88,14 +88,14 @@ impl Service {
                 // Another node may have left a project's jobs to this one.
                 self.look_for_work();
             }
-            self.cluster.restock.notified().await;
+            self.bells.restock.notified().await;
         }
     }
 
     /// For after a change to what a project serves, which may also raise a spider's `max_jobs`.
     pub(super) fn spiders_changed(&self) {
         self.crews.reconsider();
-        self.cluster.restock.notify_one();
+        self.bells.restock.notify_one();
         self.bells.checks.notify_one();
         self.look_for_work();
     }

@@ -77,7 +77,7 @@ impl Service {
         if draining {
             self.send_hands_away();
         }
-        self.cluster.restock.notify_one();
+        self.bells.restock.notify_one();
         self.look_for_work();
     }
 

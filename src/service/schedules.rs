@@ -165,7 +165,7 @@ impl Service {
     pub async fn run_schedule(self: &Arc<Self>, id: &str, wait: Duration) -> Result<Run> {
         let mut run = self.fire_now(id).await?;
         if !wait.is_zero() {
-            run.state = match run.is_job() {
+            run.state = match run.is_job {
                 true => self.job(&run.id, wait).await?.state,
                 false => self.kept_check(&run.id, wait).await?.state,
             };

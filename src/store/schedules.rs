@@ -82,6 +82,9 @@ pub struct Run {
     /// When it was due.
     #[schema(format = DateTime)]
     pub run_at: String,
+    /// Otherwise it is a check.
+    #[serde(skip)]
+    pub is_job: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -109,13 +112,11 @@ impl Saved {
 }
 
 impl Run {
-    pub fn is_job(&self) -> bool {
-        self.location.starts_with("/jobs/")
-    }
-
     fn new(definition: &Definition, id: String, state: State, run_at: i64) -> Run {
-        let folder = definition.crawl.as_ref().map_or("checks", |_| "jobs");
+        let is_job = definition.crawl.is_some();
+        let folder = if is_job { "jobs" } else { "checks" };
         Run {
+            is_job,
             location: format!("/{folder}/{id}"),
             id,
             state,

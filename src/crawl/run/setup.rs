@@ -22,7 +22,7 @@ use crate::crawl::outlet::Event;
 use crate::crawl::rules::Reader;
 use crate::crawl::{Cause, Context, Engine, Mode, Opened, Plan, Refusal, Supervision};
 use crate::fetch::Fetcher;
-use crate::model::{Hosts, Level, Settings, parse_url};
+use crate::model::{Hosts, Settings, parse_url};
 
 /// What a crawl has before its spider is built.
 pub struct Setup {
@@ -207,11 +207,6 @@ impl Run {
             return Ok(run);
         }
         run.plan_crew(run.parking.is_possible);
-        if !journalled && run.settings.checkpoint.is_some() {
-            let message =
-                "checkpoint is ignored in a constructor; put it in the class's settings, or use -s";
-            run.log(Level::Warning, message);
-        }
         run.begin(ledgers, plan.spider, plan.start_urls);
         Ok(run)
     }
