@@ -116,16 +116,10 @@ def form(value: Any) -> str:
     return urlencode([(name, each) for name, each in pairs if each is not None], doseq=True)
 
 
-def cookies(value: Any, host: str | None) -> list[tuple[str, str]]:
-    """Names and values, from a mapping or from Scrapy's list of dicts less those of other hosts."""
+def cookies(value: Any) -> list[tuple[str, str, str]]:
+    """Names, values and domains, from a mapping or from Scrapy's list of dicts."""
     if isinstance(value, Mapping):
-        return [(str(name), str(each)) for name, each in value.items()]
+        return [(str(name), str(each), "") for name, each in value.items()]
     if isinstance(value, (str, bytes)):
         raise TypeError("must be a dict of names and values")
-    # A list that a browser exported has the sessions of every site.
-    own = (cookie for cookie in value if _covers(cookie.get("domain"), host))
-    return [(str(cookie["name"]), str(cookie["value"])) for cookie in own]
-
-
-def _covers(domain: object, host: str | None) -> bool:
-    return not domain or f".{host}".endswith(f".{str(domain).lower().lstrip('.')}")
+    return [(str(it["name"]), str(it["value"]), str(it.get("domain") or "")) for it in value]

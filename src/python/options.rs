@@ -11,12 +11,13 @@ use http::{HeaderMap, HeaderValue, Method};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
+use url::Url;
 
 use super::errors::{type_name, value_error};
 use super::json::{from_python, to_json};
 use super::{imported, timing};
 use crate::model::settings::{parse_headers, parse_proxy};
-use crate::model::{Browser, Details, JarChoice, check_cookies, suggestion};
+use crate::model::{Browser, Details, Hosts, JarChoice, check_cookies, suggestion};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -274,14 +275,19 @@ pub fn headers_object<'py>(py: Python<'py>, headers: &HeaderMap) -> PyResult<Bou
     imported!(py, "netweir.headers", "Headers")?.call1((pairs.collect::<Vec<_>>(),))
 }
 
-/// `host` is the request's, for cookies that name their domain.
+/// Those for `url`: a list that a browser exported has the sessions of every site.
 pub fn read_cookies(
     value: &Bound<'_, PyAny>,
-    host: Option<&str>,
+    url: Option<&Url>,
 ) -> PyResult<Vec<(String, String)>> {
-    let cookies: Vec<(String, String)> = imported!(value.py(), "netweir._values", "cookies")?
-        .call1((value, host))?
+    let all: Vec<(String, String, String)> = imported!(value.py(), "netweir._values", "cookies")?
+        .call1((value,))?
         .extract()?;
+    let covers = |domain: &str| Some(Hosts::from_domains([domain]).ok()?.contains(url?));
+    let cookies: Vec<_> = (all.into_iter())
+        .filter(|(.., domain)| domain.is_empty() || covers(domain) == Some(true))
+        .map(|(name, value, _)| (name, value))
+        .collect();
     check_cookies(&cookies).map_err(value_error)?;
     Ok(cookies)
 }

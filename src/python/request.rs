@@ -133,7 +133,7 @@ impl Request {
         })?;
         if let Some(cookies) = cookies {
             let url = self.target.url();
-            let read = options::read_cookies(&cookies, url.as_ref().and_then(Url::host_str));
+            let read = options::read_cookies(&cookies, url.as_ref());
             self.details.get_or_insert_default().cookies =
                 read.map_err(|error| options::of_keyword(changes.py(), "cookies", error))?;
         }
