@@ -11,9 +11,8 @@ import types
 
 from netweir import _docstrings, _logs, _values
 from netweir._built_in_contracts import CONTRACTS
-from netweir._native import Notice, Page, Request, check_item
+from netweir._native import Notice, Page, Request, check_item, run_steps
 from netweir._queueing import Gathering
-from netweir._steps import run
 from netweir.contracts import Contract
 from netweir.errors import FeedError
 from netweir.rules import as_list
@@ -108,7 +107,7 @@ class _Case:
         self._expect("@url", f"the page never reached its callback: {error}")
 
     def _arrived(self, page: Page, /, **cb_kwargs: Any) -> Any:
-        return run(self._calling(page, cb_kwargs))
+        return run_steps(self._calling(page, cb_kwargs))
 
     def _calling(self, page: Page, cb_kwargs: dict[str, Any]) -> Steps:
         self._run_hooks("pre", page)

@@ -1,13 +1,13 @@
 """Downloader middlewares. Requests go through them in order, and what comes back in reverse.
 
-Each method gives None to go on as before, a `Request` to fetch instead or a `Page` to read; or a
-coroutine that gives one of those.
+Each method's steps end with None to go on as before, a `Request` to fetch instead or a `Page` to
+read.
 """
 
 from __future__ import annotations
 
 from netweir._native import Page, Request
-from netweir._steps import hooks, run, settle
+from netweir._steps import hooks, settle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,19 +25,8 @@ class DownloadChain:
         self._exceptions = hooks(reversed(middlewares), "process_exception", 2, spider)
         self.hooked = (bool(self._requests), bool(self._responses), bool(self._exceptions))
 
-    def request(self, request: Request) -> Any:
+    def request(self, request: Request) -> Steps:
         """Before each try and each hop."""
-        return run(self._request(request))
-
-    def response(self, page: Page) -> Any:
-        """After the last redirect and retry."""
-        return run(self._response(page.request, page, page))
-
-    def exception(self, request: Request, error: Exception) -> Any:
-        """After the last retry."""
-        return run(self._exception(request, error))
-
-    def _request(self, request: Request) -> Steps:
         result = None
         try:
             for hook in self._requests:
@@ -48,12 +37,13 @@ class DownloadChain:
                 if result is not None:
                     break
         except Exception as error:
-            if (result := (yield from self._exception(request, error))) is None:
+            if (result := (yield from self.exception(request, error))) is None:
                 raise
             return result
-        return result and (yield from self._response(request, result, None))
+        return result and (yield from self.response(request, result, None))
 
-    def _response(self, request: Request, result: Page | Request, fetched: Page | None) -> Steps:
+    def response(self, request: Request, result: Page | Request, fetched: Page | None) -> Steps:
+        """After the last redirect and retry."""
         for hook in self._responses:
             if isinstance(result, Request):
                 break
@@ -63,11 +53,12 @@ class DownloadChain:
                 raise TypeError("process_response must return a Page or a Request, not None")
         return None if result is fetched else result
 
-    def _exception(self, request: Request, error: Exception) -> Steps:
+    def exception(self, request: Request, error: Exception) -> Steps:
+        """After the last retry."""
         for hook in self._exceptions:
             result = _checked((yield from settle(hook(request, error))), "process_exception")
             if result is not None:
-                return (yield from self._response(request, result, None))
+                return (yield from self.response(request, result, None))
         return None
 
 

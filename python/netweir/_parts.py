@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from netweir._downloads import DownloadChain
 from netweir._error_pages import ErrorPages
+from netweir._native import run_steps
 from netweir._outputs import OutputChain
 from netweir._pipelines import PipelineChain
-from netweir._steps import hooks, run, settle
+from netweir._steps import hooks, settle
 from netweir.rules import as_list
 
 TYPE_CHECKING = False
@@ -51,11 +52,11 @@ class Parts:
 
     def open(self) -> Any:
         """Run each `open_spider`. May give a coroutine."""
-        return run(self._opening())
+        return run_steps(self._opening())
 
     def close(self, reason: str | None) -> Any:
         """Run each `close_spider`, and with a reason `closed` too. May give a coroutine."""
-        return run(self._closing(reason))
+        return run_steps(self._closing(reason))
 
     def _opening(self) -> Steps:
         try:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from types import CoroutineType
 
 from netweir import _values
-from netweir._native import Notice, Request
-from netweir._steps import bound, is_async, run
+from netweir._native import Notice, Request, run_steps
+from netweir._steps import bound, is_async
 from netweir.errors import CloseSpider, DropItem
 
 TYPE_CHECKING = False
@@ -42,7 +42,7 @@ class PipelineChain:
                 continue
             if self._room <= 0:
                 yield Notice.pause()
-            result = run(self._process(output))
+            result = run_steps(self._process(output))
             if type(result) is CoroutineType:
                 result.close()
                 raise TypeError("a pipeline that returns an awaitable must be an `async def`")
@@ -60,7 +60,7 @@ class PipelineChain:
                 await asyncio.sleep(0.005)
             if self._room <= 0:
                 yield Notice.pause()
-            result = run(self._process(output))
+            result = run_steps(self._process(output))
             yield await result if type(result) is CoroutineType else result
 
     def _process(self, item: object) -> Steps:

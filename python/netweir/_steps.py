@@ -21,16 +21,8 @@ def settle(result: Any) -> Steps:
     return (yield result) if hasattr(result, "__await__") else result
 
 
-def run(steps: Steps) -> Any:
-    """What the steps return, or a coroutine that gives it."""
-    try:
-        pending = steps.send(None)
-    except StopIteration as end:
-        return end.value
-    return _go_on(steps, pending)
-
-
-async def _go_on(steps: Steps, pending: Any) -> Any:
+async def go_on(steps: Steps, pending: Any) -> Any:
+    """The rest of the steps, once `_native.run_steps` has met one that must be waited for."""
     try:
         while True:
             try:

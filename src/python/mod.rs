@@ -83,6 +83,7 @@ pub fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(settings::declared_settings, module)?)?;
     module.add_function(wrap_pyfunction!(settings::setting_for, module)?)?;
     module.add_function(wrap_pyfunction!(sink::check_item, module)?)?;
+    module.add_function(wrap_pyfunction!(steer::run_steps, module)?)?;
     module.add_function(wrap_pyfunction!(suggestion, module)?)?;
     feeds::register(module)?;
     select::register(module)

@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+use pyo3::types::iterator::PySendResult;
 
 use super::errors::Raised;
 use super::imported;
@@ -41,6 +43,19 @@ impl Then {
     }
 }
 
+/// What a chain of hooks returns, or a coroutine that gives it. In Python, a generator's result
+/// comes in an exception, which costs more than a small hook does.
+#[pyfunction]
+pub fn run_steps(steps: Bound<'_, PyIterator>) -> PyResult<Bound<'_, PyAny>> {
+    let py = steps.py();
+    match steps.send(py.None().bind(py))? {
+        PySendResult::Return(result) => Ok(result),
+        PySendResult::Next(pending) => {
+            imported!(py, "netweir._steps", "go_on")?.call1((steps, pending))
+        }
+    }
+}
+
 pub fn ask(
     py: Python<'_>,
     spider: Arc<PySpider>,
@@ -50,21 +65,25 @@ pub fn ask(
 ) {
     let call = || {
         let chain = spider.parts(py)?.getattr(intern!(py, "downloads"))?;
-        let asked = match &moment {
+        let (asked, steps) = match moment {
+            Moment::Request => {
+                let asked = spider.request(py, request)?;
+                let steps = chain.call_method1(intern!(py, "request"), (&asked,))?;
+                (asked, steps)
+            }
             Moment::Response(page) => {
-                let page = Bound::new(py, spider.page(py, page.clone(), Live::of(py, request)?))?;
-                let result = chain.call_method1(intern!(py, "response"), (&page,));
-                return Ok((page.getattr(intern!(py, "request"))?.cast_into()?, result));
+                let page = Bound::new(py, spider.page(py, page, Live::of(py, request)?))?;
+                let asked = page.getattr(intern!(py, "request"))?.cast_into()?;
+                let steps = chain.call_method1(intern!(py, "response"), (&asked, &page, &page))?;
+                (asked, steps)
             }
-            _ => spider.request(py, request)?,
-        };
-        let result = match moment {
             Moment::Failure(failure) => {
-                chain.call_method1("exception", (&asked, exception(py, failure, None)?))
+                let (asked, error) = (spider.request(py, request)?, exception(py, failure, None)?);
+                let steps = chain.call_method1("exception", (&asked, error))?;
+                (asked, steps)
             }
-            _ => chain.call_method1(intern!(py, "request"), (&asked,)),
         };
-        PyResult::Ok((asked, result))
+        PyResult::Ok((asked, run_steps(steps.cast_into()?)))
     };
     match call() {
         Ok((asked, result)) => {
