@@ -105,6 +105,11 @@ impl Engine {
         }
     }
 
+    /// Has the main thread take a turn, in which the host frees what ended crawls have let go of.
+    pub fn free_spiders(&self) {
+        self.post(|| ());
+    }
+
     /// Waits until the main thread is between two callbacks, which a stuck one never lets it be.
     pub async fn responsive(&self) {
         let (answer, answered) = tokio::sync::oneshot::channel::<()>();

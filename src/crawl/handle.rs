@@ -218,7 +218,7 @@ impl Crawl {
     }
 
     /// Runs a probe to its end, and gives its batches as one.
-    pub async fn finish(mut self) -> Batch {
+    pub async fn finish(&mut self) -> Batch {
         let mut whole = self.next().await;
         let mut items = Vec::from(std::mem::take(&mut whole.items));
         let mut size = items.len();

@@ -98,7 +98,7 @@ impl Tuition {
             ..opened.clone()
         };
         let open = move |_: &Plan, _, reply: Reply<_>| reply(Ok(opened));
-        let crawl = Crawl::opened_by(self.engine.clone(), plan, None, open);
+        let mut crawl = Crawl::opened_by(self.engine.clone(), plan, None, open);
         let fault = crawl.finish().await.outcome.and_then(|it| it.fault);
         let page = fetcher.page.get().cloned();
         page.ok_or_else(|| fault.map_or("its page was not fetched".into(), |it| it.message))

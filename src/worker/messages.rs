@@ -108,11 +108,12 @@ pub enum Note {
 #[derive(Serialize, Deserialize)]
 pub struct Answer {
     pub call: u64,
-    /// JSON in the probe's form, or a check's results; from a route, MessagePack.
-    pub body: Bytes,
     pub fault: Option<Fault>,
     /// Its warnings and errors, as whole lines.
     pub log: String,
     /// It ran to its deadline, so a callback of its may still be running.
     pub late: bool,
+    /// JSON in the probe's form, or a check's results; from a route, MessagePack. It comes last,
+    /// so that a buffer which has grown to hold it need not grow again.
+    pub body: Bytes,
 }

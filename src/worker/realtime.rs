@@ -19,7 +19,7 @@ use super::messages::{Answer, FromRealtime, Note, ToRealtime};
 use super::reply::{self, Reply, Troubles};
 use super::slate::{Slate, Task};
 use super::{route, scrapyrt, stream, wire};
-use crate::crawl::{self, Checked, Engine, Form, Host, Mode, Plan, Witness};
+use crate::crawl::{self, Checked, Crawl, Engine, Form, Host, Mode, Plan, Witness};
 
 pub fn run(host: &'static dyn Host, socket: UnixStream) -> io::Result<()> {
     let ((), mut files) = wire::read_with_descriptors(&socket)?;
@@ -98,7 +98,7 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
         )
     };
     let (mut inbox, mut outbox) = wire::open(socket)?;
-    let mut crawls = JoinSet::new();
+    let (mut crawls, mut ended_crawls) = (JoinSet::new(), Vec::new());
     let mut calls = HashMap::<u64, (AbortHandle, Option<UnboundedSender<ToRealtime>>)>::default();
     loop {
         tokio::select! {
@@ -109,7 +109,8 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
                     let (engine, form) = (engine_after(&plan.file, call), form_of(&plan));
                     calls.insert(call, if form.streams() {
                         let (link, tell) = link(call);
-                        (crawls.spawn(stream::answer(engine, plan, form, link)), tell)
+                        let answer = stream::answer(engine, plan, form, link);
+                        (crawls.spawn(answer.map(|answer| (answer, None))), tell)
                     } else {
                         (crawls.spawn(answer(engine, call, plan)), None)
                     });
@@ -117,7 +118,7 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
                 Some(ToRealtime::Visit { call, visit, spent }) => {
                     let (engine, (link, tell)) = (engine_after(&visit.file, call), link(call));
                     let answer = route::answer(engine, visit, spent, link);
-                    calls.insert(call, (crawls.spawn(answer), tell));
+                    calls.insert(call, (crawls.spawn(answer.map(|answer| (answer, None))), tell));
                 }
                 Some(message @ (ToRealtime::More(call) | ToRealtime::Told { call, .. })) => {
                     if let Some((_, Some(tell))) = calls.get(&call) {
@@ -137,7 +138,8 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
                         outbox.queue(&note)?;
                     }
                     match ended {
-                        Ok(answer) => {
+                        Ok((answer, crawl)) => {
+                            ended_crawls.extend(crawl);
                             calls.remove(&answer.call);
                             outbox.queue(&FromRealtime::Answer(answer))?;
                         }
@@ -146,6 +148,11 @@ async fn serve(engine: Engine, slate: Arc<Slate>, socket: UnixStream) -> io::Res
                     }
                 }
                 outbox.flush().await?;
+                // Tidied up now, so that neither these callers nor the next wait for it.
+                ended_crawls.clear();
+                if calls.is_empty() {
+                    engine.free_spiders();
+                }
             }
         }
     }
@@ -158,28 +165,31 @@ fn form_of(plan: &Plan) -> Form {
     }
 }
 
-async fn answer(engine: Engine, call: u64, plan: Plan) -> Answer {
+/// With the crawl that gave it, to be dropped once the answer has gone.
+async fn answer(engine: Engine, call: u64, plan: Plan) -> (Answer, Option<Crawl>) {
     if matches!(plan.mode, Mode::Trial(_)) {
-        return Box::pin(answer_check(engine, call, plan)).await;
+        return (Box::pin(answer_check(engine, call, plan)).await, None);
     }
     let spider = plan.spider.clone();
     let scrapyrt = match form_of(&plan) {
         Form::Scrapyrt { limit, warns } => Some(scrapyrt::Call::begin(limit, warns)),
         _ => None,
     };
-    let batch = reply::unless_bug(async { engine.crawl(plan).finish().await }).await;
+    let mut crawl = None;
+    let batch = reply::unless_bug(async { crawl.insert(engine.crawl(plan)).finish().await }).await;
     let mut log = Troubles::default();
     log.add(&batch.log);
     let fault = (batch.outcome.as_ref()).and_then(|outcome| outcome.fault.clone());
     let Some(scrapyrt) = scrapyrt else {
-        return reply::answer(call, Reply::render(&spider, &batch), fault, log);
+        let body = Reply::render(&spider, &batch);
+        return (reply::answer(call, body, fault, log), crawl);
     };
     let mut answer = reply::answer(call, Bytes::new(), fault, log);
     match scrapyrt.render(&spider, &batch) {
         Ok(body) => (answer.body, answer.fault) = (body, None),
         Err(fault) => answer.fault = Some(fault),
     }
-    answer
+    (answer, crawl)
 }
 
 async fn answer_check(engine: Engine, call: u64, plan: Plan) -> Answer {

@@ -100,15 +100,13 @@ impl Reply<'_> {
 /// are copied into it unparsed.
 pub fn with_items(reply: &impl Serialize, lines: &[u8]) -> Vec<u8> {
     const ITEMS: &[u8] = br#","items":["#;
-    let mut json = Vec::with_capacity(lines.len() + 1024);
-    serde_json::to_writer(&mut json, reply).expect("a reply is plain data");
+    let mut frame = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut frame, reply).expect("a reply is plain data");
     // Quotes inside the first member are escaped, so the first match is the list.
-    let list = memchr::memmem::find(&json, ITEMS).expect("a reply has items") + ITEMS.len();
-    let (rest, lines) = (json.split_off(list), lines.strip_suffix(b"\n"));
-    let lines = lines.unwrap_or_default();
-    json.extend_from_slice(lines);
+    let list = memchr::memmem::find(&frame, ITEMS).expect("a reply has items") + ITEMS.len();
+    let lines = lines.strip_suffix(b"\n").unwrap_or_default();
+    let mut json = [&frame[..list], lines, &frame[list..]].concat();
     memchr::memchr_iter(b'\n', lines).for_each(|at| json[list + at] = b',');
-    json.extend_from_slice(&rest);
     json
 }
 

@@ -215,16 +215,7 @@ pub fn as_python_writes(json: &[u8]) -> Bytes {
         rest = after;
         match byte {
             b',' | b':' if rest.first() != Some(&b' ') => out.push(b' '),
-            b'"' => {
-                let is_escaped = |at: usize| {
-                    let slashes = rest[..at].iter().rev().take_while(|byte| **byte == b'\\');
-                    slashes.count() % 2 == 1
-                };
-                let quote = memchr::memchr_iter(b'"', rest).find(|at| !is_escaped(*at));
-                let end = quote.map_or(rest.len(), |at| at + 1);
-                write_ascii(&rest[..end], &mut out);
-                rest = &rest[end..];
-            }
+            b'"' => rest = write_text(rest, &mut out),
             _ => {}
         }
     }
@@ -232,21 +223,29 @@ pub fn as_python_writes(json: &[u8]) -> Bytes {
     out.into()
 }
 
-fn write_ascii(text: &[u8], out: &mut Vec<u8>) {
-    if text.is_ascii() {
-        return out.extend_from_slice(text);
+/// Writes up to a string's closing quote and that too, and gives what follows.
+fn write_text<'a>(mut json: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    let mut at = 0;
+    while let Some(&byte) = json.get(at) {
+        at += match byte {
+            b'"' => break,
+            b'\\' => 2,
+            ..0x80 => 1,
+            _ => {
+                let (letter, rest) = json[at..].split_at(byte.leading_ones() as usize);
+                out.extend_from_slice(&json[..at]);
+                for unit in str::from_utf8(letter).expect("it is JSON").encode_utf16() {
+                    let digit = |shift: u16| b"0123456789abcdef"[usize::from(unit >> shift & 15)];
+                    out.extend_from_slice(&[b'\\', b'u', digit(12), digit(8), digit(4), digit(0)]);
+                }
+                (json, at) = (rest, 0);
+                0
+            }
+        };
     }
-    let mut rest = str::from_utf8(text).expect("it is JSON");
-    while let Some(at) = rest.bytes().position(|byte| !byte.is_ascii()) {
-        out.extend_from_slice(&rest.as_bytes()[..at]);
-        let mut chars = rest[at..].chars();
-        for unit in chars.next().unwrap_or_default().encode_utf16(&mut [0; 2]) {
-            let digit = |shift: u16| b"0123456789abcdef"[usize::from(*unit >> shift & 15)];
-            out.extend_from_slice(&[b'\\', b'u', digit(12), digit(8), digit(4), digit(0)]);
-        }
-        rest = chars.as_str();
-    }
-    out.extend_from_slice(rest.as_bytes());
+    let (text, rest) = json.split_at(json.len().min(at + 1));
+    out.extend_from_slice(text);
+    rest
 }
 
 #[cfg(test)]

@@ -109,6 +109,8 @@ impl Report {
     }
 
     pub fn item(&mut self, json: &[u8]) {
+        // Or the line break would have a large item moved again.
+        self.items.reserve(json.len() + 1);
         self.items.extend_from_slice(json);
         self.items.push(b'\n');
         self.batch.item_count += 1;
