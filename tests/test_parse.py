@@ -327,6 +327,23 @@ def test_a_page_or_link_kept_in_its_own_meta_is_freed_after_the_call(serve, site
     assert daemon.parse(spider, site.url, callback="count").ok()["items"] == [{"alive": 0}]
 
 
+def test_a_calls_spider_is_freed_without_waiting_for_another_call(serve, site, tmp_path):
+    mark = tmp_path / "freed"
+    source = f"""
+        class Brief(netweir.Spider):
+            allowed_domains = [SITE]
+            def parse(self, page):
+                self.used = True
+            def __del__(self):
+                if vars(self).get("used"):
+                    open({str(mark)!r}, "w").close()
+    """
+    site["/"] = "page"
+    daemon = serve(brief=source)
+    assert daemon.parse("Brief", site.url).ok()["stats"]["pages"] == 1
+    wait_until(mark.exists)
+
+
 def test_a_callers_meta_steers_the_download(serve, site):
     site["/moved"], site["/private"] = redirect("/a"), Reply("", 403)
     daemon = serve(pages=SPIDERS)

@@ -31,3 +31,5 @@ def test_of_a_list_of_cookies_those_of_other_domains_are_left_out():
     domains = {"a": ".Shop.test", "b": "www.shop.test", "c": None, "d": "bank.test", "e": "op.test"}
     cookies = [{"name": name, "value": 1, "domain": domain} for name, domain in domains.items()]
     assert [*Request("https://www.shop.test/", cookies=cookies).cookies] == ["a", "b", "c"]
+    named = [{"name": "a", "value": 1, "domain": ".bücher.test"}]
+    assert [*Request("https://bücher.test/", cookies=named).cookies] == ["a"]
