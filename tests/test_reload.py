@@ -243,7 +243,8 @@ def test_a_broken_edit_keeps_the_last_good_spider_and_shows_why(start, folder, s
 def test_a_file_that_hangs_as_it_loads_holds_up_no_other(start, folder):
     daemon = start()
     write(folder / "a_hangs.py", "import time; time.sleep(600)")
-    for value in (1, 2):
+    # Enough in a row for loading itself to come under suspicion.
+    for value in range(1, 9):
         write(folder / "books.py", spider(value))
         daemon.serves(value)
     (folder / "a_hangs.py").unlink()
@@ -325,6 +326,9 @@ def test_an_import_that_writes_new_code_each_time_comes_to_rest(start, folder, n
     replace(folder / "books.py", spider(1))
     wait_until(lambda: daemon.value() == 1, 60)
     assert daemon.output.count("reloaded") == reloads + 1 and daemon.errors() == [error]
+    # It comes while the service is trying whether the import still writes.
+    replace(folder / "news.py", spider(0, "news"))
+    wait_until(lambda: "news" in daemon.names(), 60)
     replace(folder / "writer.py", spider(2, "writer"))
     wait_until(lambda: not daemon.errors(), 60)
     wait_until(lambda: daemon.value("writer") == 2, 60)

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::watch::Sender;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::listing::Listing;
 use super::loading::Loading;
@@ -28,7 +28,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// After this many reloads with no calm between them, loading itself may be what changes the files.
 const MOST_IN_A_ROW: u32 = 6;
-const CALM: Duration = Duration::from_secs(2);
+/// Also the most that edits wait for each load that tests this.
+const CALM: Duration = Duration::from_secs(3);
 
 pub struct Reloader {
     launcher: Arc<Launcher>,
@@ -42,6 +43,7 @@ pub struct Reloader {
     unwatched: Option<String>,
     unstarted: Option<String>,
     in_a_row: u32,
+    reloaded_at: Instant,
     /// The files as loading left them, which is no edit, and the message that says so.
     rewritten: Option<(Project, String)>,
 }
@@ -70,6 +72,7 @@ impl Reloader {
             unwatched: reading.unwatched,
             unstarted: None,
             in_a_row: 0,
+            reloaded_at: Instant::now(),
             rewritten: None,
         };
         reloader.publish();
@@ -78,11 +81,9 @@ impl Reloader {
 
     pub async fn run(mut self) {
         loop {
-            let may_calm = self.in_a_row > 0 && self.loading.is_none();
             let step = OptionFuture::from(self.loading.as_mut().map(Loading::step));
             tokio::select! {
                 () = self.watch.cued() => self.reload().await,
-                () = sleep(CALM), if may_calm => self.in_a_row = 0,
                 () = sleep(RETRY_PAUSE), if self.unstarted.is_some() => {
                     self.reload().await;
                 }
@@ -126,7 +127,12 @@ impl Reloader {
             tracing::info!("project {}: reloaded", self.launcher.name);
             super::metrics::reloaded(&self.launcher.name);
             (self.current, self.loading) = (project, Some(loading));
-            self.in_a_row += 1;
+            let last = std::mem::replace(&mut self.reloaded_at, Instant::now());
+            self.in_a_row = if last.elapsed() < CALM {
+                self.in_a_row + 1
+            } else {
+                1
+            };
             if self.in_a_row >= MOST_IN_A_ROW || self.rewritten.is_some() {
                 self.in_a_row = 0;
                 self.rewritten = self.rewritten_by_loading().await;
@@ -143,30 +149,31 @@ impl Reloader {
     /// and sees whether the same files change each time, and none while it rests.
     async fn rewritten_by_loading(&mut self) -> Option<(Project, String)> {
         self.publish();
+        let deadline = Instant::now() + CALM;
         while let Some(loading) = &mut self.loading {
-            loading.step().await;
+            timeout_at(deadline, loading.step()).await.ok()?;
             self.publish();
         }
         let mut files = self.read().await?;
-        let changed = changes(&self.current, &files);
-        if changed.is_empty() {
+        let changed = Changes::between(&self.current, &files);
+        if changed == Changes::default() {
             return None;
         }
         for _ in 0..2 {
             let (before, began) = (files, Instant::now());
             let version = Version::start(&self.launcher, before.clone()).await.ok()?;
-            finish(&mut Loading::new(version, |_| false)).await;
+            let mut loading = Loading::new(version, |_| false);
+            timeout(CALM, finish(&mut loading)).await.ok()?;
             files = self.read().await?;
-            if changes(&before, &files) != changed {
+            if Changes::between(&before, &files) != changed {
                 return None;
             }
             sleep(began.elapsed()).await;
             self.read().await.filter(|rested| *rested == files)?;
         }
-        let named = changed.iter().map(|file| match file {
-            Some(file) => format!("rewrites {}", file.display()),
-            None => "adds or removes a .py file".into(),
-        });
+        let named = (changed.edited.iter())
+            .map(|file| format!("rewrites {}", file.display()))
+            .chain((changed.come_or_gone > 0).then(|| "adds or removes a .py file".into()));
         let message = format!(
             "an import {} each time the project is loaded, so that change is not served; \
              write generated code outside the folder",
@@ -211,14 +218,26 @@ impl Reloader {
     }
 }
 
-/// The files whose contents differ. `None` stands for all that have come or gone.
-fn changes(old: &Project, new: &Project) -> BTreeSet<Option<PathBuf>> {
-    let all = [old, new].map(|one| one.sources.iter().map(|source| one.relative(&source.0)));
-    let changed = |file| match (old.source(file), new.source(file)) {
-        (Some(old), Some(new)) => (old != new).then(|| Some(PathBuf::from(file))),
-        _ => Some(None),
-    };
-    all.into_iter().flatten().filter_map(changed).collect()
+#[derive(Default, PartialEq)]
+struct Changes {
+    edited: BTreeSet<PathBuf>,
+    /// Only counted, since generated files may have new names each time.
+    come_or_gone: usize,
+}
+
+impl Changes {
+    fn between(old: &Project, new: &Project) -> Changes {
+        let all = [old, new].map(|one| one.sources.iter().map(|source| one.relative(&source.0)));
+        let mut changes = Changes::default();
+        for file in all.into_iter().flatten() {
+            match (old.source(file), new.source(file)) {
+                (Some(old), Some(new)) if old == new => {}
+                (Some(_), Some(_)) => _ = changes.edited.insert(file.into()),
+                _ => changes.come_or_gone += 1,
+            }
+        }
+        changes
+    }
 }
 
 async fn finish(loading: &mut Loading) {
