@@ -1,20 +1,27 @@
 //! A set of domains and hosts that URLs are matched against.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use ipnet::IpNet;
 use url::{Host, Url};
 
+/// A copy is cheap: each crawl makes several, and a spider may list a great many domains.
 #[derive(Clone, Debug, Default)]
 pub struct Hosts {
+    entries: Arc<Entries>,
+    is_sealed: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Entries {
     /// Each covers its subdomains, on the given port or on all of them.
     domains: HashSet<(Box<str>, Option<u16>)>,
     /// Each covers one host and port.
     origins: HashSet<(Box<str>, u16)>,
     /// The names in both, so that a miss allocates nothing.
     names: HashSet<Box<str>>,
-    is_sealed: bool,
 }
 
 impl Hosts {
@@ -32,13 +39,14 @@ impl Hosts {
         entries: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Hosts, String> {
         let mut hosts = Hosts::default();
+        let own = Arc::make_mut(&mut hosts.entries);
         for entry in entries {
             let entry = entry.as_ref();
             let (name, port) = read_domain(entry).ok_or_else(|| {
                 format!("{entry:?} is not a domain; write it as shop.example or localhost:8000")
             })?;
-            hosts.names.insert(name.clone());
-            hosts.domains.insert((name, port));
+            own.names.insert(name.clone());
+            own.domains.insert((name, port));
         }
         Ok(hosts)
     }
@@ -47,33 +55,38 @@ impl Hosts {
     pub fn add_origin(&mut self, url: &Url) {
         if !self.is_sealed && !self.contains(url) {
             let (name, port) = host_and_port(url);
-            self.names.insert(name.into());
-            self.origins.insert((name.into(), port));
+            let own = Arc::make_mut(&mut self.entries);
+            own.names.insert(name.into());
+            own.origins.insert((name.into(), port));
         }
     }
 
     pub fn extend(&mut self, other: Hosts) {
-        self.domains.extend(other.domains);
-        self.origins.extend(other.origins);
-        self.names.extend(other.names);
+        if !other.is_empty() {
+            let own = Arc::make_mut(&mut self.entries);
+            let other = Arc::unwrap_or_clone(other.entries);
+            own.domains.extend(other.domains);
+            own.origins.extend(other.origins);
+            own.names.extend(other.names);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+        self.entries.names.is_empty()
     }
 
     pub fn contains(&self, url: &Url) -> bool {
-        let (host, port) = host_and_port(url);
+        let (own, (host, port)) = (&*self.entries, host_and_port(url));
         let covers = |name: &str| {
-            self.names.contains(name)
+            own.names.contains(name)
                 && [None, Some(port)]
                     .iter()
-                    .any(|port| self.domains.contains(&(name.into(), *port)))
+                    .any(|port| own.domains.contains(&(name.into(), *port)))
         };
         let is_domain = matches!(url.host(), Some(Host::Domain(_)));
         let mut parents = host.match_indices('.').map(|(dot, _)| &host[dot + 1..]);
         covers(host)
-            || (self.names.contains(host) && self.origins.contains(&(host.into(), port)))
+            || (own.names.contains(host) && own.origins.contains(&(host.into(), port)))
             || (is_domain && parents.any(covers))
     }
 }
