@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytestring::ByteString;
+use csv::StringRecord;
 
 use super::records::{Record, Records};
 use super::{Lines, column, excerpt};
@@ -43,7 +44,7 @@ pub struct Dialect {
 }
 
 struct Sampled {
-    cells: Vec<String>,
+    cells: StringRecord,
     start: usize,
     end: usize,
 }
@@ -56,7 +57,7 @@ impl Sampled {
 
     /// The cells up to the last that is not blank.
     fn span(&self) -> usize {
-        let last = self.cells.iter().rposition(|cell| !cell.trim().is_empty());
+        let last = (0..self.cells.len()).rfind(|&at| !self.cells[at].trim().is_empty());
         last.map_or(0, |last| last + 1)
     }
 
@@ -65,10 +66,7 @@ impl Sampled {
     }
 
     fn is_spaced(&self) -> bool {
-        self.span() > 1
-            && self.cells[1..self.span()]
-                .iter()
-                .all(|c| c.starts_with(' '))
+        self.span() > 1 && (1..self.span()).all(|at| self.cells[at].starts_with(' '))
     }
 }
 
@@ -100,7 +98,7 @@ impl Reading {
                 Some(Record::Hopeless) => break,
                 Some(Record::Broken) => _ = first_broken.get_or_insert(reader.start),
                 Some(Record::Sound) => records.push(Sampled {
-                    cells: reader.cells.iter().map(Into::into).collect(),
+                    cells: reader.cells.clone(),
                     start: reader.start,
                     end: reader.end,
                 }),
@@ -293,7 +291,7 @@ impl Dialect {
             ));
         }
         start.ok_or("the feed has no header and no rows")?;
-        if options.header_line.is_none() && opens_fence(&reading.records[at].cells.concat()) {
+        if options.header_line.is_none() && opens_fence(reading.records[at].cells.as_slice()) {
             return Err(format!(
                 "line {}: a Markdown fence opens, and the feed does not end by closing it; set header_line",
                 Lines::default().at(text, reading.records[at].start)

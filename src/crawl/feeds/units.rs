@@ -1,6 +1,9 @@
 //! Finds a row of units under the header. It is known for one only if it can be nothing else.
 
+use std::sync::LazyLock;
+
 use bytestring::ByteString;
+use foldhash::HashSet;
 
 use super::dialect::Dialect;
 use super::records::{Record, Records};
@@ -11,6 +14,7 @@ const UNITS: &str = "% ‰ $ € £ ¥ ₹ usd eur gbp chf jpy cny inr cad aud s
                      mg g kg t lb lbs oz mm cm m km in ft mi m2 m² m3 m³ ml cl l gal \
                      ms s sec min h hours days years pcs units °c °f ° deg \
                      w kw mw wh kwh mwh v a hz pa hpa kpa bar km/h m/s mph kb mb gb tb";
+static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| UNITS.split(' ').collect());
 
 pub struct Units {
     /// Where the row begins.
@@ -36,7 +40,7 @@ impl Cell {
         let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
         let inner = [('(', ')'), ('[', ']')].into_iter().find_map(inside);
         let name = inner.unwrap_or(text).to_lowercase();
-        match UNITS.split(' ').any(|unit| unit == name) {
+        match KNOWN.contains(&*name) {
             _ if text.is_empty() => Cell::Blank,
             _ if name.chars().all(|c| "-–—".contains(c)) => Cell::Dash,
             false => Cell::Other,
